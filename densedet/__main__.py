@@ -1,0 +1,3 @@
+from densedet.cli import app
+
+app(prog_name="densedet")

@@ -1,0 +1,111 @@
+"""The three kinds of box list. A box is `x1, y1, x2, y2` in continuous pixels, with no "+1"."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+
+def as_boxes(boxes: ArrayLike) -> Floats:
+    return np.ascontiguousarray(boxes, np.float64).reshape(-1, 4)
+
+
+def areas_of(boxes: Floats) -> Floats:
+    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
+
+
+def typical_side(boxes: Floats) -> float:
+    """The side of a square as large as the median box."""
+    return float(np.sqrt(np.median(areas_of(boxes))))
+
+
+def rescaled(boxes: Floats, source: Size, target: Size) -> Floats:
+    return boxes * np.tile(np.divide(target, source), 2)
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """Parallel arrays with a row for each box."""
+
+    boxes: Floats
+
+    def __post_init__(self) -> None:
+        if self.boxes.shape[1:] != (4,) or any(len(column) != len(self) for column in self._columns().values()):
+            shapes = {name: column.shape for name, column in self._columns().items()}
+            raise ValueError(f"{type(self).__name__} needs N x 4 boxes and N of everything else, not {shapes}")
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, rows: Flags | Ints | slice) -> Self:
+        return replace(self, **{name: column[rows] for name, column in self._columns().items()})
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._columns()}
+        return replace(parts[0], **columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Targets(_Rows):
+    """The labelled boxes of the upright original photo."""
+
+    labels: Ints
+    crowd: Flags
+    """Regions of many objects: neither counted nor held against a detection."""
+    areas: Floats
+    """What decides small, medium or large. COCO files may give an area other than the box's."""
+
+    @classmethod
+    def of(cls, boxes: ArrayLike, labels: ArrayLike = 0, crowd: ArrayLike = False) -> Self:
+        corners = as_boxes(boxes)
+        count = len(corners)
+        return cls(corners, np.full(count, labels, np.int64), np.full(count, crowd, np.bool_), areas_of(corners))
+
+    @property
+    def count(self) -> int:
+        return int(np.count_nonzero(~self.crowd))
+
+
+@dataclass(frozen=True, eq=False)
+class Candidates(_Rows):
+    """A head's raw boxes in the network's input, duplicates kept."""
+
+    objectness: Floats
+    soft_iou: Floats | None
+    labels: Ints
+    frame: Size = field(kw_only=True)
+    """The size of the picture that the boxes lie in."""
+
+
+@dataclass(frozen=True, eq=False)
+class Detections(_Rows):
+    """One box for each object, best first."""
+
+    scores: Floats
+    labels: Ints
+
+    @classmethod
+    def of(cls, boxes: ArrayLike = (), scores: ArrayLike = (), labels: ArrayLike = 0) -> Self:
+        """Sorted by score; equal scores keep their order."""
+        corners, values = as_boxes(boxes), np.asarray(scores, np.float64)
+        return cls(corners, values, np.full(len(corners), labels, np.int64)).best_first()
+
+    def best_first(self) -> Self:
+        return self[np.argsort(-self.scores, kind="stable")]
+
+    def counted(self, threshold: float) -> Self:
+        return self[self.scores >= threshold]

@@ -1,0 +1,1 @@
+"""Photos, labels and the Parquet sets that hold them."""

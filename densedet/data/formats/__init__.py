@@ -1,0 +1,1 @@
+"""Label and prediction files of other tools: a module for each format."""

@@ -1,0 +1,49 @@
+"""Rows of a CSV file as people and spreadsheets save it."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterator
+
+import charset_normalizer
+
+from densedet.data.location import Location
+from densedet.errors import InputError
+
+_SEPARATORS = ",;\t|"
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def read_rows(path: Location) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank or a comment, with its line number. Cells are stripped."""
+    decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
+    if decoded is None:
+        raise InputError(f"{path} is not a text file. Save it as CSV.")
+    text = re.sub(r"\r+\n|\r", "\n", str(decoded).lstrip("\ufeff"))
+    reader = csv.reader(io.StringIO(text), delimiter=_separator(text), skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells and not cells[0].startswith("# "):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote above it.") from None
+
+
+def _separator(text: str) -> str:
+    """The one that splits most lines into a box's five cells or more. Commas lose a tie: they may be decimal."""
+    lines = list(itertools.islice(io.StringIO(text[:100_000]), 200))
+    return max(reversed(_SEPARATORS), key=lambda separator: sum(line.count(separator) >= 4 for line in lines))
+
+
+def as_text(cell: str) -> str:
+    """A cell that a spreadsheet shows as text and does not run."""
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,154 @@
+"""A file or folder on a disk or on S3, behind the few operations that both have."""
+
+import functools
+import os
+import shutil
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import pyarrow as pa
+from pyarrow import fs
+from pydantic_core import core_schema
+
+UNFINISHED = ".densedet-part"
+_S3 = "s3://"
+
+
+@dataclass(frozen=True)
+class Location:
+    uri: str
+    """A local path, or `s3://bucket/key`."""
+
+    @classmethod
+    def of(cls, place: object) -> "Location":
+        if not isinstance(place, str | Path | Location) or not str(place):
+            raise ValueError("a path or an s3:// URI is needed")
+        text = str(place)
+        if text.startswith(_S3):
+            return cls(text.rstrip("/"))
+        if "://" in text:
+            raise ValueError(f"{text} is neither a path nor an s3:// URI")
+        return cls(str(Path(text).expanduser()))
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
+        as_text = core_schema.to_string_ser_schema(when_used="always")
+        return core_schema.no_info_plain_validator_function(cls.of, serialization=as_text)
+
+    def __str__(self) -> str:
+        return self.uri
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.uri.rstrip('/')}/{name}")
+
+    @property
+    def is_local(self) -> bool:
+        return not self.uri.startswith(_S3)
+
+    def absolute(self) -> "Location":
+        """The same place, for a process with another working directory."""
+        return Location(self._path) if self.is_local else self
+
+    def is_file(self) -> bool:
+        return bool(self._info().type == fs.FileType.File)
+
+    def is_dir(self) -> bool:
+        return bool(self._info().type == fs.FileType.Directory)
+
+    def exists(self) -> bool:
+        return bool(self._info().type != fs.FileType.NotFound)
+
+    def names(self) -> list[str]:
+        """What a folder holds; nothing if it is absent."""
+        return [info.base_name for info in self._store.get_file_info(fs.FileSelector(self._path, allow_not_found=True))]
+
+    def walk(self) -> Iterator[str]:
+        """The relative path of every file below a folder."""
+        if not self.is_local:
+            below = self._store.get_file_info(fs.FileSelector(self._path, recursive=True))
+            yield from (info.path[len(self._path) + 1 :] for info in below if info.is_file)
+            return
+        for parent, folders, files in os.walk(self._path, onerror=_raise, followlinks=True):
+            here = Path(parent).resolve()
+            folders[:] = [name for name in folders if not _leads_back(Path(parent, name), here)]
+            below = Path(parent).relative_to(self._path)
+            yield from ((below / name).as_posix() for name in files)
+
+    def open(self) -> pa.NativeFile:
+        return self._store.open_input_file(self._path)
+
+    def read_bytes(self) -> bytes:
+        with self.open() as file:
+            return bytes(file.read())
+
+    def publish(self, data: bytes | memoryview) -> None:
+        """Write a file so that a reader, or a crash, sees all of it or none."""
+        with self.writing() as file:
+            file.write(data)
+
+    @contextmanager
+    def writing(self) -> Iterator[BinaryIO]:
+        """As `publish`, piece by piece. If the block raises, nothing is written."""
+        if not self.is_local:  # pyarrow would complete a broken upload, so start it only with everything at hand
+            with tempfile.SpooledTemporaryFile(64 << 20) as spool:
+                yield cast(BinaryIO, spool)
+                spool.seek(0)
+                with self._store.open_output_stream(self._path, compression=None) as upload:
+                    shutil.copyfileobj(spool, upload)
+            return
+        path = Path(self._path)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        part = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
+        try:
+            with part.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            part.replace(path)
+        except OSError as error:
+            error.filename = self.uri
+            raise
+        finally:
+            part.unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        if self.is_file():
+            self._store.delete_file(self._path)
+
+    def _info(self) -> fs.FileInfo:
+        return self._store.get_file_info(self._path)
+
+    @property
+    def _path(self) -> str:
+        return str(Path(self.uri).absolute()) if self.is_local else self.uri.removeprefix(_S3)
+
+    @property
+    def _store(self) -> fs.FileSystem:
+        return fs.LocalFileSystem() if self.is_local else _bucket(self._path.split("/")[0], _endpoint())
+
+
+def _endpoint() -> str | None:
+    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
+@functools.cache
+def _bucket(name: str, endpoint: str | None) -> fs.FileSystem:
+    """With an endpoint of the user's own, AWS is not asked for the bucket's region."""
+    if endpoint is None:
+        return fs.FileSystem.from_uri(_S3 + name)[0]
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
+    return fs.S3FileSystem(endpoint_override=endpoint, region=region)
+
+
+def _leads_back(folder: Path, here: Path) -> bool:
+    """Whether a link points at a folder that encloses it, which would make a walk endless."""
+    return folder.is_symlink() and here.is_relative_to(folder.resolve())
+
+
+def _raise(error: OSError) -> None:
+    raise error

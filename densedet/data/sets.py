@@ -1,0 +1,112 @@
+"""A set: shards, and a manifest that is written last."""
+
+import hashlib
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from densedet.data.documents import read_document
+from densedet.data.location import Location
+from densedet.data.shards import Sample, encode_shard, read_shard
+from densedet.errors import IncompleteError, InputError
+from densedet.settings import Settings
+
+MANIFEST = "manifest.json"
+
+
+class Shard(Settings):
+    name: str
+    photos: int
+    boxes: int
+    sha256: str
+    ids_sha256: str
+    """Lets a driver check a shard's results without opening the shard."""
+    unreadable: dict[str, str] = {}
+    """The photos that could not be opened, with the cause."""
+
+
+class Manifest(Settings):
+    format_version: int = 1
+    classes: tuple[str, ...]
+    labelled: bool
+    generated: bool = False
+    """The pictures are drawn scenes, not photos."""
+    shards: tuple[Shard, ...]
+
+    @property
+    def photos(self) -> int:
+        return sum(shard.photos for shard in self.shards)
+
+    def fingerprint(self) -> str:
+        return hash_names([*self.classes, *(shard.sha256 for shard in self.shards)])
+
+
+def hash_names(names: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join(names).encode()).hexdigest()
+
+
+def shard_name(index: int) -> str:
+    return f"shard-{index:06d}.parquet"
+
+
+def write_shard(folder: Location, index: int, samples: Sequence[Sample]) -> Shard:
+    data = encode_shard(samples)
+    (folder / shard_name(index)).publish(data)
+    photos = [sample.photo for sample in samples]
+    return Shard(
+        name=shard_name(index),
+        photos=len(photos),
+        boxes=sum(len(photo.targets or ()) for photo in photos),
+        sha256=hashlib.sha256(data).hexdigest(),
+        ids_sha256=hash_names([photo.id for photo in photos]),
+        unreadable={photo.id: photo.error for photo in photos if photo.error},
+    )
+
+
+def is_intact(folder: Location, shard: Shard) -> bool:
+    try:
+        with (folder / shard.name).open() as file:
+            digest = hashlib.sha256()
+            while block := file.read(8 << 20):
+                digest.update(block)
+        return digest.hexdigest() == shard.sha256
+    except FileNotFoundError:
+        return False
+
+
+def checked_samples(folder: Location, shard: Shard) -> Iterator[Sample]:
+    if not is_intact(folder, shard):
+        raise IncompleteError(f"{folder / shard.name} is missing or damaged. Run `densedet pack` again to mend it.")
+    return read_shard(folder / shard.name)
+
+
+@dataclass(frozen=True)
+class PhotoSet:
+    folder: Location
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Location, *, labelled: bool = False) -> "PhotoSet":
+        if not (folder / MANIFEST).is_file():
+            raise InputError(
+                f"{folder} is not a finished set: it has no {MANIFEST}. Make one with `densedet pack IMAGES --out SET`."
+            )
+        manifest = read_document(Manifest, folder / MANIFEST)
+        if labelled and not manifest.labelled:
+            raise InputError(f"{folder} has no labels. Pack its photos with --labels.")
+        return cls(folder, manifest)
+
+    def __len__(self) -> int:
+        return self.manifest.photos
+
+    def sample_at(self, position: int) -> Sample:
+        """One photo, by its place in manifest order."""
+        for shard in self.manifest.shards:
+            if position < shard.photos:
+                return next(itertools.islice(read_shard(self.folder / shard.name), position, None))
+            position -= shard.photos
+        raise IndexError(position)
+
+    def __iter__(self) -> Iterator[Sample]:
+        for shard in self.manifest.shards:
+            yield from checked_samples(self.folder, shard)

@@ -1,0 +1,100 @@
+"""A shard: one Parquet file with a row for each photo."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from densedet.boxes import Size, Targets, as_boxes
+from densedet.data.location import Location
+from densedet.errors import PhotoError
+
+ROW_GROUP = 4
+"""Photos that a reader holds in memory at once."""
+
+# Boxes are flat, four numbers each. All four columns are null for an unlabelled photo.
+TARGET_FIELDS = [
+    ("true_boxes", pa.list_(pa.float64())),
+    ("true_labels", pa.list_(pa.int64())),
+    ("true_crowd", pa.list_(pa.bool_())),
+    ("true_areas", pa.list_(pa.float64())),
+]
+PHOTO_FIELDS = [
+    ("id", pa.string()),
+    ("width", pa.int32()),
+    ("height", pa.int32()),
+    ("error", pa.string()),
+    ("metadata", pa.map_(pa.string(), pa.string())),
+    *TARGET_FIELDS,
+]
+SCHEMA = pa.schema([*PHOTO_FIELDS, ("image", pa.large_binary())])
+
+
+@dataclass(frozen=True)
+class Photo:
+    """What is known of a photo apart from its pixels."""
+
+    id: str
+    """Its path below the packed folder, with forward slashes."""
+    size: Size
+    """Upright. 0 x 0 where the file could not be opened and no label gave it."""
+    targets: Targets | None = None
+    """None when unlabelled; empty for a labelled empty shelf."""
+    error: str | None = None
+    metadata: dict[str, str] = field(default_factory=dict)
+
+    def to_row(self) -> dict[str, Any]:
+        row = {"id": self.id, **self.size._asdict(), "error": self.error, "metadata": self.metadata}
+        if (targets := self.targets) is None:
+            return row
+        columns = (targets.boxes.ravel(), targets.labels, targets.crowd, targets.areas)
+        return row | {name: column for (name, _), column in zip(TARGET_FIELDS, columns, strict=True)}
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> "Photo":
+        boxes, *rest = (row[name] for name, _ in TARGET_FIELDS)
+        targets = None if boxes is None else Targets(as_boxes(boxes), *rest)
+        return cls(row["id"], Size(row["width"], row["height"]), targets, row["error"], dict(row["metadata"]))
+
+
+@dataclass(frozen=True)
+class Sample:
+    photo: Photo
+    data: bytes
+    """The source file, byte for byte."""
+
+    def readable(self) -> bytes:
+        """The bytes, or the fault that `pack` found in them."""
+        if self.photo.error:
+            raise PhotoError(self.photo.error)
+        return self.data
+
+
+def rows_of(batch: pa.RecordBatch | pa.Table) -> Iterator[dict[str, Any]]:
+    """Each row as a dict, with its lists as arrays."""
+    columns = [
+        column.to_numpy(zero_copy_only=False) if pa.types.is_list(column.type) else column.to_pylist()
+        for column in batch.columns
+    ]
+    for values in zip(*columns, strict=True):
+        row = zip(batch.column_names, values, strict=True)
+        yield {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in row}
+
+
+def encode_shard(samples: Sequence[Sample]) -> memoryview:
+    table = pa.Table.from_pylist([sample.photo.to_row() | {"image": sample.data} for sample in samples], SCHEMA)
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        table, sink, row_group_size=ROW_GROUP, compression="none", use_dictionary=False, write_statistics=["id"]
+    )
+    return memoryview(sink.getvalue())
+
+
+def read_shard(shard: Location) -> Iterator[Sample]:
+    with shard.open() as source, pq.ParquetFile(source, pre_buffer=False) as file:
+        for group in range(file.num_row_groups):
+            for row in rows_of(file.read_row_group(group, use_threads=False)):
+                yield Sample(Photo.from_row(row), row["image"])

@@ -1,0 +1,31 @@
+"""The failures that a user is told about, each with its exit code."""
+
+from collections.abc import Sequence
+
+
+class DensedetError(Exception):
+    """A failure whose message is written for the user."""
+
+    exit_code = 5
+
+
+class InputError(DensedetError):
+    """Bad usage or input. The message names the file, the line and the mend."""
+
+    exit_code = 2
+
+
+class IncompleteError(DensedetError):
+    """Part of the work could not be done. What was done is kept."""
+
+    exit_code = 3
+
+
+class PhotoError(InputError):
+    """One photo cannot be used. In a batch it fails alone."""
+
+
+def some_of(names: Sequence[str], most: int = 5) -> str:
+    """The first few names for a message, and how many more there are."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -1,0 +1,24 @@
+"""Time spent, by stage."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._seconds: dict[str, float] = defaultdict(float)
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self._seconds[stage] += time.perf_counter() - start
+
+    def take(self) -> dict[str, float]:
+        """The seconds of each stage since the last call."""
+        seconds, self._seconds = dict(self._seconds), defaultdict(float)
+        return seconds
