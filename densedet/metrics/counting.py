@@ -1,0 +1,41 @@
+"""Count errors, and the threshold that makes them least."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from densedet.boxes import Floats
+
+THRESHOLDS = np.round(np.linspace(0.01, 0.99, 197), 3)
+
+
+class CountErrors(NamedTuple):
+    mae: float
+    rmse: float
+    bias: float
+    """The mean of predicted minus true count."""
+
+
+class CountTally:
+    """Running count errors at each of several thresholds."""
+
+    def __init__(self, thresholds: Floats = THRESHOLDS) -> None:
+        self.thresholds = thresholds
+        self.photos = 0
+        self._sums = np.zeros((3, len(thresholds)), np.int64)
+
+    def add(self, scores: Floats, true_count: int) -> None:
+        """Add one photo, whose scores are best first."""
+        errors = np.searchsorted(-scores, -self.thresholds, "right") - true_count
+        self._sums += (np.abs(errors), errors**2, errors)
+        self.photos += 1
+
+    def errors(self) -> list[CountErrors]:
+        means = (self._sums / self.photos).T.tolist()
+        return [CountErrors(absolute, squared**0.5, signed) for absolute, squared, signed in means]
+
+    def best_threshold(self) -> float:
+        """The threshold of least MAE, averaged over its neighbours: with few photos the curve is jagged."""
+        smooth = np.convolve(np.pad(self._sums[0], 4, "edge"), [1, 2, 3, 4, 5, 4, 3, 2, 1], "valid")
+        least = np.flatnonzero(smooth == smooth.min())
+        return float(self.thresholds[least[len(least) // 2]])
