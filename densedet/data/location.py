@@ -73,9 +73,9 @@ class Location:
             below = self._store.get_file_info(fs.FileSelector(self._path, recursive=True))
             yield from (info.path[len(self._path) + 1 :] for info in below if info.is_file)
             return
+        seen = {Path(self._path).resolve()}
         for parent, folders, files in os.walk(self._path, onerror=_raise, followlinks=True):
-            here = Path(parent).resolve()
-            folders[:] = [name for name in folders if not _leads_back(Path(parent, name), here)]
+            folders[:] = [name for name in sorted(folders) if _is_new(Path(parent, name), seen)]
             below = Path(parent).relative_to(self._path)
             yield from ((below / name).as_posix() for name in files)
 
@@ -145,9 +145,15 @@ def _bucket(name: str, endpoint: str | None) -> fs.FileSystem:
     return fs.S3FileSystem(endpoint_override=endpoint, region=region)
 
 
-def _leads_back(folder: Path, here: Path) -> bool:
-    """Whether a link points at a folder that encloses it, which would make a walk endless."""
-    return folder.is_symlink() and here.is_relative_to(folder.resolve())
+def _is_new(folder: Path, trees: set[Path]) -> bool:
+    """A link is followed only to a tree apart from those walked anyway, so no file is met twice."""
+    if not folder.is_symlink():
+        return True
+    target = folder.resolve()
+    if not trees.isdisjoint([target, *target.parents]) or any(tree.is_relative_to(target) for tree in trees):
+        return False
+    trees.add(target)
+    return True
 
 
 def _raise(error: OSError) -> None:

@@ -2,8 +2,11 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator, Sequence
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import IO
 
 from densedet.data.documents import read_document
 from densedet.data.location import Location
@@ -21,7 +24,7 @@ class Shard(Settings):
     sha256: str
     ids_sha256: str
     """Lets a driver check a shard's results without opening the shard."""
-    unreadable: dict[str, str] = {}
+    unreadable: dict[str, str]
     """The photos that could not be opened, with the cause."""
 
 
@@ -49,27 +52,37 @@ def shard_name(index: int) -> str:
     return f"shard-{index:06d}.parquet"
 
 
-def write_shard(folder: Location, index: int, samples: Sequence[Sample]) -> Shard:
-    data = encode_shard(samples)
-    (folder / shard_name(index)).publish(data)
-    photos = [sample.photo for sample in samples]
-    return Shard(
-        name=shard_name(index),
-        photos=len(photos),
-        boxes=sum(len(photo.targets or ()) for photo in photos),
-        sha256=hashlib.sha256(data).hexdigest(),
-        ids_sha256=hash_names([photo.id for photo in photos]),
-        unreadable={photo.id: photo.error for photo in photos if photo.error},
-    )
+def write_shard(folder: Location, index: int, samples: Iterable[Sample]) -> Shard:
+    """Write a shard, unless an earlier attempt left the very same bytes."""
+    with tempfile.SpooledTemporaryFile(64 << 20) as spool:
+        photos = encode_shard(samples, spool)
+        spool.seek(0)
+        shard = Shard(
+            name=shard_name(index),
+            photos=len(photos),
+            boxes=sum(len(photo.targets or ()) for photo in photos),
+            sha256=_hash_file(spool),
+            ids_sha256=hash_names([photo.id for photo in photos]),
+            unreadable={photo.id: photo.error for photo in photos if photo.error},
+        )
+        if not is_intact(folder, shard):
+            spool.seek(0)
+            with (folder / shard.name).writing() as file:
+                shutil.copyfileobj(spool, file)
+    return shard
+
+
+def _hash_file(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while block := file.read(8 << 20):
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def is_intact(folder: Location, shard: Shard) -> bool:
     try:
         with (folder / shard.name).open() as file:
-            digest = hashlib.sha256()
-            while block := file.read(8 << 20):
-                digest.update(block)
-        return digest.hexdigest() == shard.sha256
+            return _hash_file(file) == shard.sha256
     except FileNotFoundError:
         return False
 

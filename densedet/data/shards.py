@@ -1,8 +1,9 @@
 """A shard: one Parquet file with a row for each photo."""
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -84,13 +85,14 @@ def rows_of(batch: pa.RecordBatch | pa.Table) -> Iterator[dict[str, Any]]:
         yield {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in row}
 
 
-def encode_shard(samples: Sequence[Sample]) -> memoryview:
-    table = pa.Table.from_pylist([sample.photo.to_row() | {"image": sample.data} for sample in samples], SCHEMA)
-    sink = pa.BufferOutputStream()
-    pq.write_table(
-        table, sink, row_group_size=ROW_GROUP, compression="none", use_dictionary=False, write_statistics=["id"]
-    )
-    return memoryview(sink.getvalue())
+def encode_shard(samples: Iterable[Sample], file: IO[bytes]) -> list[Photo]:
+    """Write the samples a few at a time, and return their photos."""
+    photos, waiting = [], iter(samples)
+    with pq.ParquetWriter(file, SCHEMA, compression="none", use_dictionary=False, write_statistics=["id"]) as writer:
+        while group := list(itertools.islice(waiting, ROW_GROUP)):
+            writer.write_table(pa.Table.from_pylist([s.photo.to_row() | {"image": s.data} for s in group], SCHEMA))
+            photos += (sample.photo for sample in group)
+    return photos
 
 
 def read_shard(shard: Location) -> Iterator[Sample]:

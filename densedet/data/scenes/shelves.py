@@ -11,6 +11,8 @@ from densedet.data.scenes.camera import photograph
 from densedet.data.scenes.paint import colour, dimmed, grey, shaded, surface, write
 from densedet.data.scenes.products import Cutouts, Product, make_product
 
+PORTRAIT = Size(768, 1024)
+
 
 @dataclass(frozen=True)
 class Scene:
@@ -19,7 +21,7 @@ class Scene:
     """The front facings. Products behind them are drawn but, as in SKU-110K, not labelled."""
 
 
-def draw_scene(seed: int, size: Size = Size(768, 1024), *, stocked: float = 0.93, cutouts: Cutouts = ()) -> Scene:
+def draw_scene(seed: int, size: Size = PORTRAIT, *, stocked: float = 0.93, cutouts: Cutouts = ()) -> Scene:
     """The same seed gives the same scene. `stocked` is the share of facings that hold a product."""
     rng = Random(seed)
     store = _Store(rng, size, stocked, cutouts)

@@ -1,0 +1,169 @@
+"""Each job's outcome, for a person at a terminal."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from densedet.metrics.names import NAMES
+
+if TYPE_CHECKING:
+    from densedet.jobs.ablate import Ablated
+    from densedet.jobs.calibrate import Calibrated
+    from densedet.jobs.evaluate import Evaluated
+    from densedet.jobs.explain import Explained
+    from densedet.jobs.export import Exported
+    from densedet.jobs.job import Outcome
+    from densedet.jobs.pack import Packed
+    from densedet.jobs.status import Status
+    from densedet.jobs.submit import Submitted
+    from densedet.jobs.train import Trained
+    from densedet.runs.summary import Coverage
+
+LISTED = 10
+
+
+def conclude(job: str, outcome: Outcome, as_json: dict[str, Any] | None) -> None:
+    """Print the outcome, or put it in `as_json`; then raise its failure, if it has one."""
+    if as_json is None:
+        _SHOW[job](outcome)
+    else:
+        as_json.update(outcome.model_dump(mode="json"))
+    if failure := outcome.failure():
+        raise failure
+
+
+def _table(headings: Iterable[str], rows: Iterable[Iterable[str]], *, text: Iterable[int] = (0,)) -> None:
+    """Columns are numbers, set right, except those in `text`."""
+    table = Table(box=box.SIMPLE_HEAD)
+    for place, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if place in text else "right")
+    for row in rows:
+        table.add_row(*row)
+    Console(markup=False, highlight=False, emoji=False).print(table)
+
+
+def _list(title: str, notes: Mapping[str, object]) -> None:
+    if notes:
+        print(f"{title} ({len(notes):,}):")
+        for name, note in itertools.islice(notes.items(), LISTED):
+            print(f"  {name}: {note}")
+        if len(notes) > LISTED:
+            print("  ... --json lists them all")
+
+
+def _coverage(images: Coverage) -> str:
+    return f"{images.scored:,} of {images.expected:,} done, {images.failed:,} failed"
+
+
+def _packed(packed: Packed) -> None:
+    labels = "no labels" if packed.boxes is None else f"{packed.boxes:,} boxes"
+    print(f"Packed {packed.photos:,} photos with {labels} into {packed.out} (shards: {packed.shards:,}).")
+    if packed.not_named_by_labels:
+        print(f"Left out, because the labels do not name them: {packed.not_named_by_labels:,} photos.")
+    _list("Unreadable, and so counted as failed in any run", packed.unreadable)
+    _list("Photos with boxes wholly outside them, which no detector can find", packed.boxes_outside)
+
+
+def _evaluated(run: Evaluated) -> None:
+    if run.generated:
+        print("These scenes are generated: they show the pipeline at work, not its accuracy on real shelves.")
+    if run.metrics.mae is not None:
+        rows = (
+            (NAMES[key].title, NAMES[key].show(value), run.undefined.get(key, NAMES[key].meaning))
+            for key, value in run.metrics
+        )
+        _table(("Metric", "Value", ""), rows, text=(0, 2))
+    cap = run.protocol.max_detections
+    print(f"Photos:   {_coverage(run.images)}, in {run.seconds:.0f} s")
+    print(f"Counted:  {run.objects:,} objects with a score of at least {run.protocol.count_threshold:g}")
+    print(f"Merger:   {run.merger}" + (f"; AP takes at most {cap} detections a photo" if cap else ""))
+    if run.verified:
+        print("Verified: pycocotools gives the same precision and recall")
+    print(f"Report:   {run.report}")
+    _list("Failed", run.failures)
+
+
+def _exported(exported: Exported) -> None:
+    print(f"Wrote {exported.detections:,} detections of {exported.photos:,} photos to {exported.out}.")
+    print(f"The run counts those with a score of at least {exported.count_threshold:g}.")
+    _list("Failed, and so without detections", exported.failures)
+
+
+def _status(status: Status) -> None:
+    print(f"State:   {status.state}")
+    print(f"Shards:  {status.shards_done:,} of {status.shards:,}")
+    print(f"Photos:  {_coverage(status.images)}")
+    if status.photos_per_second:
+        print(f"Speed:   {status.photos_per_second:,.1f} photos a second")
+    if status.seconds_left:
+        left, quiet = (timedelta(seconds=round(s or 0)) for s in (status.seconds_left, status.seconds_since_last_shard))
+        print(f"Left:    {left} at that speed; the last shard came {quiet} ago")
+    _list("Failed", status.failures)
+
+
+def _trained(trained: Trained) -> None:
+    figures = ", ".join(
+        f"{NAMES[key].title} {NAMES[key].show(getattr(trained.metrics, key))}" for key in ("ap", "ap50", "mae")
+    )
+    print(f"Trained {trained.out} for {trained.steps:,} steps.")
+    print(f"On the validation set: {figures} at a count threshold of {trained.count_thresholds['em']:g}.")
+
+
+def _calibrated(result: Calibrated) -> None:
+    marks = {point.threshold: mark for point, mark in ((result.before, "before"), (result.after, "chosen")) if point}
+    shown = [p for p in result.curve if p.threshold in marks or round(1000 * p.threshold) % 50 == 0]
+    worst = max(point.mae for point in shown) or 1
+    rows = (
+        (
+            f"{p.threshold:.3f}",
+            f"{p.mae:.1f}",
+            f"{p.rmse:.1f}",
+            f"{p.bias:+.1f}",
+            "█" * round(30 * p.mae / worst),
+            marks.get(p.threshold, ""),
+        )
+        for p in shown
+    )
+    _table(("Threshold", "MAE", "RMSE", "Bias", "MAE", ""), rows, text=(4, 5))
+    print(f"Wrote {result.out}, which counts from a score of {result.after.threshold:g} with {result.merger}.")
+    print(f"These errors are on the {result.photos:,} photos that chose it; expect larger ones on others.")
+
+
+def _ablated(result: Ablated) -> None:
+    keys = ("ap", "ap75", "ar300", "mae")
+    rows = (
+        (row.name, f"{row.count_threshold:g}", *(NAMES[key].show(getattr(row.metrics, key)) for key in keys))
+        for row in result.rows
+    )
+    _table(("Method", "Threshold", *(NAMES[key].title for key in keys)), rows)
+    print(f"Settings and thresholds were chosen on the validation photos. They are in {result.out}.")
+
+
+def _explained(result: Explained) -> None:
+    print(f"Counted {result.count:,} objects with a score of at least {result.count_threshold:g}.")
+    print(f"Wrote {result.out}.")
+
+
+def _submitted(result: Submitted) -> None:
+    print(f"Submitted job {result.job}." if result.exit_code is None else f"Job {result.job} has ended.")
+
+
+_SHOW: dict[str, Callable[[Any], None]] = {
+    "pack": _packed,
+    "eval": _evaluated,
+    "demo": _evaluated,
+    "export": _exported,
+    "status": _status,
+    "train": _trained,
+    "calibrate": _calibrated,
+    "ablate": _ablated,
+    "explain": _explained,
+    "submit": _submitted,
+}

@@ -1,0 +1,43 @@
+"""Working through a schedule: in this process, on an embedded Ray, or on a cluster."""
+
+import contextlib
+
+import torch
+
+from densedet.distributed import cluster
+from densedet.distributed.resources import Resources
+from densedet.errors import IncompleteError
+from densedet.models.devices import pick_device
+from densedet.runs.schedule import Schedule
+from densedet.runs.tasks import WorkerFactory
+
+
+def execute(factory: WorkerFactory, schedule: Schedule, resources: Resources) -> None:
+    if schedule.is_over:
+        return
+    if resources.workers == 0:
+        _in_this_process(factory, schedule, resources)
+        return
+    with _ray(resources):
+        from densedet.distributed.pool import Pool
+
+        Pool(factory, schedule, resources).run()
+
+
+def _in_this_process(factory: WorkerFactory, schedule: Schedule, resources: Resources) -> None:
+    threads = resources.threads_per_worker if "threads_per_worker" in resources.model_fields_set else None
+    worker = factory(pick_device(resources.device).type, threads)
+    while task := schedule.take():
+        try:
+            schedule.succeeded(task, worker.run(task))
+        except IncompleteError as error:
+            schedule.abandon(task, str(error))
+
+
+def _ray(resources: Resources) -> contextlib.AbstractContextManager[None]:
+    if cluster.is_connected():  # the calling program's own Ray
+        return contextlib.nullcontext()
+    if resources.address:
+        return cluster.joined(resources.address)
+    gpus = torch.cuda.device_count() if pick_device(resources.device).type == "cuda" else 0
+    return cluster.embedded(resources.workers and resources.workers * resources.threads_per_worker, gpus)

@@ -1,0 +1,60 @@
+"""Where work runs, and on how much hardware. All of it may change when a run is resumed."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+from densedet.errors import InputError
+from densedet.models.devices import DeviceName
+from densedet.settings import Settings
+
+Node = Mapping[str, float]
+"""A live node's resources, by Ray's names."""
+
+
+class Resources(Settings):
+    workers: NonNegativeInt | None = None
+    """By default as many as fit, also on nodes that join later. 0 works in this process, without Ray."""
+    address: str | None = None
+    device: DeviceName = "auto"
+    gpus_per_worker: Annotated[float, Field(ge=0.01, le=1)] = 1
+    threads_per_worker: PositiveInt = 1
+    shard_timeout: PositiveFloat = 600
+    """Seconds after which a worker counts as hung."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    """What one actor reserves."""
+
+    cpus: int
+    gpus: float
+
+    @classmethod
+    def on(cls, nodes: list[Node], resources: Resources) -> "Slot":
+        """The slot for this cluster. Ray would wait silently and for ever for one that it cannot supply."""
+        on_gpu = resources.device == "cuda" or (resources.device == "auto" and any(node.get("GPU") for node in nodes))
+        slot = cls(resources.threads_per_worker, resources.gpus_per_worker if on_gpu else 0)
+        if (wanted := resources.workers or 1) > (room := slot.room(nodes)):
+            cpus, gpus = (sum(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))
+            raise InputError(
+                f"The cluster has {cpus:g} CPUs and {gpus:g} GPUs: room for {room} workers of {slot.cpus} CPU and "
+                f"{slot.gpus:g} GPU, not {wanted}. Add nodes, or change --workers, --device or --gpus-per-worker."
+            )
+        return slot
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpus else "cpu"
+
+    def room(self, nodes: Iterable[Node]) -> int:
+        """How many such actors the nodes hold. A fraction of a GPU cannot span two."""
+
+        def fits(node: Node) -> int:
+            by_cpu = int(node.get("CPU", 0) // self.cpus)
+            return min(by_cpu, int(node.get("GPU", 0)) * math.floor(1 / self.gpus + 1e-9)) if self.gpus else by_cpu
+
+        return sum(map(fits, nodes))

@@ -1,0 +1,71 @@
+"""Choose a model's count threshold for one merger on a user's labelled photos."""
+
+from dataclasses import replace
+
+from densedet.data.documents import require_free
+from densedet.data.location import Location
+from densedet.data.sets import PhotoSet
+from densedet.errors import InputError
+from densedet.jobs.job import Job, ModelFile, Outcome
+from densedet.merge import Em, Merger
+from densedet.metrics.classes import ClassMap
+from densedet.models.devices import DeviceName, pick_device
+from densedet.models.file import Model
+from densedet.settings import Settings
+from densedet.training.validation import look_at, validate
+
+
+class CalibrateJob(Job):
+    set: Location
+    out: Location
+    model: ModelFile = None
+    merger: Merger = Em()
+    device: DeviceName = "auto"
+
+
+class Point(Settings):
+    threshold: float
+    mae: float
+    rmse: float
+    bias: float
+
+
+class Calibrated(Outcome):
+    out: Location
+    merger: str
+    photos: int
+    before: Point | None
+    after: Point
+    curve: list[Point]
+
+
+def calibrate(job: CalibrateJob) -> Calibrated:
+    photos, model = PhotoSet.open(job.set, labelled=True), Model.load(job.model)
+    if not any(shard.boxes for shard in photos.manifest.shards):
+        raise InputError(f"{job.set} has no labelled box, so any high threshold would fit. Add photos with objects.")
+    require_free(job.out, overwrite=_holds_weights_of(job.out, model))
+
+    # A count takes no notice of classes.
+    classes = ClassMap.between(model.card.classes, photos.manifest.classes, agnostic=True)
+    seen = look_at(photos, model.predictor(pick_device(job.device)), job.merger.min_objectness)
+    [result] = validate(seen, [job.merger], classes)
+    thresholds = model.card.count_thresholds | {job.merger.name: result.threshold}
+    replace(model, card=model.card.model_copy(update={"count_thresholds": thresholds})).save(job.out)
+
+    points = zip(result.counts.thresholds.tolist(), result.counts.errors(), strict=True)
+    curve = {threshold: Point(threshold=threshold, **errors._asdict()) for threshold, errors in points}
+    return Calibrated(
+        out=job.out,
+        merger=job.merger.name,
+        photos=result.counts.photos,
+        before=curve.get(model.card.count_thresholds.get(job.merger.name, -1)),
+        after=curve[result.threshold],
+        curve=list(curve.values()),
+    )
+
+
+def _holds_weights_of(file: Location, model: Model) -> bool:
+    try:
+        return Model.load(file).fingerprint() == model.fingerprint()
+    except InputError:
+        return False

@@ -1,0 +1,46 @@
+"""The whole pipeline on generated shelves, with the bundled model."""
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from densedet import __version__
+from densedet.data.documents import claim
+from densedet.data.images import encode_jpeg
+from densedet.data.location import Location
+from densedet.data.scenes import draw_scene
+from densedet.jobs.evaluate import EvalJob, Evaluated, evaluate
+from densedet.jobs.job import Job
+from densedet.jobs.pack import PackJob, pack
+from densedet.progress import track
+from densedet.settings import Settings
+
+
+class DemoJob(Job):
+    out: Location = Location("densedet-demo")
+    scenes: PositiveInt = 12
+    workers: NonNegativeInt | None = None
+
+
+class DemoSpec(Settings):
+    format_version: int = 1
+    densedet: str = __version__
+    scenes: int
+
+
+def demo(job: DemoJob) -> Evaluated:
+    claim(job.out, "demo.json", DemoSpec(scenes=job.scenes))
+    images, labels = job.out / "images", job.out / "labels.csv"
+    if not labels.is_file():
+        write_scenes(images, labels, job.scenes)
+    pack(PackJob(images=images, labels=labels, out=job.out / "set"), generated=True)
+    return evaluate(EvalJob(set=job.out / "set", out=job.out / "run", workers=job.workers))
+
+
+def write_scenes(images: Location, labels: Location, count: int) -> None:
+    """Pictures, and their labels in SKU-110K's CSV. Training never draws these seeds."""
+    rows = []
+    for seed in track(range(count), "Drawing scenes", count):
+        scene, name = draw_scene(seed), f"scene-{seed:03d}.jpg"
+        (images / name).publish(encode_jpeg(scene.image, 92))
+        corners = [",".join(f"{corner:.1f}" for corner in box) for box in scene.boxes] or [",,,"]
+        rows += [f"{name},{box},object,{scene.image.width},{scene.image.height}\n" for box in corners]
+    labels.publish("".join(rows).encode())

@@ -1,0 +1,53 @@
+"""Draw how one photo's candidates become its count."""
+
+from pathlib import PurePosixPath
+
+from densedet.data.documents import require_free
+from densedet.data.images import read_header
+from densedet.data.location import Location
+from densedet.errors import InputError, PhotoError
+from densedet.jobs.job import Job, ModelFile, Outcome
+from densedet.merge import Em, Merger
+from densedet.models.devices import DeviceName, pick_device
+from densedet.models.file import Model
+from densedet.report.method import method_picture
+from densedet.report.overlay import reduced
+
+PANEL_SIDE = 1000
+
+
+class ExplainJob(Job):
+    photo: Location
+    out: Location
+    model: ModelFile = None
+    merger: Merger = Em()
+    device: DeviceName = "auto"
+    overwrite: bool = False
+
+
+class Explained(Outcome):
+    out: Location
+    candidates: int
+    count: int
+    count_threshold: float
+
+
+def explain(job: ExplainJob) -> Explained:
+    if (kind := PurePosixPath(job.out.uri).suffix.lower()[1:]) not in ("png", "jpg", "jpeg"):
+        raise InputError(f"{job.out} is not a picture's name. End --out with .png or .jpg.")
+    if not job.photo.is_file():
+        raise InputError(f"There is no photo at {job.photo}. Check the path.")
+    require_free(job.out, overwrite=job.overwrite)
+    model, data = Model.load(job.model), job.photo.read_bytes()
+    threshold = model.count_threshold(job.merger.name)
+    try:
+        candidates = model.predictor(pick_device(job.device)).candidates(data, job.merger.min_objectness)
+        picture = reduced(data, read_header(data).upright, PANEL_SIDE)
+    except PhotoError as error:
+        raise InputError(f"{job.photo}: {error}.") from None
+
+    candidates = candidates[candidates.objectness > job.merger.min_objectness]
+    counted = job.merger(candidates).counted(threshold)
+    weights = job.merger.scores(candidates)
+    job.out.publish(method_picture(picture, candidates.frame, candidates.boxes, weights, counted.boxes, kind))
+    return Explained(out=job.out, candidates=len(candidates), count=len(counted), count_threshold=threshold)

@@ -1,0 +1,83 @@
+"""Write a run's detections in another tool's format."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable
+from typing import Literal, TextIO
+
+from densedet.boxes import Detections
+from densedet.data.documents import read_document, require_free
+from densedet.data.formats import coco
+from densedet.data.formats.table import as_text
+from densedet.data.location import Location
+from densedet.data.shards import Photo
+from densedet.errors import IncompleteError
+from densedet.jobs.job import Job, Outcome
+from densedet.runs.folder import Run
+from densedet.runs.summary import Summary
+from densedet.settings import Share
+
+Found = Iterable[tuple[Photo, Detections]]
+
+
+class ExportJob(Job):
+    run: Location
+    out: Location
+    format: Literal["coco", "csv"]
+    min_score: Share = 0
+    overwrite: bool = False
+
+
+class Exported(Outcome):
+    out: Location
+    photos: int
+    detections: int
+    count_threshold: float
+    failures: dict[str, str]
+    """These photos have no rows, which does not mean that they hold nothing."""
+
+
+def export(job: ExportJob) -> Exported:
+    run = Run.open(job.run)
+    if not run.summary.is_file():
+        raise IncompleteError(f"{job.run} is not finished. Run the same `densedet eval` again first.")
+    require_free(job.out, overwrite=job.overwrite)
+    summary = read_document(Summary, run.summary)
+
+    found = ((result.photo, result.detections.counted(job.min_score)) for result in run.results())
+    with job.out.writing() as file:
+        text = io.TextIOWrapper(file, "utf-8", newline="")
+        written = (_write_coco if job.format == "coco" else _write_csv)(text, found, run.spec.model.classes)
+        text.detach()
+    return Exported(
+        out=job.out,
+        photos=summary.images.scored,
+        detections=written,
+        count_threshold=summary.protocol.count_threshold,
+        failures=summary.failures,
+    )
+
+
+def _write_csv(file: TextIO, found: Found, classes: tuple[str, ...]) -> int:
+    writer, written = csv.writer(file, lineterminator="\n"), 0
+    writer.writerow(["image_name", "x1", "y1", "x2", "y2", "class", "score"])
+    for photo, detections in found:
+        rows = zip(detections.boxes.round(2).tolist(), detections.labels, detections.scores.tolist(), strict=True)
+        writer.writerows([as_text(photo.id), *box, as_text(classes[label]), score] for box, label, score in rows)
+        written += len(detections)
+    return written
+
+
+def _write_coco(file: TextIO, found: Found, classes: tuple[str, ...]) -> int:
+    """A whole COCO file, since a bare list of results would not say which photo an id means."""
+    images, written = [], 0
+    file.write('{"annotations": [')
+    for number, (photo, detections) in enumerate(found, 1):
+        images.append(coco.image(number, photo.id, photo.size) | ({"error": photo.error} if photo.error else {}))
+        for annotation in coco.detected(number, detections):
+            written += 1
+            file.write(("," if written > 1 else "") + "\n" + json.dumps({"id": written} | annotation))
+    rest = {"info": {}, "categories": coco.categories(classes), "images": images}
+    file.write("\n], " + json.dumps(rest).removeprefix("{") + "\n")
+    return written

@@ -1,0 +1,164 @@
+"""Pack a folder of photos, with or without labels, into a set."""
+
+import hashlib
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from pydantic import PositiveInt
+
+from densedet.boxes import Size
+from densedet.data.documents import claim, write_document
+from densedet.data.folders import find_photos
+from densedet.data.formats.labels import LabelFrame, PhotoLabels
+from densedet.data.images import MAX_FILE_BYTES, read_header
+from densedet.data.labelling import beyond, frame_of, match_photos, read_labels, upright_targets
+from densedet.data.location import Location
+from densedet.data.sets import MANIFEST, Manifest, PhotoSet, Shard, is_intact, write_shard
+from densedet.data.shards import Photo, Sample
+from densedet.errors import InputError, PhotoError, some_of
+from densedet.jobs.job import Job, Outcome
+from densedet.progress import track
+from densedet.settings import Settings
+
+THREADS = min(os.cpu_count() or 1, 8)
+
+
+class PackJob(Job):
+    images: Location
+    out: Location
+    labels: Location | None = None
+    shard_size: PositiveInt | None = None
+    label_frame: LabelFrame | None = None
+
+
+class Packed(Outcome):
+    out: Location
+    photos: int
+    shards: int
+    boxes: int | None
+    classes: tuple[str, ...]
+    not_named_by_labels: int
+    unreadable: dict[str, str]
+    boxes_outside: dict[str, int]
+
+
+class PackSpec(Settings):
+    """What a set was packed from: the same spec gives the same shards."""
+
+    format_version: int = 1
+    photos: int
+    shard_size: int
+    classes: tuple[str, ...]
+    contents: str
+    """A hash of every photo's name, bytes and boxes."""
+
+
+@dataclass(frozen=True)
+class _Surveyed:
+    photo: Photo
+    sha256: str
+    frame_unknown: bool = False
+
+
+def pack(job: PackJob, *, generated: bool = False) -> Packed:
+    """Check every photo against its labels first, so that bad input writes nothing."""
+    ids = find_photos(job.images)
+    labels = read_labels(job.labels) if job.labels else None
+    entries = match_photos(labels, ids, job.images) if labels else dict.fromkeys(ids)
+    classes = labels.classes if labels else ()
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        try:
+            surveys = pool.map(lambda name: _survey(job, name, entries[name]), entries)
+            surveyed = list(track(surveys, "Checking photos", len(entries)))
+            _require_frames(surveyed)
+
+            size = job.shard_size or _shard_size(len(surveyed))
+            spec = PackSpec(photos=len(surveyed), shard_size=size, classes=classes, contents=_contents(surveyed))
+            claim(job.out, "pack.json", spec)
+            earlier = PhotoSet.open(job.out).manifest.shards if (job.out / MANIFEST).exists() else ()
+
+            def shard(index: int) -> Shard:
+                if earlier and is_intact(job.out, earlier[index]):
+                    return earlier[index]
+                members = surveyed[index * size : (index + 1) * size]
+                return write_shard(job.out, index, (_sample(job.images, member) for member in members))
+
+            count = math.ceil(len(surveyed) / size)
+            shards = tuple(track(pool.map(shard, range(count)), "Writing shards", count))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    manifest = Manifest(classes=classes, labelled=labels is not None, generated=generated, shards=shards)
+    write_document(job.out / MANIFEST, manifest)
+    return Packed(
+        out=job.out,
+        photos=manifest.photos,
+        shards=len(shards),
+        boxes=sum(shard.boxes for shard in shards) if labels else None,
+        classes=classes,
+        not_named_by_labels=len(ids) - len(entries),
+        unreadable={name: cause for shard in shards for name, cause in shard.unreadable.items()},
+        boxes_outside=_boxes_outside([member.photo for member in surveyed]),
+    )
+
+
+def _boxes_outside(photos: list[Photo]) -> dict[str, int]:
+    strays = {p.id: int(beyond(p.targets.boxes, p.size).sum()) for p in photos if p.targets and not p.error}
+    return {name: count for name, count in strays.items() if count}
+
+
+def _shard_size(photos: int) -> int:
+    """A shard is the unit of work, so even a small set gets enough of them to share out."""
+    return min(math.ceil(photos / 32), 64)
+
+
+def _read(path: Location) -> bytes:
+    try:
+        with path.open() as file:
+            if file.size() > MAX_FILE_BYTES:
+                raise PhotoError(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
+            return bytes(file.read())
+    except (FileNotFoundError, PermissionError) as error:
+        raise PhotoError("the file is gone" if isinstance(error, FileNotFoundError) else "permission denied") from None
+
+
+def _survey(job: PackJob, name: str, entry: PhotoLabels | None) -> _Surveyed:
+    try:
+        data = _read(job.images / name)
+        header = read_header(data)
+    except PhotoError as error:
+        size = entry.declared if entry and entry.declared else Size(0, 0)
+        return _Surveyed(Photo(name, size, entry.targets if entry else None, str(error)), "")
+    frame = frame_of(entry, header, job.label_frame) if entry else "upright"
+    targets = upright_targets(entry, header, frame) if entry and frame else None
+    return _Surveyed(Photo(name, header.upright, targets), hashlib.sha256(data).hexdigest(), frame is None)
+
+
+def _require_frames(surveyed: list[_Surveyed]) -> None:
+    if unknown := [member.photo.id for member in surveyed if member.frame_unknown]:
+        raise InputError(
+            f"These photos carry an EXIF rotation, and their labels do not show whether the boxes were drawn before "
+            f"or after it: {some_of(unknown)}. Pass --label-frame upright (as a viewer shows them) or stored."
+        )
+
+
+def _contents(surveyed: list[_Surveyed]) -> str:
+    digest = hashlib.sha256()
+    for member in surveyed:
+        digest.update(f"{member.photo.id}\0{member.sha256}\0".encode())
+        if targets := member.photo.targets:
+            digest.update(targets.boxes.tobytes() + targets.labels.tobytes() + targets.crowd.tobytes())
+    return digest.hexdigest()
+
+
+def _sample(folder: Location, member: _Surveyed) -> Sample:
+    if member.photo.error:
+        return Sample(member.photo, b"")
+    path = folder / member.photo.id
+    data = path.read_bytes()
+    if hashlib.sha256(data).hexdigest() != member.sha256:
+        raise InputError(f"{path} changed while it was being packed. Pack again, into a new --out.")
+    return Sample(member.photo, data)

@@ -1,0 +1,162 @@
+"""Train a detector on a set, and choose its count thresholds on another."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Literal
+
+import torch
+from pydantic import PositiveInt
+from torch.utils.data import DataLoader
+
+from densedet import __version__
+from densedet.data.documents import require_same
+from densedet.data.location import Location
+from densedet.data.sets import PhotoSet
+from densedet.errors import InputError, some_of
+from densedet.jobs.job import Job, Outcome
+from densedet.merge import MERGERS, Em
+from densedet.metrics.classes import ClassMap
+from densedet.metrics.scorer import Metrics
+from densedet.models.detector import PRESETS, Architecture, Detector
+from densedet.models.devices import DeviceName, pick_device
+from densedet.models.file import Card, Model
+from densedet.models.predictor import Predictor
+from densedet.models.scaling import Scaling
+from densedet.progress import bar, say
+from densedet.training.batches import Batches
+from densedet.training.checkpoint import Checkpoint, TrainingSpec
+from densedet.training.pictures import keep_photos, keep_scenes
+from densedet.training.processes import process_group
+from densedet.training.ranks import process_count, rank
+from densedet.training.recipe import Recipe
+from densedet.training.trainer import Trainer
+from densedet.training.validation import look_at, validate
+
+
+class TrainJob(Job):
+    set: Location
+    val: Location
+    out: Location
+    detector: Literal["soft-iou"] = "soft-iou"
+    preset: Literal["compact", "paper"] = "compact"
+    architecture: Architecture | None = None
+    """In place of the preset."""
+    scaling: Scaling = Scaling()
+    recipe: Recipe = Recipe()
+    device: DeviceName = "auto"
+    validate_every: PositiveInt = 1000
+    checkpoint_every: PositiveInt = 100
+
+
+class Trained(Outcome):
+    out: Location
+    steps: int
+    count_thresholds: dict[str, float]
+    metrics: Metrics
+    """Of the default merger, on the validation set."""
+
+
+def train(job: TrainJob) -> Trained | None:
+    """Under `torchrun`, only the first process writes the model and has an outcome."""
+    device = pick_device(job.device)
+    with process_group(device):
+        photos, val = PhotoSet.open(job.set, labelled=True), PhotoSet.open(job.val, labelled=True)
+        classes = _validation_classes(photos, val)
+        spec = TrainingSpec(
+            train_set=photos.manifest.fingerprint(),
+            val_set=val.manifest.fingerprint(),
+            processes=process_count(),
+            architecture=job.architecture or PRESETS[job.preset],
+            scaling=job.scaling,
+            recipe=job.recipe,
+        )
+        if job.out.exists():
+            return _finished(job.out, spec) if rank() == 0 else None
+
+        checkpoint = Checkpoint(job.out, spec)
+        trainer = _trainer(spec, len(classes.names), device, checkpoint)
+        with tempfile.TemporaryDirectory(prefix="densedet-") as folder:
+            pictures = keep_photos(photos, job.scaling, Path(folder))
+            scenes = keep_scenes(job.recipe.scenes, pictures, job.recipe.seed, Path(folder))
+            _optimise(job, trainer, Batches(pictures, scenes, job.recipe, rank()), checkpoint, val, classes)
+    if rank() > 0:
+        return None
+
+    _calibrated(spec, trainer.average, val, classes, device).save(job.out)
+    checkpoint.path.remove()
+    return _finished(job.out, spec)
+
+
+def _validation_classes(photos: PhotoSet, val: PhotoSet) -> ClassMap:
+    """The training set's classes. A small validation set may lack some."""
+    names, labelled = photos.manifest.classes, val.manifest.classes
+    if len(names) == len(labelled) == 1:
+        return ClassMap(names, (0,), (0,))
+    places = {name.casefold(): place for place, name in enumerate(names)}
+    if unknown := [name for name in labelled if name.casefold() not in places]:
+        raise InputError(f"{val.folder} has classes that {photos.folder} lacks: {some_of(unknown)}. Name them alike.")
+    return ClassMap(names, tuple(range(len(names))), tuple(places[name.casefold()] for name in labelled))
+
+
+def _trainer(spec: TrainingSpec, classes: int, device: torch.device, checkpoint: Checkpoint) -> Trainer:
+    if spec.recipe.scenes and classes > 1:
+        raise InputError("Generated scenes have one class, and this set has several. Set scenes to 0.")
+    torch.manual_seed(spec.recipe.seed)
+    resuming = checkpoint.path.exists()
+    detector = Detector(spec.architecture, classes, pretrained=spec.recipe.pretrained and not resuming)
+    trainer = Trainer(detector, spec.recipe, device)
+    if resuming:
+        checkpoint.restore(trainer)
+        say(f"Resuming after step {trainer.done:,}.")
+    elif rank() == 0:
+        checkpoint.save(trainer)  # finds an unwritable --out now, not after the training
+    return trainer
+
+
+def _optimise(
+    job: TrainJob, trainer: Trainer, batches: Batches, checkpoint: Checkpoint, val: PhotoSet, classes: ClassMap
+) -> None:
+    device, steps = pick_device(job.device), job.recipe.steps
+    # On a CPU, cropping in other processes would only take cores from the network.
+    loaders = 0 if device.type == "cpu" else min((os.cpu_count() or 1) // torch.cuda.device_count(), 8)
+    loader = DataLoader(batches, batch_size=None, sampler=range(trainer.done, steps), num_workers=loaders)
+    smoothed = None
+    with bar("Training", steps, trainer.done) as progress:
+        for batch in loader:
+            loss = trainer.step(batch)
+            if rank() > 0:
+                continue
+            smoothed = loss if smoothed is None else 0.95 * smoothed + 0.05 * loss
+            progress.advance(note=f"loss {smoothed:.3f}")
+            if trainer.done % job.checkpoint_every == 0:
+                checkpoint.save(trainer)
+            if trainer.done % job.validate_every == 0 and trainer.done < steps:
+                seen = look_at(val, Predictor(trainer.average, job.scaling, device), Em().min_objectness)
+                metrics = validate(seen, [Em()], classes)[0].metrics
+                say(f"Step {trainer.done:,}: validation AP {metrics.ap or 0:.3f}, MAE {metrics.mae:.1f}")
+
+
+def _calibrated(
+    spec: TrainingSpec, detector: Detector, val: PhotoSet, classes: ClassMap, device: torch.device
+) -> Model:
+    """Thresholds are chosen with the weights as the file will hold them."""
+    card = Card(architecture=spec.architecture, scaling=spec.scaling, classes=classes.names, count_thresholds={})
+    model = Model.of(card, detector)
+    mergers = list(MERGERS.values())
+    seen = look_at(val, model.predictor(device), min(m.min_objectness for m in mergers))
+    results = dict(zip(MERGERS, validate(seen, mergers, classes), strict=True))
+    record = {"densedet": __version__, "spec": spec.model_dump(), "validation": results["em"].metrics.model_dump()}
+    thresholds = {name: result.threshold for name, result in results.items()}
+    return Model(card.model_copy(update={"count_thresholds": thresholds, "training": record}), model.weights)
+
+
+def _finished(path: Location, spec: TrainingSpec) -> Trained:
+    try:
+        card = Model.load(path).card
+        made_by = TrainingSpec.model_validate(card.training["spec"])
+    except (InputError, KeyError):
+        raise InputError(f"{path} already exists and is not from this training. Choose another --out.") from None
+    require_same(spec, made_by, path)
+    metrics = Metrics.model_validate(card.training["validation"])
+    return Trained(out=path, steps=spec.recipe.steps, count_thresholds=card.count_thresholds, metrics=metrics)

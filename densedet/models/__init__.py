@@ -1,0 +1,1 @@
+"""The detector: its network, its file, and running it on a photo."""

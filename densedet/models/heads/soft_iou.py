@@ -1,0 +1,136 @@
+"""Objectness, a box, and Soft-IoU: the box's predicted IoU with the nearest label (Goldman et al., CVPR 2019)."""
+
+import math
+from typing import Literal, NamedTuple
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+from torchvision.ops import box_iou, generalized_box_iou_loss, sigmoid_focal_loss
+
+from densedet.boxes import Candidates, Size
+from densedet.models.heads.assignment import by_anchor_overlap, by_quality
+from densedet.models.heads.base import Head, Truth
+from densedet.models.heads.priors import apply_offsets, centred_in, tile_priors
+from densedet.models.layers import conv_block
+from densedet.settings import Settings
+
+SOFT_IOU_OBJECTNESS = 0.1
+"""Soft-IoU learns from the boxes above this objectness, and from those assigned to a label."""
+BOX_WEIGHT = 4.0
+
+_POINT = [(4.0, 4.0)]
+_ANCHORS = [
+    (4 * 2 ** (step / 3) / ratio**0.5, 4 * 2 ** (step / 3) * ratio**0.5) for step in range(3) for ratio in (0.5, 1, 2)
+]
+
+
+class SoftIouSettings(Settings):
+    name: Literal["soft-iou"] = "soft-iou"
+    anchors: bool = False
+    """Nine anchors for each position under a focal loss, as in RetinaNet. Otherwise one box, assigned by quality."""
+    depth: PositiveInt = 2
+
+    def build(self, channels: int, strides: tuple[int, ...], classes: int) -> "SoftIouHead":
+        return SoftIouHead(self, channels, strides, classes)
+
+
+class Outputs(NamedTuple):
+    objectness: Tensor
+    """Logits: pictures x priors x classes."""
+    boxes: Tensor
+    soft_iou: Tensor
+    """Logits: pictures x priors."""
+    priors: Tensor
+
+
+class _Goals(NamedTuple):
+    objectness: Tensor
+    judged: Tensor
+    boxes: Tensor
+    iou: Tensor
+
+
+class SoftIouHead(Head[Outputs]):
+    def __init__(self, settings: SoftIouSettings, channels: int, strides: tuple[int, ...], classes: int) -> None:
+        super().__init__()
+        self.anchored, self.strides = settings.anchors, strides
+        self.shapes = _ANCHORS if settings.anchors else _POINT
+        # Levels share the towers, and batch statistics would differ between levels.
+        self.object_tower, self.box_tower = (
+            nn.Sequential(*(conv_block(channels, channels, norm=len(strides) == 1) for _ in range(settings.depth)))
+            for _ in range(2)
+        )
+        self.objectness = _branch(channels, len(self.shapes) * classes, bias=math.log(0.02))
+        self.offsets = _branch(channels, len(self.shapes) * 4)
+        self.soft_iou = _branch(channels, len(self.shapes))
+
+    def forward(self, levels: list[Tensor]) -> Outputs:
+        object_features = [self.object_tower(level) for level in levels]
+        box_features = [self.box_tower(level) for level in levels]
+        with torch.autocast(levels[0].device.type, enabled=False):  # bf16 has too few digits for a box's edge
+            object_features, box_features = (
+                [level.float() for level in maps] for maps in (object_features, box_features)
+            )
+            priors = tile_priors(levels, self.strides, self.shapes)
+            return Outputs(
+                self._by_prior(self.objectness, object_features),
+                apply_offsets(priors, self._by_prior(self.offsets, box_features)),
+                self._by_prior(self.soft_iou, box_features)[..., 0],
+                priors,
+            )
+
+    def _by_prior(self, branch: nn.Linear, levels: list[Tensor]) -> Tensor:
+        values = branch.out_features // len(self.shapes)
+        return torch.cat([branch(level.permute(0, 2, 3, 1)).reshape(len(level), -1, values) for level in levels], 1)
+
+    def loss(self, outputs: Outputs, truths: list[Truth]) -> dict[str, Tensor]:
+        each = (self._goals(outputs, picture, truth) for picture, truth in enumerate(truths))
+        goals = _Goals(*map(torch.stack, zip(*each, strict=True)))
+        strength = goals.objectness.amax(-1)
+        positive, total = strength > 0, strength.sum().clamp(min=1)
+
+        if self.anchored:
+            objectness = sigmoid_focal_loss(outputs.objectness, goals.objectness)
+        else:
+            objectness = cross_entropy(outputs.objectness, goals.objectness, reduction="none")
+        boxes = generalized_box_iou_loss(outputs.boxes[positive], goals.boxes[positive])
+        likely = positive | (goals.judged & (outputs.objectness.amax(-1).sigmoid() > SOFT_IOU_OBJECTNESS))
+        soft_iou = cross_entropy(outputs.soft_iou[likely], goals.iou[likely], reduction="sum")
+        return {
+            "objectness": objectness[goals.judged].sum() / total,
+            "box": BOX_WEIGHT * (boxes * strength[positive]).sum() / total,
+            "soft_iou": soft_iou / likely.sum().clamp(min=1),
+        }
+
+    @torch.no_grad()
+    def _goals(self, outputs: Outputs, picture: int, truth: Truth) -> _Goals:
+        logits, boxes, priors = outputs.objectness[picture], outputs.boxes[picture], outputs.priors
+        objectness, ignored = torch.zeros_like(logits), centred_in(priors, truth.ignored).any(0)
+        if not len(truth.boxes):
+            return _Goals(objectness, ~ignored, boxes, torch.zeros_like(boxes[:, 0]))
+        overlaps = box_iou(truth.boxes, boxes)
+        owner, strength, unsure = (
+            by_anchor_overlap(priors, truth) if self.anchored else by_quality(priors, truth, overlaps, logits.sigmoid())
+        )
+        objectness.scatter_(1, truth.labels[owner, None], strength[:, None])
+        return _Goals(objectness, (strength > 0) | ~(ignored | unsure), truth.boxes[owner], overlaps.amax(0))
+
+    def decode(self, outputs: Outputs, frame: Size, min_objectness: float) -> list[Candidates]:
+        decoded = []
+        for objectness, boxes, soft_iou in zip(
+            outputs.objectness.sigmoid(), outputs.boxes, outputs.soft_iou, strict=True
+        ):
+            priors, labels = (objectness > min_objectness).nonzero(as_tuple=True)
+            columns = (boxes[priors], objectness[priors, labels], soft_iou[priors].sigmoid())
+            corners, likelihood, quality = (column.detach().cpu().double().numpy() for column in columns)
+            decoded.append(Candidates(corners, likelihood, quality, labels.cpu().numpy(), frame=frame))
+        return decoded
+
+
+def _branch(channels: int, outputs: int, bias: float = 0) -> nn.Linear:
+    branch = nn.Linear(channels, outputs)
+    nn.init.normal_(branch.weight, std=0.01)
+    nn.init.constant_(branch.bias, bias)
+    return branch

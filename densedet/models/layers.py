@@ -1,0 +1,28 @@
+"""Small layers that the pyramid and the heads are made of."""
+
+import torch
+from torch import Tensor, nn
+
+
+def conv_block(inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1, norm: bool = True) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=not norm),
+        nn.BatchNorm2d(outputs) if norm else nn.Identity(),
+        nn.ReLU(inplace=True),
+    )
+
+
+class HalvingMaxPool(nn.MaxPool2d):
+    """ResNet's 3 x 3 pooling. On a CPU, torch's own also finds each maximum's index, which costs most of its time."""
+
+    def __init__(self) -> None:
+        super().__init__(3, 2, 1)
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.requires_grad or not input.is_cpu or input.shape[2] % 2 or input.shape[3] % 2:
+            return torch.max_pool2d(input, 3, 2, 1)
+        rows = torch.maximum(input[:, :, 0::2], input[:, :, 1::2])
+        torch.maximum(rows[:, :, 1:], input[:, :, 1:-1:2], out=rows[:, :, 1:])
+        pooled = torch.maximum(rows[..., 0::2], rows[..., 1::2])
+        torch.maximum(pooled[..., 1:], rows[..., 1:-1:2], out=pooled[..., 1:])
+        return pooled

@@ -1,0 +1,35 @@
+"""The size at which the network sees a photo."""
+
+import math
+
+from pydantic import PositiveFloat, PositiveInt
+
+from densedet.boxes import Size
+from densedet.settings import Settings
+
+MAX_VIEW_PIXELS = 64_000_000
+MAX_ENLARGEMENT = 3
+
+
+class Scaling(Settings):
+    short_side: PositiveInt = 832
+    """Of the first look. Going by the short side keeps a panorama's products as large as a photo's."""
+    smallest: PositiveFloat = 34
+    largest: PositiveFloat = 80
+    """If the median object's side lies outside this range, the network looks again..."""
+    ideal: PositiveFloat = 48
+    """...at the size that makes it this many pixels."""
+
+    def first(self, photo: Size) -> Size:
+        return _scaled(photo, self.short_side / min(photo))
+
+    def refit(self, photo: Size, view: Size, side: float) -> Size:
+        """The size to look at next, where objects were `side` pixels large at the size `view`."""
+        if self.smallest <= side <= self.largest:
+            return view
+        return _scaled(photo, view.width / photo.width * self.ideal / side)
+
+
+def _scaled(photo: Size, factor: float) -> Size:
+    factor = min(factor, MAX_ENLARGEMENT, math.sqrt(MAX_VIEW_PIXELS / (photo.width * photo.height)))
+    return Size(max(round(photo.width * factor), 1), max(round(photo.height * factor), 1))

@@ -1,0 +1,46 @@
+"""The state of unfinished training, kept beside the model file that it will become."""
+
+import io
+import pickle
+
+import torch
+
+from densedet.data.documents import parse_document, require_same
+from densedet.data.location import Location
+from densedet.errors import InputError
+from densedet.models.detector import Architecture
+from densedet.models.scaling import Scaling
+from densedet.settings import Settings
+from densedet.training.recipe import Recipe
+from densedet.training.trainer import Trainer
+
+
+class TrainingSpec(Settings):
+    """What decides the weights. Only the same spec resumes."""
+
+    format_version: int = 1
+    train_set: str
+    val_set: str
+    processes: int
+    architecture: Architecture
+    scaling: Scaling
+    recipe: Recipe
+
+
+class Checkpoint:
+    def __init__(self, model: Location, spec: TrainingSpec) -> None:
+        self.path, self._spec = Location(f"{model}.checkpoint"), spec
+
+    def save(self, trainer: Trainer) -> None:
+        buffer = io.BytesIO()
+        torch.save({"spec": self._spec.model_dump_json(), "trainer": trainer.state()}, buffer)
+        self.path.publish(buffer.getbuffer())
+
+    def restore(self, trainer: Trainer) -> None:
+        try:
+            saved = torch.load(io.BytesIO(self.path.read_bytes()), map_location="cpu", weights_only=True)
+            spec, state = saved["spec"], saved["trainer"]
+        except (RuntimeError, EOFError, KeyError, ValueError, pickle.UnpicklingError):
+            raise InputError(f"{self.path} is not a readable checkpoint. Remove it, or choose another --out.") from None
+        require_same(self._spec, parse_document(TrainingSpec, spec, self.path), self.path)
+        trainer.restore(state)

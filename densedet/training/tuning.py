@@ -1,0 +1,26 @@
+"""Choosing a merger's settings by AP on validation photos."""
+
+from collections.abc import Sequence
+
+from densedet.merge import AnyMerger
+from densedet.metrics.classes import ClassMap
+from densedet.training.validation import Seen, validate
+
+LEAST_OBJECTNESS = 0.01
+_FLOORS = (LEAST_OBJECTNESS, 0.03, 0.1)
+
+CHOICES: dict[str, dict[str, tuple[float, ...]]] = {
+    "nms": {"iou": (0.3, 0.4, 0.5, 0.6, 0.7, 0.8), "min_objectness": _FLOORS},
+    "soft-nms": {"sigma": (0.1, 0.2, 0.3, 0.5, 0.8, 1.2), "min_objectness": _FLOORS},
+    "em-paper": {"prune_iou": (0.2, 0.3, 0.4, 0.5, 0.6, 0.7)},
+    "em": {"seed_iou": (0.55, 0.65, 0.75), "half_support": (0.25, 0.5, 1), "min_objectness": _FLOORS},
+}
+
+
+def tune(merger: AnyMerger, photos: Sequence[Seen], classes: ClassMap, max_detections: int | None) -> AnyMerger:
+    """One setting after another takes its best value."""
+    for setting, values in CHOICES[merger.name].items():
+        variants = [merger.model_copy(update={setting: value}) for value in values]
+        aps = [result.metrics.ap or 0 for result in validate(photos, variants, classes, max_detections)]
+        merger = variants[aps.index(max(aps))]
+    return merger

@@ -1,0 +1,74 @@
+"""Scoring several mergers on labelled photos, with one run of the network."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from densedet.boxes import Candidates, Detections, Size, Targets
+from densedet.data.sets import PhotoSet
+from densedet.errors import InputError, PhotoError
+from densedet.merge import AnyMerger
+from densedet.metrics.classes import ClassMap
+from densedet.metrics.counting import CountTally
+from densedet.metrics.scorer import Metrics, Protocol, Scorer
+from densedet.models.predictor import Predictor, in_photo
+from densedet.progress import say, track
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What the network made of one labelled photo."""
+
+    candidates: Candidates
+    size: Size
+    targets: Targets
+
+    def merged(self, merger: AnyMerger) -> Detections:
+        return in_photo(merger(self.candidates), self.candidates.frame, self.size)
+
+
+@dataclass(frozen=True)
+class Validation:
+    box_metrics: Metrics
+    counts: CountTally
+
+    @property
+    def threshold(self) -> float:
+        """The count threshold that suits these photos best."""
+        return self.counts.best_threshold()
+
+    @property
+    def metrics(self) -> Metrics:
+        return self.metrics_at(self.threshold)
+
+    def metrics_at(self, threshold: float) -> Metrics:
+        errors = self.counts.errors()[self.counts.thresholds.tolist().index(threshold)]
+        return self.box_metrics.model_copy(update=errors._asdict())
+
+
+def look_at(photos: PhotoSet, predictor: Predictor, min_objectness: float) -> Iterator[Seen]:
+    """An unreadable photo is named and left out: it says nothing about a setting."""
+    readable = 0
+    for sample in track(photos, "Running the network", len(photos)):
+        photo = sample.photo
+        assert photo.targets is not None
+        try:
+            seen = Seen(predictor.candidates(sample.readable(), min_objectness), photo.size, photo.targets)
+        except PhotoError as error:
+            say(f"Left out {photo.id}: {error}.")
+            continue
+        readable += 1
+        yield seen
+    if not readable:
+        raise InputError(f"No photo in {photos.folder} can be read. Mend them and pack again.")
+
+
+def validate(
+    photos: Iterable[Seen], mergers: Sequence[AnyMerger], classes: ClassMap, max_detections: int | None = None
+) -> list[Validation]:
+    judges = [(Scorer(len(classes.names), Protocol(max_detections=max_detections)), CountTally()) for _ in mergers]
+    for photo in photos:
+        for merger, (scorer, counts) in zip(mergers, judges, strict=True):
+            detections, targets = classes.apply(photo.merged(merger), photo.targets)
+            scorer.add(detections, targets)
+            counts.add(detections.scores, targets.count)
+    return [Validation(scorer.finish().metrics, counts) for scorer, counts in judges]

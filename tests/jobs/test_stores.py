@@ -1,0 +1,93 @@
+"""One suite for a disk and for S3."""
+
+import json
+import uuid
+
+import pytest
+from moto.server import ThreadedMotoServer
+from pyarrow import fs
+
+from densedet.data.location import Location
+from densedet.models.file import BUNDLED
+from tests.driving import densedet, refusal
+
+HERE = ("--workers", 0)
+
+
+@pytest.fixture(scope="module")
+def s3():
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+    fs.S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True).create_dir("shelves")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_ENDPOINT_URL", endpoint)
+        yield Location("s3://shelves")
+    server.stop()
+
+
+@pytest.fixture(scope="module", params=["disk", "s3"])
+def store(request, scenes, tmp_path_factory):
+    """A place with the scenes, their set, a model and a finished run."""
+    root = (
+        request.getfixturevalue("s3") / uuid.uuid4().hex if request.param == "s3" else tmp_path_factory.mktemp("store")
+    )
+    root = Location.of(root)
+    for file in [*(scenes / "images").iterdir(), scenes / "labels.csv"]:
+        (root / "week 1" / file.name).publish(file.read_bytes())
+    (root / "model").publish(BUNDLED.read_bytes())
+    pack(root)
+    evaluate(root)
+    return root
+
+
+def pack(root):
+    return densedet("pack", root / "week 1", "--labels", root / "week 1", "--out", root / "set", "--shard-size", 2)
+
+
+def evaluate(root, *options, exits=0):
+    return densedet(
+        "eval", root / "set", "--out", root / "run", "--model", root / "model", *HERE, *options, exits=exits
+    )
+
+
+def test_photos_model_set_and_run_can_all_lie_there(store, clean_run):
+    assert evaluate(store)["metrics"] == clean_run["metrics"]
+    assert densedet("status", store / "run")["state"] == "finished"
+    exported = densedet("export", store / "run", "--format", "coco", "--out", store / "found.json")
+    assert len(json.loads((store / "found.json").read_bytes())["annotations"]) == exported["detections"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: data[: len(data) // 2], lambda data: data[:2000] + bytes(20) + data[2020:]],
+    ids=["cut", "changed"],
+)
+def test_only_a_damaged_result_is_run_again(store, clean_run, damage):
+    kept, damaged = (store / f"run/predictions/shard-00000{index}.parquet" for index in (0, 1))
+    before = kept.read_bytes()
+    damaged.publish(damage(damaged.read_bytes()))
+    assert (
+        "shard-000001"
+        in densedet("export", store / "run", "--format", "csv", "--out", store / "x.csv", exits=3)["error"]
+    )
+    assert not (store / "x.csv").exists()
+    assert evaluate(store)["metrics"] == clean_run["metrics"]
+    assert kept.read_bytes() == before
+
+
+def test_a_corrupt_shard_is_named_and_the_rest_are_kept(store, clean_run):
+    shard = store / "set/shard-000001.parquet"
+    shard.publish(shard.read_bytes().replace(b"JFIF", b"JFIG"))
+    for index in (1, 2):
+        (store / f"run/predictions/shard-00000{index}.parquet").remove()
+    assert f"{shard} is missing or damaged" in evaluate(store, exits=3)["error"]
+    assert densedet("status", store / "run")["shards_done"] == 2
+    pack(store)
+    assert evaluate(store)["metrics"] == clean_run["metrics"]
+
+
+def test_other_settings_and_foreign_folders_are_refused(store):
+    assert "merger.name: 'em' -> 'nms'" in evaluate(store, "--merger", "nms", exits=2)["error"]
+    assert "holds something else" in refusal("eval", store / "set", "--out", store / "week 1", *HERE)
+    assert "not a finished set" in refusal("eval", store / "week 1", "--out", store / "other", *HERE)

@@ -1,0 +1,88 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from densedet.data.location import Location
+from densedet.models.file import Model
+from densedet.training.trainer import Trainer
+from tests.distributed.namespaces import isolated
+from tests.driving import densedet, refusal, write_files
+
+WORKFLOW = """
+[vars]
+out = ""
+steps = "6"
+
+[[step]]
+job = "pack"
+images = "{scenes}/images"
+labels = "{folder}/one.csv"
+out = "{folder}/set"
+
+[[step]]
+job = "train"
+set = "{folder}/set"
+val = "{folder}/set"
+out = "{folder}/${{out}}"
+checkpoint_every = 2
+validate_every = 4
+scaling = {{short_side = 192, smallest = 1, largest = 1000}}
+architecture.pyramid = {{backbone = "resnet10t", channels = 16}}
+recipe = {{steps = "${{steps}}", batch_size = 2, crop = 96, pretrained = false, scenes = 1}}
+"""
+
+
+@pytest.fixture
+def workflow(scenes, tmp_path):
+    rows = [row for row in (scenes / "labels.csv").read_text().splitlines() if row.startswith("scene-000")]
+    files = {"one.csv": "\n".join(rows), "train.toml": WORKFLOW.format(scenes=scenes, folder=tmp_path)}
+    return write_files(tmp_path, files) / "train.toml"
+
+
+def test_interrupted_training_resumes_to_the_same_model(workflow, tmp_path, monkeypatch):
+    unbroken = densedet("run", workflow, "--var", "out=unbroken")["steps"][1]
+    assert sorted(unbroken["count_thresholds"]) == ["em", "em-paper", "nms", "soft-nms"]
+
+    step, taken = Trainer.step, []
+
+    def step_until_ctrl_c(trainer, batch):
+        taken.append(trainer.done)
+        if len(taken) == 4:
+            raise KeyboardInterrupt
+        return step(trainer, batch)
+
+    monkeypatch.setattr(Trainer, "step", step_until_ctrl_c)
+    densedet("run", workflow, "--var", "out=resumed", exits=130)
+    assert "recipe.steps: 6 -> 7" in refusal("run", workflow, "--var", "out=resumed", "--var", "steps=7")
+    densedet("run", workflow, "--var", "out=resumed")
+    densedet("run", workflow, "--var", "out=resumed")
+    assert taken == [0, 1, 2, 3, 2, 3, 4, 5]
+    assert not (tmp_path / "resumed.checkpoint").exists()
+
+    first, second = (Model.load(Location.of(tmp_path / name)) for name in ("unbroken", "resumed"))
+    torch.testing.assert_close(first.weights, second.weights, rtol=0, atol=0)
+    run = densedet("eval", tmp_path / "set", "--out", tmp_path / "run", "--model", tmp_path / "resumed", "--workers", 0)
+    assert run["protocol"]["count_threshold"] == unbroken["count_thresholds"]["em"]
+
+
+def test_two_processes_train_one_model(workflow, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
+    command = [*isolated(), "env", "GLOO_SOCKET_IFNAME=lo", *torchrun, "-m", "densedet", "--", "run", workflow]
+    result = subprocess.run([*command, "--var", "out=model", "--json"], capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    assert [step["job"] for step in json.loads(result.stdout)["steps"]] == ["pack", "train"]
+    assert Model.load(Location.of(tmp_path / "model")).card.training["spec"]["processes"] == 2
+
+
+def test_training_never_replaces_another_file(scenes, tmp_path):
+    write_files(tmp_path, {"notes": "mine"})
+    assert "already exists" in refusal("train", scenes / "set", "--val", scenes / "set", "--out", tmp_path / "notes")
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_training_needs_labels(scenes, tmp_path):
+    densedet("pack", scenes / "images", "--out", tmp_path / "bare")
+    assert "has no labels" in refusal("train", tmp_path / "bare", "--val", scenes / "set", "--out", tmp_path / "model")

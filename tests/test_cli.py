@@ -1,0 +1,19 @@
+import subprocess
+import sys
+
+from densedet.jobs import catalogue
+from tests.driving import densedet
+
+
+def test_help_imports_no_heavy_library():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "densedet", "--help"], capture_output=True, text=True
+    )
+    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "ray", "numpy", "pyarrow", "pydantic"}
+
+
+def test_an_internal_error_exits_5_without_a_traceback(monkeypatch):
+    monkeypatch.setattr(catalogue, "perform", lambda *_: 1 / 0)
+    assert densedet("status", "anywhere", exits=5)["error"].startswith("Internal error: ZeroDivisionError")
