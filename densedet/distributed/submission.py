@@ -1,6 +1,6 @@
 """Running a command on a cluster through the Ray Jobs API."""
 
-import asyncio
+import logging
 import os
 import shlex
 import time
@@ -11,6 +11,7 @@ from pathlib import Path
 from densedet.distributed.cluster import QUIET, shipped_code
 from densedet.errors import IncompleteError, InputError
 
+SILENCE_S = 120
 TOKEN_HELP = "Set RAY_AUTH_TOKEN, or RAY_AUTH_TOKEN_PATH, to the cluster's token."
 
 
@@ -25,6 +26,7 @@ class Submission:
             os.environ.pop(name, None)
         from ray.job_submission import JobSubmissionClient
 
+        logging.disable(logging.INFO)  # Ray narrates every upload
         self._address = address
         with self._reaching():
             self._client = JobSubmissionClient(address)
@@ -39,17 +41,19 @@ class Submission:
 
     def follow(self, job: str, show: Callable[[str], object]) -> int:
         """Pass on the job's log until it ends, and return its exit code."""
-
-        async def tail() -> None:
-            async for text in self._client.tail_job_logs(job):
-                show(text)
-
-        try:
-            asyncio.run(tail())
-            while not (info := self._client.get_job_info(job)).status.is_terminal():
-                time.sleep(1)
-        except (OSError, RuntimeError) as error:
-            raise IncompleteError(f"Lost touch with job {job}, which may still be running: {error}") from None
+        shown, heard = 0, time.monotonic()
+        while True:
+            try:
+                info, log = self._client.get_job_info(job), self._client.get_job_logs(job)
+            except (OSError, RuntimeError) as error:  # a job of hours outlasts many a connection
+                if time.monotonic() - heard > SILENCE_S:
+                    raise IncompleteError(f"Lost touch with job {job}, which may still be running: {error}") from None
+            else:
+                show(log[shown:])
+                shown, heard = len(log), time.monotonic()
+                if info.status.is_terminal():
+                    break
+            time.sleep(1)
         if info.driver_exit_code is None or info.driver_exit_code < 0:
             raise IncompleteError(f"Job {job} is {info.status}: {info.message} Submit it again to resume.")
         return info.driver_exit_code

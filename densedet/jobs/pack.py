@@ -2,8 +2,6 @@
 
 import hashlib
 import math
-import os
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from pydantic import PositiveInt
@@ -21,8 +19,7 @@ from densedet.errors import InputError, PhotoError, some_of
 from densedet.jobs.job import Job, Outcome
 from densedet.progress import track
 from densedet.settings import Settings
-
-THREADS = min(os.cpu_count() or 1, 8)
+from densedet.threads import in_threads
 
 
 class PackJob(Job):
@@ -69,28 +66,26 @@ def pack(job: PackJob, *, generated: bool = False) -> Packed:
     entries = match_photos(labels, ids, job.images) if labels else dict.fromkeys(ids)
     classes = labels.classes if labels else ()
 
-    with ThreadPoolExecutor(THREADS) as pool:
-        try:
-            surveys = pool.map(lambda name: _survey(job, name, entries[name]), entries)
-            surveyed = list(track(surveys, "Checking photos", len(entries)))
-            _require_frames(surveyed)
+    surveys = in_threads(lambda name: _survey(job, name, entries[name]), entries)
+    surveyed = list(track(surveys, "Checking photos", len(entries)))
+    _require_frames(surveyed)
 
-            size = job.shard_size or _shard_size(len(surveyed))
-            spec = PackSpec(photos=len(surveyed), shard_size=size, classes=classes, contents=_contents(surveyed))
-            claim(job.out, "pack.json", spec)
-            earlier = PhotoSet.open(job.out).manifest.shards if (job.out / MANIFEST).exists() else ()
+    size = job.shard_size or _shard_size(len(surveyed))
+    claim(
+        job.out,
+        "pack.json",
+        PackSpec(photos=len(surveyed), shard_size=size, classes=classes, contents=_contents(surveyed)),
+    )
+    earlier = PhotoSet.open(job.out).manifest.shards if (job.out / MANIFEST).exists() else ()
 
-            def shard(index: int) -> Shard:
-                if earlier and is_intact(job.out, earlier[index]):
-                    return earlier[index]
-                members = surveyed[index * size : (index + 1) * size]
-                return write_shard(job.out, index, (_sample(job.images, member) for member in members))
+    def shard(index: int) -> Shard:
+        if earlier and is_intact(job.out, earlier[index]):
+            return earlier[index]
+        members = surveyed[index * size : (index + 1) * size]
+        return write_shard(job.out, index, (_sample(job.images, member) for member in members))
 
-            count = math.ceil(len(surveyed) / size)
-            shards = tuple(track(pool.map(shard, range(count)), "Writing shards", count))
-        finally:
-            pool.shutdown(cancel_futures=True)
-
+    count = math.ceil(len(surveyed) / size)
+    shards = tuple(track(in_threads(shard, range(count)), "Writing shards", count))
     manifest = Manifest(classes=classes, labelled=labels is not None, generated=generated, shards=shards)
     write_document(job.out / MANIFEST, manifest)
     return Packed(
@@ -127,6 +122,9 @@ def _read(path: Location) -> bytes:
 
 def _survey(job: PackJob, name: str, entry: PhotoLabels | None) -> _Surveyed:
     try:
+        if name != (legible := name.encode(errors="backslashreplace").decode()):
+            name = legible
+            raise PhotoError("its name is not UTF-8; rename the file")
         data = _read(job.images / name)
         header = read_header(data)
     except PhotoError as error:

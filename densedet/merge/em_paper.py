@@ -8,12 +8,16 @@ from pydantic import NonNegativeInt
 
 from densedet.boxes import Floats, Size, areas_of
 from densedet.compiled import compiled
+from densedet.errors import PhotoError
 from densedet.merge.base import BaseMerger, Overlap
 from densedet.merge.grid import Grid, build_grid
 from densedet.merge.mixture import MIN_WEIGHT, Mixture, as_gaussians, fit, invert, squared_distance, within
 from densedet.merge.nms import greedy_groups
 from densedet.merge.ward import ward_clusters
 from densedet.settings import Share
+
+MAX_CANDIDATES = 100_000
+"""The first clustering takes quadratic time."""
 
 
 class EmPaper(BaseMerger):
@@ -27,6 +31,8 @@ class EmPaper(BaseMerger):
 
     def mixture(self, boxes: Floats, scores: Floats, frame: Size) -> Mixture:
         """As many Gaussians as boxes of the mean area would fill the photo, fitted to the boxes' Gaussians."""
+        if len(boxes) > MAX_CANDIDATES:
+            raise PhotoError(f"{len(boxes):,} candidates are over em-paper's limit of {MAX_CANDIDATES:,}; use em")
         weights = np.maximum(scores, MIN_WEIGHT)
         first = ward_clusters(boxes, math.ceil(frame.width * frame.height / areas_of(boxes).mean()))
         return fit(build_grid(boxes), as_gaussians(boxes), weights / weights.sum(), first, self.rounds)

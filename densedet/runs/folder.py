@@ -20,10 +20,10 @@ from densedet.errors import IncompleteError, InputError
 from densedet.runs.results import Footer, PhotoResult, from_table
 from densedet.runs.spec import Attempt, RunSpec
 from densedet.runs.tasks import Done
+from densedet.threads import THREADS, in_threads
 
 _SPEC, _ATTEMPT, _PREDICTIONS, _FOOTER = "run.json", "attempt.json", "predictions", b"densedet"
 _LOCK = ".lock"
-_THREADS = 16
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Run:
             if folder.is_local:
                 lock.acquire()
         except filelock.Timeout:
-            raise InputError(f"Another densedet is working on {folder}. Watch it with `densedet status`.") from None
+            raise InputError(f"Another densedet is working on {folder}. See `densedet status`.") from None
         try:
             write_document(folder / _ATTEMPT, attempt)
             yield cls(folder, spec)
@@ -78,11 +78,11 @@ class Run:
     def publisher(self, *, class_agnostic: bool) -> Iterator[Callable[[int, Done], None]]:
         """Publishes in threads, so that slow storage does not keep workers waiting. A failed write raises soon after."""
         writes: deque[Future[None]] = deque()
-        with ThreadPoolExecutor(_THREADS) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
 
             def publish(shard: int, done: Done) -> None:
                 writes.append(pool.submit(self.publish, shard, done, class_agnostic=class_agnostic))
-                while writes and (writes[0].done() or len(writes) > 4 * _THREADS):
+                while writes and (writes[0].done() or len(writes) > 4 * THREADS):
                     writes.popleft().result()
 
             yield publish
@@ -110,9 +110,8 @@ class Run:
         """The shards that have a readable result of this run. The others are still to do."""
         present = set((self.folder / _PREDICTIONS).names())
         shards = [shard for shard in range(self.spec.set.shards) if shard_name(shard) in present]
-        with ThreadPoolExecutor(_THREADS) as pool:
-            footers = pool.map(lambda shard: self._footer(shard, check_contents), shards)
-            return {footer.shard: footer for footer in footers if footer}
+        footers = in_threads(lambda shard: self._footer(shard, check_contents), shards)
+        return {footer.shard: footer for footer in footers if footer}
 
     def results(self, *, class_agnostic: bool | None = None) -> Iterator[PhotoResult]:
         """Every photo's result in manifest order. Matches made with another `class_agnostic` are left out."""
@@ -122,7 +121,7 @@ class Run:
                     table = file.read(use_threads=False)
             except (OSError, pa.ArrowException):
                 raise IncompleteError(
-                    f"{self._file(shard)} is missing or damaged. Run the same `densedet eval` again to finish the run."
+                    f"{self._file(shard)} is missing or damaged. Run the same command again to finish the run."
                 ) from None
             for result in from_table(table):
                 yield result if footer.class_agnostic == class_agnostic else replace(result, matches=None)

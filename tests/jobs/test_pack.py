@@ -131,3 +131,12 @@ def test_links_are_followed_but_not_in_circles(packing, tmp_path):
     (tmp_path / "photos/b/to-a").symlink_to(tmp_path / "photos/a")
     (tmp_path / "photos/more").symlink_to(write_files(tmp_path / "elsewhere", {"z.jpg": JPEG}))
     assert list(packed(command)) == ["a/x.jpg", "b/y.jpg", "more/z.jpg"]
+
+
+def test_a_name_that_is_not_utf8_fails_alone(packing):
+    result = densedet(*packing(["caf\udce9.jpg", "b.jpg"]))
+    assert (result["photos"], list(result["unreadable"].values())) == (2, ["its name is not UTF-8; rename the file"])
+
+
+def test_too_many_boxes_are_refused(packing):
+    assert "over 100,000 boxes" in refusal(*packing(["a.jpg"], "a.jpg,1,2,3,4\n" * 100_001))
