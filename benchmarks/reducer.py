@@ -56,7 +56,8 @@ def store(folder: Location, shards: int) -> None:
 
 
 def reduced(folder: Location) -> Floats:
-    return reduce(Run.open(folder), Protocol()).scores.precision[0, 0]
+    run = Run.open(folder)
+    return reduce(run.spec, run.results(class_agnostic=False), Protocol()).scores.precision[0, 0]
 
 
 def plain_precision(shards: int) -> Floats:

@@ -17,7 +17,10 @@ class Size(NamedTuple):
 
 
 def as_boxes(boxes: ArrayLike) -> Floats:
-    return np.ascontiguousarray(boxes, np.float64).reshape(-1, 4)
+    corners = np.ascontiguousarray(boxes, np.float64)
+    if corners.size and corners.ndim > 1 and corners.shape[-1] != 4:
+        raise ValueError(f"boxes must be N x 4, not {corners.shape}")
+    return corners.reshape(-1, 4)
 
 
 def areas_of(boxes: Floats) -> Floats:
@@ -26,11 +29,11 @@ def areas_of(boxes: Floats) -> Floats:
 
 def typical_side(boxes: Floats) -> float:
     """The side of a square as large as the median box."""
-    return float(np.sqrt(np.median(areas_of(boxes))))
+    return float(np.sqrt(np.sort(areas_of(boxes))[len(boxes) // 2]))
 
 
 def rescaled(boxes: Floats, source: Size, target: Size) -> Floats:
-    return boxes * np.tile(np.divide(target, source), 2)
+    return boxes * np.array([target.width / source.width, target.height / source.height] * 2, np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,9 @@ class _Rows:
     def __getitem__(self, rows: Flags | Ints | slice) -> Self:
         return replace(self, **{name: column[rows] for name, column in self._columns().items()})
 
+    def tobytes(self) -> bytes:
+        return b"".join(column.tobytes() for column in self._columns().values())
+
     def _columns(self) -> dict[str, np.ndarray]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
@@ -67,7 +73,7 @@ class Targets(_Rows):
     crowd: Flags
     """Regions of many objects: neither counted nor held against a detection."""
     areas: Floats
-    """What decides small, medium or large. COCO files may give an area other than the box's."""
+    """What decides small, medium or large. COCO files may give an area other than the box's; NaN is unknown."""
 
     @classmethod
     def of(cls, boxes: ArrayLike, labels: ArrayLike = 0, crowd: ArrayLike = False) -> Self:

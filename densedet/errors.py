@@ -9,6 +9,12 @@ class DensedetError(Exception):
     exit_code = 5
 
 
+class RegressionError(DensedetError):
+    """The gate found the run worse than its baseline."""
+
+    exit_code = 1
+
+
 class InputError(DensedetError):
     """Bad usage or input. The message names the file, the line and the mend."""
 
@@ -19,6 +25,12 @@ class IncompleteError(DensedetError):
     """Part of the work could not be done. What was done is kept."""
 
     exit_code = 3
+
+
+class NotComparableError(DensedetError):
+    """Two runs have other data or another protocol."""
+
+    exit_code = 4
 
 
 class PhotoError(InputError):

@@ -2,8 +2,16 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+
+
+def total_seconds(readings: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    totals: dict[str, float] = defaultdict(float)
+    for reading in readings:
+        for stage, seconds in reading.items():
+            totals[stage] += seconds
+    return dict(totals)
 
 
 class Stopwatch:

@@ -1,7 +1,5 @@
 """Runs that hold given detections, with no photos or model behind them."""
 
-from datetime import UTC, datetime
-
 from densedet.boxes import Size
 from densedet.data.shards import Photo
 from densedet.metrics.matching import match
@@ -13,9 +11,11 @@ from densedet.runs.tasks import Done
 
 def start_run(folder, photos, shards, classes=1):
     names = tuple(f"class {number}" for number in range(classes))
-    identity = SetIdentity(sha256="", photos=photos, shards=shards, classes=names, labelled=True, generated=True)
+    identity = SetIdentity(
+        sha256="", pixels_sha256=None, photos=photos, shards=shards, classes=names, labelled=True, generated=True
+    )
     spec = RunSpec(set=identity, model=ModelIdentity(sha256="", classes=names), merger="em", precision="auto")
-    return Run.drive(folder, spec, Attempt(densedet="", started=datetime.now(UTC), set=folder, model=None))
+    return Run.drive(folder, spec, Attempt.now(folder, "none"))
 
 
 def stored_run(folder, pairs, shard_size, classes, order):

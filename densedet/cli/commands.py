@@ -11,12 +11,17 @@ from densedet.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
+_FORMATS = "SKU-110K CSV, COCO, YOLO, Pascal VOC or CARPK."
+
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Set = Annotated[str, Argument(metavar="SET", help="A folder or s3:// URI that `pack` wrote.")]
-Run = Annotated[str, Argument(metavar="RUN", help="A folder or s3:// URI that `eval` wrote.")]
+Run = Annotated[str, Argument(metavar="RUN", help="A folder or s3:// URI that `eval` or `score` wrote.")]
 Workflow = Annotated[str, Argument(metavar="WORKFLOW", help="A TOML file of jobs.")]
 Variables = Annotated[list[str] | None, Option("--var", metavar="NAME=VALUE", help="Set one of the file's variables.")]
-Model = Annotated[str | None, Option(metavar="FILE", help="A model file.", show_default="the bundled model")]
+Model = Annotated[
+    str | None,
+    Option(metavar="FILE", help="A densedet or YOLO .onnx file, here, on s3:// or on hf://.", show_default="bundled"),
+]
 Merger = Annotated[
     Literal["em", "em-paper", "nms", "soft-nms"] | None,
     Option(help="How candidates become detections.", show_default="em"),
@@ -25,6 +30,11 @@ Device = Annotated[Literal["auto", "cpu", "cuda"] | None, Option(help="Where the
 Workers = Annotated[
     int | None, Option(help="Ray actors; 0 works in this process.", show_default="one for each GPU or core")
 ]
+Split = Annotated[str | None, Option(metavar="NAME", help="Which split of the labels, such as val.")]
+Metadata = Annotated[str | None, Option(metavar="CSV", help="An image column, and others to slice errors by.")]
+MaxDetections = Annotated[int | None, Option(help="For AP; published results use 300.", show_default="no cap")]
+ClassAgnostic = Annotated[bool, Option("--class-agnostic", help="Score every box as one class.")]
+Verify = Annotated[bool, Option("--verify", help="Score again with pycocotools, and fail on a difference.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace --out if it exists.")]
 
 
@@ -56,9 +66,9 @@ def demo(
 def pack(
     images: Annotated[str, Argument(metavar="IMAGES", help="A folder tree or s3:// prefix of photos.")],
     out: Annotated[str, Option(metavar="SET", help="The set to write.")],
-    labels: Annotated[
-        str | None, Option(metavar="FILE", help="SKU-110K's CSV. Only the photos it names are packed.")
-    ] = None,
+    labels: Annotated[str | None, Option(metavar="PATH", help=f"{_FORMATS} Only the photos named are packed.")] = None,
+    split: Split = None,
+    metadata: Metadata = None,
     shard_size: Annotated[int | None, Option(help="Photos in a shard.", show_default="up to 64")] = None,
     label_frame: Annotated[
         Literal["upright", "stored"] | None, Option(help="Whether boxes were drawn after or before EXIF rotation.")
@@ -78,14 +88,12 @@ def evaluate(
     precision: Annotated[
         Literal["auto", "fp32"] | None, Option(help="auto is half precision where it is native.")
     ] = None,
-    max_detections: Annotated[
-        int | None, Option(help="For AP; published results use 300.", show_default="no cap")
-    ] = None,
+    max_detections: MaxDetections = None,
     count_threshold: Annotated[
         float | None, Option(help="The least score that counts.", show_default="the model's")
     ] = None,
-    class_agnostic: Annotated[bool, Option("--class-agnostic", help="Score every box as one class.")] = False,
-    verify: Annotated[bool, Option("--verify", help="Score again with pycocotools, and fail on a difference.")] = False,
+    class_agnostic: ClassAgnostic = False,
+    verify: Verify = False,
     max_failed: Annotated[float | None, Option(help="The share of photos that may fail.", show_default="0.01")] = None,
     workers: Workers = None,
     address: Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster.", show_default="embedded")] = None,
@@ -99,6 +107,43 @@ def evaluate(
 ) -> None:
     """Detect and count the objects in a set, and score them if it has labels."""
     _do("eval", **locals())
+
+
+@app.command()
+def score(
+    labels: Annotated[str, Option(metavar="PATH", help=_FORMATS)],
+    predictions: Annotated[str, Option(metavar="PATH", help="COCO results, CSV, or a folder of YOLO text files.")],
+    out: Annotated[str | None, Option(metavar="RUN", help="Also write a run, with its report.")] = None,
+    split: Split = None,
+    metadata: Metadata = None,
+    max_detections: MaxDetections = None,
+    count_threshold: Annotated[float | None, Option(help="The least score that counts.", show_default="0.5")] = None,
+    class_agnostic: ClassAgnostic = False,
+    skip_unknown_photos: Annotated[
+        bool, Option("--skip-unknown-photos", help="Leave out photos without labels.")
+    ] = False,
+    verify: Verify = False,
+    json: Json = False,
+) -> None:
+    """Score anyone's predictions against labels. It needs no photos."""
+    _do("score", **locals())
+
+
+@app.command()
+def compare(
+    baseline: Annotated[str, Argument(metavar="BASELINE_RUN", help="The run to be no worse than.")],
+    run: Run,
+    out: Annotated[str | None, Option(metavar="DIR", help="Where the verdict's files go.", show_default="RUN")] = None,
+    ap_tolerance: Annotated[float | None, Option(help="The drop that passes.", show_default="0.005")] = None,
+    mae_tolerance: Annotated[float | None, Option(help="The rise that passes.", show_default="0.5")] = None,
+    rmse_tolerance: Annotated[float | None, Option(help="The rise that passes.", show_default="1")] = None,
+    coverage_tolerance: Annotated[
+        float | None, Option(help="The share of photos that may be lost.", show_default="0")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """The regression gate: exit 1 if RUN is worse than its baseline."""
+    _do("compare", **locals())
 
 
 @app.command()

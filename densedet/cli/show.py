@@ -11,16 +11,19 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from densedet.errors import some_of
 from densedet.metrics.names import NAMES
 
 if TYPE_CHECKING:
     from densedet.jobs.ablate import Ablated
     from densedet.jobs.calibrate import Calibrated
-    from densedet.jobs.evaluate import Evaluated
+    from densedet.jobs.compare import Compared
     from densedet.jobs.explain import Explained
     from densedet.jobs.export import Exported
     from densedet.jobs.job import Outcome
+    from densedet.jobs.nightly import Judged
     from densedet.jobs.pack import Packed
+    from densedet.jobs.scoring import Scored
     from densedet.jobs.status import Status
     from densedet.jobs.submit import Submitted
     from densedet.jobs.train import Trained
@@ -41,7 +44,7 @@ def conclude(job: str, outcome: Outcome, as_json: dict[str, Any] | None) -> None
 
 def _table(headings: Iterable[str], rows: Iterable[Iterable[str]], *, text: Iterable[int] = (0,)) -> None:
     """Columns are numbers, set right, except those in `text`."""
-    table = Table(box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for place, heading in enumerate(headings):
         table.add_column(heading, justify="left" if place in text else "right")
     for row in rows:
@@ -67,27 +70,66 @@ def _packed(packed: Packed) -> None:
     print(f"Packed {packed.photos:,} photos with {labels} into {packed.out} (shards: {packed.shards:,}).")
     if packed.not_named_by_labels:
         print(f"Left out, because the labels do not name them: {packed.not_named_by_labels:,} photos.")
+    health = packed.health
+    if health.boxes_per_photo:
+        least, median, most = health.boxes_per_photo
+        print(f"Boxes in a photo: {least} to {most}, median {median}. Classes: {some_of(packed.classes)}.")
+    if health.overhanging_boxes:
+        print(f"Boxes that overhang their photo's edge, kept as they are: {health.overhanging_boxes:,}.")
+    for split, (here, official) in health.sku110k.items():
+        print(f"SKU-110K's {split} split has {official:,} photos; this set has {here:,}.")
     _list("Unreadable, and so counted as failed in any run", packed.unreadable)
-    _list("Photos with boxes wholly outside them, which no detector can find", packed.boxes_outside)
+    _list("Photos with boxes wholly outside them, which no detector can find", health.boxes_outside)
+    _list("Photos with repeated boxes", health.repeated_boxes)
+    _list("Copies of another photo", health.repeated_photos)
+    _list("Photos that look under-labelled, with their boxes", health.under_labelled)
 
 
-def _evaluated(run: Evaluated) -> None:
+def _scored(run: Scored) -> None:
     if run.generated:
         print("These scenes are generated: they show the pipeline at work, not its accuracy on real shelves.")
     if run.metrics.mae is not None:
-        rows = (
-            (NAMES[key].title, NAMES[key].show(value), run.undefined.get(key, NAMES[key].meaning))
-            for key, value in run.metrics
-        )
-        _table(("Metric", "Value", ""), rows, text=(0, 2))
+        _metrics(run)
     cap = run.protocol.max_detections
-    print(f"Photos:   {_coverage(run.images)}, in {run.seconds:.0f} s")
-    print(f"Counted:  {run.objects:,} objects with a score of at least {run.protocol.count_threshold:g}")
-    print(f"Merger:   {run.merger}" + (f"; AP takes at most {cap} detections a photo" if cap else ""))
-    if run.verified:
-        print("Verified: pycocotools gives the same precision and recall")
-    print(f"Report:   {run.report}")
+    lines = {
+        "Paper": run.paper and run.paper.not_comparable and f"not comparable, as {run.paper.not_comparable}",
+        "Photos": f"{_coverage(run.images)}, in {run.seconds:.0f} s",
+        "Empty": run.without_predictions and f"{run.without_predictions:,} labelled photos have no predictions",
+        "Counted": f"{run.objects:,} objects with a score of at least {run.protocol.count_threshold:g}",
+        "Cap": cap and f"AP takes at most {cap} detections a photo",
+        "Merger": run.merger,
+        "Verified": run.verified and "pycocotools gives the same precision and recall",
+        "Report": run.report,
+    }
+    print(*(f"{title + ':':<10}{line}" for title, line in lines.items() if line), sep="\n")
     _list("Failed", run.failures)
+
+
+def _metrics(run: Scored) -> None:
+    rows = []
+    for key, value in run.metrics:
+        name, published = NAMES[key], run.paper and getattr(run.paper.metrics, key)
+        last = (name.show(published) if published else "") if run.paper else name.meaning
+        rows.append((name.title, name.show(value), name.span(run.intervals.get(key)), run.undefined.get(key, last)))
+    _table(("Metric", "Value", "95% interval", "Paper" if run.paper else ""), rows, text=(0, 3))
+
+
+def _compared(result: Compared) -> None:
+    from densedet.report.verdict import HEADINGS, headline, row_of
+
+    print(f"{headline(result)}.")
+    _table(HEADINGS, map(row_of, result.checks), text=(0, 6))
+    print(*(f"Changed: {change}\n" for change in result.changes), sep="", end="")
+    if result.lost:
+        print(f"Lost their results: {some_of(result.lost)}")
+    print(f"Wrote {result.report}, with comparison.json, comparison.md and junit.xml beside it.")
+
+
+def _judged(night: Judged) -> None:
+    _scored(night.run)
+    if night.comparison:
+        _compared(night.comparison)
+    print(f"Verdict: {night.verdict}. The baseline is {night.baseline or 'not set yet'}.")
 
 
 def _exported(exported: Exported) -> None:
@@ -157,8 +199,11 @@ def _submitted(result: Submitted) -> None:
 
 _SHOW: dict[str, Callable[[Any], None]] = {
     "pack": _packed,
-    "eval": _evaluated,
-    "demo": _evaluated,
+    "eval": _scored,
+    "score": _scored,
+    "compare": _compared,
+    "nightly": _judged,
+    "demo": _scored,
     "export": _exported,
     "status": _status,
     "train": _trained,

@@ -7,16 +7,17 @@ from collections.abc import Iterator, Sequence
 
 from densedet.data.images import SUFFIXES
 from densedet.data.location import Location
-from densedet.errors import InputError
+from densedet.errors import InputError, some_of
 
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+_LAYOUT_FOLDERS = ("images", "jpegimages", "labels", "annotations")
 
 
 def find_photos(folder: Location) -> list[str]:
     """The sorted relative paths of the photos below a folder. Hidden files are not photos."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the photos.")
-    found = sorted(path for path in visible_files(folder) if os.path.splitext(path)[1].lower() in SUFFIXES)
+    found = sorted(path for path in visible_files(folder) if is_photo(path))
     if not found:
         raise InputError(f"{folder} holds no photos ({', '.join(sorted(SUFFIXES))}). Check the path.")
     return found
@@ -28,33 +29,53 @@ def visible_files(folder: Location) -> Iterator[str]:
             yield path
 
 
+def is_photo(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() in SUFFIXES
+
+
+def spelling(name: str) -> tuple[str, ...]:
+    """A name's folders and file, without what varies between machines: slashes, letter case and Unicode form."""
+    *folders, file = unicodedata.normalize("NFC", name).casefold().replace("\\", "/").split("/")
+    return (*(folder for folder in folders if folder not in ("", ".", "..")), file)
+
+
+def stem(name: str) -> str:
+    file = spelling(name)[-1]
+    return file.rpartition(".")[0] if is_photo(file) else file
+
+
 class PhotoIndex:
-    """Looks photos up by name, whatever the slashes, leading folders, letter case or Unicode form."""
+    """Looks photos up by name, however it is spelled, and with or without leading folders or the suffix."""
 
     def __init__(self, ids: Sequence[str]) -> None:
-        self._by_name: dict[str, list[str]] = defaultdict(list)
+        self._whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        self._by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for photo in ids:
-            name = _parts(photo)[-1]
-            self._by_name[name].append(photo)
-            self._by_name[name.rpartition(".")[0]].append(photo)
+            key = _key(photo)
+            self._whole[key].append(photo)
+            for start in range(len(key)):
+                self._by_ending[key[start:]].append(photo)
 
     def fits(self, name: str) -> list[str]:
-        """The photos that fit a name best: none, one, or several where it is ambiguous."""
-        *folders, file = _parts(name)
-        photos = self._by_name.get(file, [])
-        if (path := name.replace("\\", "/")) in photos:
-            return [path]
-        ranks = {photo: _agreement(folders, _parts(photo)[:-1]) for photo in photos}
-        best = max(ranks.values(), default=None)
-        return [photo for photo, rank in ranks.items() if rank == best and rank >= 0]
+        """The photos that fit a name best. One path must end the other: `store1/a.jpg` is never `store2/a.jpg`."""
+        key = _key(name)
+        shorter = (self._whole.get(key[start:], []) for start in range(1, len(key)))
+        for photos in (self._whole.get(key, []), self._by_ending.get(key, []), *shorter):
+            if alike := [photo for photo in photos if _same_suffix(name, photo)]:
+                return [path] if (path := name.replace("\\", "/")) in alike else alike
+        return []
+
+    def only(self, name: str, origin: str) -> str | None:
+        """The one photo that fits, if any does."""
+        if len(photos := self.fits(name)) > 1:
+            raise InputError(f"{origin}: '{name}' fits {some_of(photos)}. Give its folder and suffix too.")
+        return photos[0] if photos else None
 
 
-def _parts(name: str) -> list[str]:
-    parts = unicodedata.normalize("NFC", name).casefold().replace("\\", "/").split("/")
-    return [part for part in parts[:-1] if part not in ("", ".")] + parts[-1:]
+def _key(name: str) -> tuple[str, ...]:
+    """Formats keep images/ and labels/ or Annotations/ side by side, so those folders do not tell photos apart."""
+    return (*(folder for folder in spelling(name)[:-1] if folder not in _LAYOUT_FOLDERS), stem(name))
 
 
-def _agreement(named: list[str], actual: list[str]) -> int:
-    """How many enclosing folders agree, or -1 where one differs: `store1/a.jpg` is never `store2/a.jpg`."""
-    pairs = list(zip(reversed(named), reversed(actual), strict=False))
-    return len(pairs) if all(first == second for first, second in pairs) else -1
+def _same_suffix(one: str, other: str) -> bool:
+    return not (is_photo(one) and is_photo(other)) or spelling(one)[-1] == spelling(other)[-1]

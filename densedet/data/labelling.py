@@ -1,49 +1,33 @@
-"""Joining a label file to the photos on disk."""
+"""Joining the entries of a label file to photos."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Size, Targets
-from densedet.data.folders import PhotoIndex, visible_files
-from densedet.data.formats import sku110k
-from densedet.data.formats.labels import LabelFrame, Labels, PhotoLabels
+from densedet.data.folders import PhotoIndex, spelling
+from densedet.data.formats.labels import LabelFrame, PhotoLabels
 from densedet.data.images import Header
-from densedet.data.location import Location
-from densedet.errors import InputError, some_of
+from densedet.errors import InputError
 
 
-def read_labels(path: Location) -> Labels:
-    """Read a label file, or the only one in a folder."""
-    if path.is_dir():
-        files = sorted(str(path / file) for file in visible_files(path) if file.lower().endswith(".csv"))
-        if len(files) != 1:
-            raise InputError(f"{path} holds {len(files)} CSV files. Give --labels one file. {some_of(files)}".strip())
-        path = Location(files[0])
-    elif not path.is_file():
-        raise InputError(f"There is no label file at {path}. Check --labels.")
-    return sku110k.read_labels(path)
-
-
-def match_photos(labels: Labels, ids: list[str], folder: Location) -> dict[str, PhotoLabels]:
-    """The labels of each photo that they name, by photo id and in id order."""
-    index = PhotoIndex(ids)
+def match_photos(entries: Sequence[PhotoLabels], index: PhotoIndex) -> tuple[dict[str, PhotoLabels], list[PhotoLabels]]:
+    """The entries by photo id and in id order, and those that fit no photo."""
     matched: dict[str, PhotoLabels] = {}
     missing = []
-    for entry in labels.photos:
-        match index.fits(entry.name):
-            case []:
-                missing.append(entry)
-            case [photo] if photo in matched:
-                matched[photo] = _combined(matched[photo], entry, photo)
-            case [photo]:
-                matched[photo] = entry
-            case several:
-                raise InputError(f"{entry.origin}: '{entry.name}' fits {some_of(several)}. Add its folder to the name.")
-    if missing:
-        names = some_of([entry.name for entry in missing])
-        raise InputError(f"{missing[0].origin}: {folder} lacks {names}. Add what is missing, or remove those rows.")
-    return dict(sorted(matched.items()))
+    for entry in entries:
+        if (photo := index.only(entry.name, entry.origin)) is None:
+            missing.append(entry)
+        else:
+            matched[photo] = _combined(matched[photo], entry, photo) if photo in matched else entry
+    return dict(sorted(matched.items())), missing
+
+
+def unify(entries: Sequence[PhotoLabels]) -> dict[str, PhotoLabels]:
+    """As `match_photos` where there are no photos: each is known by the first spelling of its name."""
+    first = {spelling(entry.name): entry.name.replace("\\", "/") for entry in reversed(entries)}
+    return match_photos(entries, PhotoIndex(list(first.values())))[0]
 
 
 def _combined(first: PhotoLabels, second: PhotoLabels, photo: str) -> PhotoLabels:
@@ -54,7 +38,8 @@ def _combined(first: PhotoLabels, second: PhotoLabels, photo: str) -> PhotoLabel
             f"{second.origin}: '{first.name}' and '{second.name}' look like two photos, but only {photo} fits. "
             "Add the other photo, or use one name and size."
         )
-    return replace(first, targets=Targets.joined([first.targets, second.targets]))
+    targets = Targets.joined([first.targets, second.targets])
+    return replace(first, targets=targets, scores=np.concatenate([first.scores, second.scores]))
 
 
 def frame_of(entry: PhotoLabels, header: Header, fallback: LabelFrame | None) -> LabelFrame | None:
@@ -66,7 +51,7 @@ def frame_of(entry: PhotoLabels, header: Header, fallback: LabelFrame | None) ->
             f"it is {header.upright.width} x {header.upright.height}. Use the photo that was labelled, or rescale "
             "its boxes and size."
         )
-    if header.orientation == 1 or not entry.targets:
+    if header.orientation == 1 or entry.relative or not entry.targets:
         return "upright"
     if entry.declared is not None and header.upright != header.stored:
         return "upright" if entry.declared == header.upright else "stored"
@@ -75,6 +60,7 @@ def frame_of(entry: PhotoLabels, header: Header, fallback: LabelFrame | None) ->
 
 def upright_targets(entry: PhotoLabels, header: Header, frame: LabelFrame) -> Targets:
     """The boxes on the upright photo. With no declared size, one beyond the edge shows labels of another scale."""
+    entry = entry.in_pixels(header.upright)
     boxes = header.boxes_upright(entry.targets.boxes) if frame == "stored" else entry.targets.boxes
     if entry.declared is None and (outside := beyond(boxes, header.upright)).any():
         box = ",".join(f"{corner:g}" for corner in entry.targets.boxes[outside][0])

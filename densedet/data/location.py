@@ -2,6 +2,7 @@
 
 import functools
 import os
+import posixpath
 import shutil
 import tempfile
 import uuid
@@ -45,6 +46,16 @@ class Location:
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.uri.rstrip('/')}/{name}")
+
+    @property
+    def parent(self) -> "Location":
+        return Location(str(Path(self.uri).parent) if self.is_local else self.uri.rpartition("/")[0])
+
+    def joined(self, path: str) -> "Location":
+        """As `/`, for a path from a user's file, which may be absolute or hold `..`."""
+        if self.is_local:
+            return Location(os.path.normpath(os.path.join(self.uri, path)))
+        return Location(_S3 + posixpath.normpath(f"{self._path}/{path}"))
 
     @property
     def is_local(self) -> bool:

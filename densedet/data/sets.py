@@ -34,6 +34,8 @@ class Manifest(Settings):
     labelled: bool
     generated: bool = False
     """The pictures are drawn scenes, not photos."""
+    pixels_sha256: str
+    """Of the photos' files alone: equal for two packings of the same photos."""
     shards: tuple[Shard, ...]
 
     @property

@@ -47,6 +47,10 @@ class Photo:
     error: str | None = None
     metadata: dict[str, str] = field(default_factory=dict)
 
+    def digest(self) -> bytes:
+        """Bytes that differ for any two photos with another name, metadata or labels."""
+        return f"{self.id}\0{self.metadata}\0".encode() + (self.targets.tobytes() if self.targets else b"")
+
     def to_row(self) -> dict[str, Any]:
         row = {"id": self.id, **self.size._asdict(), "error": self.error, "metadata": self.metadata}
         if (targets := self.targets) is None:
@@ -87,7 +91,8 @@ def rows_of(batch: pa.RecordBatch | pa.Table) -> Iterator[dict[str, Any]]:
 
 def encode_shard(samples: Iterable[Sample], file: IO[bytes]) -> list[Photo]:
     """Write the samples a few at a time, and return their photos."""
-    photos, waiting = [], iter(samples)
+    photos: list[Photo] = []
+    waiting = iter(samples)
     with pq.ParquetWriter(file, SCHEMA, compression="none", use_dictionary=False, write_statistics=["id"]) as writer:
         while group := list(itertools.islice(waiting, ROW_GROUP)):
             writer.write_table(pa.Table.from_pylist([s.photo.to_row() | {"image": s.data} for s in group], SCHEMA))

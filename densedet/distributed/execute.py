@@ -1,6 +1,7 @@
 """Working through a schedule: in this process, on an embedded Ray, or on a cluster."""
 
 import contextlib
+import sys
 
 import torch
 
@@ -18,7 +19,7 @@ def execute(factory: WorkerFactory, schedule: Schedule, resources: Resources) ->
     if resources.workers == 0:
         _in_this_process(factory, schedule, resources)
         return
-    with _ray(resources):
+    with contextlib.redirect_stdout(sys.stderr), _ray(resources):  # Ray prints its news of dead workers to stdout
         from densedet.distributed.pool import Pool
 
         Pool(factory, schedule, resources).run()

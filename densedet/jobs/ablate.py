@@ -8,19 +8,19 @@ from densedet.data.documents import read_document, require_free, write_document
 from densedet.data.location import Location
 from densedet.data.sets import PhotoSet
 from densedet.errors import InputError
-from densedet.jobs.job import Job, ModelFile, Outcome
+from densedet.jobs.job import Job, Outcome
 from densedet.merge import MERGERS, AnyMerger, Em, Merger
 from densedet.metrics.classes import ClassMap
 from densedet.metrics.scorer import Metrics
 from densedet.models.devices import DeviceName, pick_device
-from densedet.models.file import Model
+from densedet.models.loading import BUNDLED_NAME, open_model
 from densedet.progress import track
 from densedet.settings import Settings
 from densedet.training.tuning import LEAST_OBJECTNESS, tune
 from densedet.training.validation import look_at, validate
 
 SCORES = {"objectness": 0.0, "Soft-IoU": 1.0, "both": Em().soft_iou_share}
-EM_WITHOUT = {
+EM_WITHOUT: dict[str, dict[str, float]] = {
     "box averaging": {"sharpness": 200.0},
     "the EM round": {"rounds": 0},
     "support rescoring": {"half_support": 0.0},
@@ -34,7 +34,7 @@ class AblateJob(Job):
     val: Location
     """The photos that choose settings and count thresholds."""
     out: Location
-    model: ModelFile = None
+    model: str = BUNDLED_NAME
     max_detections: PositiveInt | None = None
     class_agnostic: bool = False
     device: DeviceName = "auto"
@@ -56,11 +56,10 @@ class Ablated(Outcome):
 
 def ablate(job: AblateJob) -> Ablated:
     require_free(job.out, overwrite=_is_ablation(job.out))
-    model = Model.load(job.model)
+    model = open_model(job.model)
     photos, val = PhotoSet.open(job.set, labelled=True), PhotoSet.open(job.val, labelled=True)
     classes, val_classes = (
-        ClassMap.between(model.card.classes, each.manifest.classes, agnostic=job.class_agnostic)
-        for each in (photos, val)
+        ClassMap.between(model.classes, each.manifest.classes, agnostic=job.class_agnostic) for each in (photos, val)
     )
     predictor = model.predictor(pick_device(job.device))
 

@@ -1,16 +1,15 @@
 """Choose a model's count threshold for one merger on a user's labelled photos."""
 
-from dataclasses import replace
-
 from densedet.data.documents import require_free
 from densedet.data.location import Location
 from densedet.data.sets import PhotoSet
 from densedet.errors import InputError
-from densedet.jobs.job import Job, ModelFile, Outcome
+from densedet.jobs.job import Job, Outcome
 from densedet.merge import Em, Merger
 from densedet.metrics.classes import ClassMap
+from densedet.models.base import DetectionModel
 from densedet.models.devices import DeviceName, pick_device
-from densedet.models.file import Model
+from densedet.models.loading import BUNDLED_NAME, open_model
 from densedet.settings import Settings
 from densedet.training.validation import look_at, validate
 
@@ -18,7 +17,7 @@ from densedet.training.validation import look_at, validate
 class CalibrateJob(Job):
     set: Location
     out: Location
-    model: ModelFile = None
+    model: str = BUNDLED_NAME
     merger: Merger = Em()
     device: DeviceName = "auto"
 
@@ -40,17 +39,17 @@ class Calibrated(Outcome):
 
 
 def calibrate(job: CalibrateJob) -> Calibrated:
-    photos, model = PhotoSet.open(job.set, labelled=True), Model.load(job.model)
+    photos, model = PhotoSet.open(job.set, labelled=True), open_model(job.model)
     if not any(shard.boxes for shard in photos.manifest.shards):
         raise InputError(f"{job.set} has no labelled box, so any high threshold would fit. Add photos with objects.")
     require_free(job.out, overwrite=_holds_weights_of(job.out, model))
 
     # A count takes no notice of classes.
-    classes = ClassMap.between(model.card.classes, photos.manifest.classes, agnostic=True)
+    classes = ClassMap.between(model.classes, photos.manifest.classes, agnostic=True)
     seen = look_at(photos, model.predictor(pick_device(job.device)), job.merger.min_objectness)
     [result] = validate(seen, [job.merger], classes)
-    thresholds = model.card.count_thresholds | {job.merger.name: result.threshold}
-    replace(model, card=model.card.model_copy(update={"count_thresholds": thresholds})).save(job.out)
+    thresholds = model.count_thresholds | {job.merger.name: result.threshold}
+    model.save(job.out, thresholds)
 
     points = zip(result.counts.thresholds.tolist(), result.counts.errors(), strict=True)
     curve = {threshold: Point(threshold=threshold, **errors._asdict()) for threshold, errors in points}
@@ -58,14 +57,14 @@ def calibrate(job: CalibrateJob) -> Calibrated:
         out=job.out,
         merger=job.merger.name,
         photos=result.counts.photos,
-        before=curve.get(model.card.count_thresholds.get(job.merger.name, -1)),
+        before=curve.get(model.count_thresholds.get(job.merger.name, -1)),
         after=curve[result.threshold],
         curve=list(curve.values()),
     )
 
 
-def _holds_weights_of(file: Location, model: Model) -> bool:
+def _holds_weights_of(file: Location, model: DetectionModel) -> bool:
     try:
-        return Model.load(file).fingerprint() == model.fingerprint()
+        return open_model(file.uri).fingerprint() == model.fingerprint()
     except InputError:
         return False

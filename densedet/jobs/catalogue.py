@@ -14,6 +14,9 @@ from densedet.settings import describe
 JOBS = {
     "pack": ("pack", "PackJob"),
     "eval": ("evaluate", "EvalJob"),
+    "score": ("score", "ScoreJob"),
+    "compare": ("compare", "CompareJob"),
+    "nightly": ("nightly", "NightlyJob"),
     "export": ("export", "ExportJob"),
     "train": ("train", "TrainJob"),
     "calibrate": ("calibrate", "CalibrateJob"),

@@ -7,9 +7,10 @@ from densedet.data.documents import claim
 from densedet.data.images import encode_jpeg
 from densedet.data.location import Location
 from densedet.data.scenes import draw_scene
-from densedet.jobs.evaluate import EvalJob, Evaluated, evaluate
+from densedet.jobs.evaluate import EvalJob, evaluate
 from densedet.jobs.job import Job
 from densedet.jobs.pack import PackJob, pack
+from densedet.jobs.scoring import Scored
 from densedet.progress import track
 from densedet.settings import Settings
 
@@ -26,7 +27,7 @@ class DemoSpec(Settings):
     scenes: int
 
 
-def demo(job: DemoJob) -> Evaluated:
+def demo(job: DemoJob) -> Scored:
     claim(job.out, "demo.json", DemoSpec(scenes=job.scenes))
     images, labels = job.out / "images", job.out / "labels.csv"
     if not labels.is_file():

@@ -6,10 +6,10 @@ from densedet.data.documents import require_free
 from densedet.data.images import read_header
 from densedet.data.location import Location
 from densedet.errors import InputError, PhotoError
-from densedet.jobs.job import Job, ModelFile, Outcome
+from densedet.jobs.job import Job, Outcome
 from densedet.merge import Em, Merger
 from densedet.models.devices import DeviceName, pick_device
-from densedet.models.file import Model
+from densedet.models.loading import BUNDLED_NAME, open_model
 from densedet.report.method import method_picture
 from densedet.report.overlay import reduced
 
@@ -19,7 +19,7 @@ PANEL_SIDE = 1000
 class ExplainJob(Job):
     photo: Location
     out: Location
-    model: ModelFile = None
+    model: str = BUNDLED_NAME
     merger: Merger = Em()
     device: DeviceName = "auto"
     overwrite: bool = False
@@ -38,7 +38,7 @@ def explain(job: ExplainJob) -> Explained:
     if not job.photo.is_file():
         raise InputError(f"There is no photo at {job.photo}. Check the path.")
     require_free(job.out, overwrite=job.overwrite)
-    model, data = Model.load(job.model), job.photo.read_bytes()
+    model, data = open_model(job.model), job.photo.read_bytes()
     threshold = model.count_threshold(job.merger.name)
     try:
         candidates = model.predictor(pick_device(job.device)).candidates(data, job.merger.min_objectness)

@@ -7,15 +7,13 @@ from collections.abc import Iterable
 from typing import Literal, TextIO
 
 from densedet.boxes import Detections
-from densedet.data.documents import read_document, require_free
-from densedet.data.formats import coco
+from densedet.data.documents import require_free
+from densedet.data.formats import coco_writing as coco
 from densedet.data.formats.table import as_text
 from densedet.data.location import Location
 from densedet.data.shards import Photo
-from densedet.errors import IncompleteError
 from densedet.jobs.job import Job, Outcome
 from densedet.runs.folder import Run
-from densedet.runs.summary import Summary
 from densedet.settings import Share
 
 Found = Iterable[tuple[Photo, Detections]]
@@ -40,10 +38,8 @@ class Exported(Outcome):
 
 def export(job: ExportJob) -> Exported:
     run = Run.open(job.run)
-    if not run.summary.is_file():
-        raise IncompleteError(f"{job.run} is not finished. Run the same `densedet eval` again first.")
+    summary = run.read_summary()
     require_free(job.out, overwrite=job.overwrite)
-    summary = read_document(Summary, run.summary)
 
     found = ((result.photo, result.detections.counted(job.min_score)) for result in run.results())
     with job.out.writing() as file:

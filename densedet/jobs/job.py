@@ -1,15 +1,7 @@
 """What every job takes and gives."""
 
-from typing import Annotated
-
-from pydantic import BeforeValidator
-
-from densedet.data.location import Location
 from densedet.errors import DensedetError
 from densedet.settings import Settings
-
-ModelFile = Annotated[Location | None, BeforeValidator(lambda value: None if value == "bundled" else value)]
-"""None, or the word `bundled`, is the model inside the package."""
 
 
 class Job(Settings):

@@ -8,12 +8,15 @@ from pydantic import PositiveInt
 
 from densedet.boxes import Size
 from densedet.data.documents import claim, write_document
-from densedet.data.folders import find_photos
-from densedet.data.formats.labels import LabelFrame, PhotoLabels
+from densedet.data.folders import PhotoIndex, find_photos
+from densedet.data.formats.labels import LabelFrame, Labels, PhotoLabels
+from densedet.data.formats.metadata import read_metadata
+from densedet.data.formats.reading import read_labels
+from densedet.data.health import Health, examine
 from densedet.data.images import MAX_FILE_BYTES, read_header
-from densedet.data.labelling import beyond, frame_of, match_photos, read_labels, upright_targets
+from densedet.data.labelling import frame_of, match_photos, upright_targets
 from densedet.data.location import Location
-from densedet.data.sets import MANIFEST, Manifest, PhotoSet, Shard, is_intact, write_shard
+from densedet.data.sets import MANIFEST, Manifest, PhotoSet, Shard, hash_names, is_intact, write_shard
 from densedet.data.shards import Photo, Sample
 from densedet.errors import InputError, PhotoError, some_of
 from densedet.jobs.job import Job, Outcome
@@ -26,6 +29,8 @@ class PackJob(Job):
     images: Location
     out: Location
     labels: Location | None = None
+    split: str | None = None
+    metadata: Location | None = None
     shard_size: PositiveInt | None = None
     label_frame: LabelFrame | None = None
 
@@ -38,7 +43,7 @@ class Packed(Outcome):
     classes: tuple[str, ...]
     not_named_by_labels: int
     unreadable: dict[str, str]
-    boxes_outside: dict[str, int]
+    health: Health
 
 
 class PackSpec(Settings):
@@ -49,7 +54,7 @@ class PackSpec(Settings):
     shard_size: int
     classes: tuple[str, ...]
     contents: str
-    """A hash of every photo's name, bytes and boxes."""
+    """A hash of every photo's name, bytes, metadata and boxes."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +67,13 @@ class _Surveyed:
 def pack(job: PackJob, *, generated: bool = False) -> Packed:
     """Check every photo against its labels first, so that bad input writes nothing."""
     ids = find_photos(job.images)
-    labels = read_labels(job.labels) if job.labels else None
-    entries = match_photos(labels, ids, job.images) if labels else dict.fromkeys(ids)
+    labels = read_labels(job.labels, job.split) if job.labels else None
+    entries = _labelled(labels, ids, job.images) if labels else dict.fromkeys(ids)
     classes = labels.classes if labels else ()
 
-    surveys = in_threads(lambda name: _survey(job, name, entries[name]), entries)
+    metadata = read_metadata(job.metadata, ids)
+
+    surveys = in_threads(lambda name: _survey(job, name, entries[name], metadata.get(name, {})), entries)
     surveyed = list(track(surveys, "Checking photos", len(entries)))
     _require_frames(surveyed)
 
@@ -86,7 +93,13 @@ def pack(job: PackJob, *, generated: bool = False) -> Packed:
 
     count = math.ceil(len(surveyed) / size)
     shards = tuple(track(in_threads(shard, range(count)), "Writing shards", count))
-    manifest = Manifest(classes=classes, labelled=labels is not None, generated=generated, shards=shards)
+    manifest = Manifest(
+        classes=classes,
+        labelled=labels is not None,
+        generated=generated,
+        pixels_sha256=hash_names([member.sha256 for member in surveyed]),
+        shards=shards,
+    )
     write_document(job.out / MANIFEST, manifest)
     return Packed(
         out=job.out,
@@ -96,13 +109,16 @@ def pack(job: PackJob, *, generated: bool = False) -> Packed:
         classes=classes,
         not_named_by_labels=len(ids) - len(entries),
         unreadable={name: cause for shard in shards for name, cause in shard.unreadable.items()},
-        boxes_outside=_boxes_outside([member.photo for member in surveyed]),
+        health=examine([member.photo for member in surveyed], [member.sha256 for member in surveyed]),
     )
 
 
-def _boxes_outside(photos: list[Photo]) -> dict[str, int]:
-    strays = {p.id: int(beyond(p.targets.boxes, p.size).sum()) for p in photos if p.targets and not p.error}
-    return {name: count for name, count in strays.items() if count}
+def _labelled(labels: Labels, ids: list[str], folder: Location) -> dict[str, PhotoLabels]:
+    entries, missing = match_photos(labels.photos, PhotoIndex(ids))
+    if missing:
+        names = some_of([entry.name for entry in missing])
+        raise InputError(f"{missing[0].origin}: {folder} lacks {names}. Add what is missing, or remove those labels.")
+    return entries
 
 
 def _shard_size(photos: int) -> int:
@@ -120,7 +136,7 @@ def _read(path: Location) -> bytes:
         raise PhotoError("the file is gone" if isinstance(error, FileNotFoundError) else "permission denied") from None
 
 
-def _survey(job: PackJob, name: str, entry: PhotoLabels | None) -> _Surveyed:
+def _survey(job: PackJob, name: str, entry: PhotoLabels | None, metadata: dict[str, str]) -> _Surveyed:
     try:
         if name != (legible := name.encode(errors="backslashreplace").decode()):
             name = legible
@@ -129,10 +145,12 @@ def _survey(job: PackJob, name: str, entry: PhotoLabels | None) -> _Surveyed:
         header = read_header(data)
     except PhotoError as error:
         size = entry.declared if entry and entry.declared else Size(0, 0)
-        return _Surveyed(Photo(name, size, entry.targets if entry else None, str(error)), "")
+        return _Surveyed(Photo(name, size, entry.targets if entry else None, str(error), metadata), "")
     frame = frame_of(entry, header, job.label_frame) if entry else "upright"
     targets = upright_targets(entry, header, frame) if entry and frame else None
-    return _Surveyed(Photo(name, header.upright, targets), hashlib.sha256(data).hexdigest(), frame is None)
+    return _Surveyed(
+        Photo(name, header.upright, targets, None, metadata), hashlib.sha256(data).hexdigest(), frame is None
+    )
 
 
 def _require_frames(surveyed: list[_Surveyed]) -> None:
@@ -146,9 +164,7 @@ def _require_frames(surveyed: list[_Surveyed]) -> None:
 def _contents(surveyed: list[_Surveyed]) -> str:
     digest = hashlib.sha256()
     for member in surveyed:
-        digest.update(f"{member.photo.id}\0{member.sha256}\0".encode())
-        if targets := member.photo.targets:
-            digest.update(targets.boxes.tobytes() + targets.labels.tobytes() + targets.crowd.tobytes())
+        digest.update(member.sha256.encode() + member.photo.digest())
     return digest.hexdigest()
 
 

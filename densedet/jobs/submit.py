@@ -10,6 +10,7 @@ from densedet.distributed.submission import Submission
 from densedet.errors import DensedetError, InputError
 from densedet.jobs.job import Outcome
 from densedet.jobs.workflow import Step, read_workflow
+from densedet.models.loading import BUNDLED_NAME, HUB
 from densedet.progress import say
 
 _NAME = "densedet-workflow.toml"
@@ -46,7 +47,8 @@ def _models_to_send(steps: list[Step]) -> list[Location]:
     """A job runs in a folder that Ray deletes afterwards, so no other relative path is safe."""
     models = []
     for number, step in enumerate(steps, 1):
-        for key, place in step.job:
+        for key, value in step.job:
+            place = Location(value) if key == "model" and value != BUNDLED_NAME and not value.startswith(HUB) else value
             if not isinstance(place, Location) or not place.is_local or Path(place.uri).is_absolute():
                 continue
             if key != "model" or ".." in Path(place.uri).parts or not place.is_file():

@@ -155,7 +155,7 @@ def _finished(path: Location, spec: TrainingSpec) -> Trained:
     try:
         card = Model.load(path).card
         made_by = TrainingSpec.model_validate(card.training["spec"])
-    except (InputError, KeyError):
+    except (InputError, KeyError, OSError):
         raise InputError(f"{path} already exists and is not from this training. Choose another --out.") from None
     require_same(spec, made_by, path)
     metrics = Metrics.model_validate(card.training["validation"])

@@ -89,14 +89,17 @@ def _e_step(
     for member, cluster in enumerate(previous):
         least[member] = _divergence(gaussians, log_determinants, member, inverses, cluster)
 
-    alive, near = np.flatnonzero(masses), np.empty(len(gaussians), np.int64)
+    alive = [cluster for cluster in range(len(masses)) if masses[cluster] > 0]
+    near = np.empty(len(gaussians), np.int64)
     for cluster in alive:
         for place in range(within(grid, clusters, cluster, _REACH, near)):
             member = near[place]
             divergence = _divergence(gaussians, log_determinants, member, inverses, cluster)
             if divergence < least[member]:
                 assignment[member], least[member] = cluster, divergence
-    for member in np.flatnonzero(least > _REACH**2 / 2):
+    for member in range(len(gaussians)):
+        if least[member] <= _REACH**2 / 2:
+            continue
         for cluster in alive:
             divergence = _divergence(gaussians, log_determinants, member, inverses, cluster)
             if divergence < least[member]:

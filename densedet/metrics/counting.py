@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats
+from densedet.boxes import Floats, Ints
 
 THRESHOLDS = np.round(np.linspace(0.01, 0.99, 197), 3)
 
@@ -24,11 +24,12 @@ class CountTally:
         self.photos = 0
         self._sums = np.zeros((3, len(thresholds)), np.int64)
 
-    def add(self, scores: Floats, true_count: int) -> None:
-        """Add one photo, whose scores are best first."""
+    def add(self, scores: Floats, true_count: int) -> Ints:
+        """Add one photo, whose scores are best first, and return its error at each threshold."""
         errors = np.searchsorted(-scores, -self.thresholds, "right") - true_count
         self._sums += (np.abs(errors), errors**2, errors)
         self.photos += 1
+        return errors
 
     def errors(self) -> list[CountErrors]:
         means = (self._sums / self.photos).T.tolist()

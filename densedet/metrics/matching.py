@@ -28,7 +28,7 @@ def match(detections: Detections, targets: Targets) -> Matches:
 
 def missed(detections: Detections, targets: Targets) -> Flags:
     """The labels that no detection finds at an IoU of 0.5."""
-    return (_matched(detections, targets)[2] & 1 == 0) & ~targets.crowd
+    return np.asarray((_matched(detections, targets)[2] & 1 == 0) & ~targets.crowd)
 
 
 def _matched(detections: Detections, targets: Targets) -> tuple[Ints, Ints, Ints]:
@@ -38,7 +38,9 @@ def _matched(detections: Detections, targets: Targets) -> tuple[Ints, Ints, Ints
 
 def counted_in_ranges(targets: Targets) -> Flags:
     """Area ranges x labels: which labels a detector must find."""
-    return np.asarray((targets.areas >= AREA_RANGES[:, :1]) & (targets.areas <= AREA_RANGES[:, 1:]) & ~targets.crowd)
+    in_range = (targets.areas >= AREA_RANGES[:, :1]) & (targets.areas <= AREA_RANGES[:, 1:])
+    in_range[0] |= np.isnan(targets.areas)
+    return np.asarray(in_range & ~targets.crowd)
 
 
 @compiled
@@ -59,7 +61,7 @@ def _match(
         count = 0
         for place in range(first, last + len(crowds)):
             label = by_centre[place] if place < last else crowds[place - last]
-            overlap = _overlap(boxes, box, true_boxes, label, crowd[label])
+            overlap = overlap_of(boxes, box, true_boxes, label, crowd[label])
             if overlap >= IOU_THRESHOLDS[0] and true_labels[label] == labels[box]:
                 rivals[count], overlaps[count] = label, overlap
                 count += 1
@@ -85,7 +87,7 @@ def _match(
 
 
 @compiled
-def _overlap(boxes: Floats, box: int, true_boxes: Floats, label: int, crowd: bool) -> float:
+def overlap_of(boxes: Floats, box: int, true_boxes: Floats, label: int, crowd: bool) -> float:
     """IoU, or for a crowd region the share of the box inside it.
 
     Computed from widths and heights as pycocotools does, so that a value on a threshold rounds the same way.

@@ -11,9 +11,12 @@ class Name(NamedTuple):
     def show(self, value: float | None) -> str:
         return "n/a" if value is None else format(value, self.style)
 
+    def span(self, interval: tuple[float, float] | None) -> str:
+        return " to ".join(map(self.show, interval or ()))
+
 
 NAMES = {
-    "ap": Name("AP", "COCO average precision over IoU 0.50 to 0.95"),
+    "ap": Name("AP", "average precision, IoU 0.50 to 0.95"),
     "ap50": Name("AP50", "at IoU 0.50"),
     "ap75": Name("AP75", "at IoU 0.75"),
     "ar300": Name("AR300", "recall with 300 detections a photo"),
@@ -24,4 +27,5 @@ NAMES = {
     "mae": Name("MAE", "mean count error", ".1f"),
     "rmse": Name("RMSE", "root mean square count error", ".1f"),
     "bias": Name("Bias", "mean of predicted minus true count", "+.1f"),
+    "coverage": Name("Coverage", "photos with a result", ".2%"),
 }

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,18 +9,20 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from densedet.boxes import Detections, Floats, Targets
-from densedet.data.formats import coco
+from densedet.data.formats import coco_writing as coco
 from densedet.metrics.scorer import RECALL_DETECTIONS, Scores
 
 TOLERANCE = 1e-12
 
 
 def difference_from_pycocotools(
-    scores: Scores, photos: Iterable[tuple[Detections, Targets]], max_detections: int | None
+    scores: Scores, photos: list[tuple[Detections, Targets]], max_detections: int | None
 ) -> float:
     """The largest gap in any point of any precision curve, or in AR300."""
-    precision, recall = _evaluate(list(photos), len(scores.precision), max_detections)
+    precision, recall = _evaluate(photos, len(scores.precision), max_detections)
     gaps = np.abs(np.nan_to_num(scores.precision, nan=-1) - precision)
+    if any(np.isnan(targets.areas).any() for _, targets in photos):  # pycocotools has no unknown size
+        gaps = gaps[:, 0]
     ar300 = recall[recall >= 0].mean() if (recall >= 0).any() else 0
     return float(max(gaps.max(), abs((scores.metrics.ar300 or 0) - ar300)))
 

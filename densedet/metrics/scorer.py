@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import PositiveInt
 
-from densedet.boxes import Detections, Floats, Ints, Targets
+from densedet.boxes import Detections, Flags, Floats, Ints, Targets
+from densedet.compiled import compiled
+from densedet.metrics.bootstrap import Bootstrap
 from densedet.metrics.counting import CountTally
 from densedet.metrics.matching import AREA_RANGES, IOU_THRESHOLDS, Matches, counted_in_ranges, match
 from densedet.metrics.precision import interpolated_precision
@@ -45,7 +47,7 @@ class Metrics(Settings):
         elif self.ap is None:
             reason = "the labels hold no boxes"
         else:
-            reason = "no labelled box is of this size"
+            reason = "no labelled box is known to be of this size"
         return {name: reason for name, value in self if value is None}
 
 
@@ -59,8 +61,10 @@ class Scores:
 class Scorer:
     """Equal scores rank in the order in which their photos were added."""
 
-    def __init__(self, classes: int, protocol: Protocol, ranking: Ranking | None = None) -> None:
-        self._protocol = protocol
+    def __init__(
+        self, classes: int, protocol: Protocol, ranking: Ranking | None = None, bootstrap: Bootstrap | None = None
+    ) -> None:
+        self._protocol, self._bootstrap = protocol, bootstrap
         self._ranking = ranking or Ranking()
         self._counts = CountTally(np.array([protocol.count_threshold]))
         self._positives = np.zeros((classes, len(AREA_RANGES)), np.int64)
@@ -69,18 +73,19 @@ class Scorer:
     def add(self, detections: Detections, targets: Targets, matches: Matches | None = None) -> None:
         """Add a photo. Both sides number their classes alike; `matches` saves matching them again."""
         hits, ignored = matches or match(detections, targets)
-        self._counts.add(detections.scores, targets.count)
-        np.add.at(self._positives, targets.labels, counted_in_ranges(targets).T.astype(np.int64))
+        [count_error] = self._counts.add(detections.scores, targets.count)
+        positives = np.zeros_like(self._positives)
+        records, ranks = np.empty(len(detections), RECORD), np.empty(len(detections), np.int64)
+        _tally(targets.labels, counted_in_ranges(targets), positives, detections.labels, hits, ranks, self._recalled)
+        self._positives += positives
 
-        ranks = _ranks_in_class(detections.labels)
-        top = ranks < RECALL_DETECTIONS
-        np.add.at(self._recalled, detections.labels[top], hits[top, None] >> np.arange(len(IOU_THRESHOLDS)) & 1)
-
-        records = np.empty(len(detections), RECORD)
         records["key"], records["label"] = -detections.scores, detections.labels
         records["hits"], records["ignored"] = hits, ignored
-        cap = self._protocol.max_detections
-        self._ranking.add(records if cap is None else records[ranks < cap])
+        if (cap := self._protocol.max_detections) and len(records) > cap:
+            records = records[ranks < cap]
+        self._ranking.add(records)
+        if self._bootstrap:
+            self._bootstrap.add(records, positives[:, 0], count_error)
 
     def finish(self) -> Scores:
         precision = interpolated_precision(self._ranking.drain(), self._positives)
@@ -101,11 +106,21 @@ class Scorer:
         return Scores(metrics, precision)
 
 
-def _ranks_in_class(labels: Ints) -> Ints:
-    order = np.argsort(labels, kind="stable")
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-    return ranks
+@compiled
+def _tally(
+    true_labels: Ints, counted: Flags, positives: Ints, labels: Ints, hits: Ints, ranks: Ints, recalled: Ints
+) -> None:
+    """Count the labels into `positives`, give each detection its rank in its class, and add to `recalled`."""
+    for place, label in enumerate(true_labels):
+        for size in range(len(AREA_RANGES)):
+            positives[label, size] += counted[size, place]
+    seen = np.zeros(len(positives), np.int64)
+    for place, label in enumerate(labels):
+        ranks[place] = seen[label]
+        seen[label] += 1
+        if ranks[place] < RECALL_DETECTIONS:
+            for threshold in range(len(IOU_THRESHOLDS)):
+                recalled[label, threshold] += hits[place] >> threshold & 1
 
 
 def _mean(values: Floats) -> float | None:

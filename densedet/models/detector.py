@@ -39,7 +39,7 @@ class Detector(nn.Module):
         colours = self.pyramid.backbone.pretrained_cfg
         self.register_buffer("mean", 255 * torch.tensor(colours["mean"]))
         self.register_buffer("deviation", 255 * torch.tensor(colours["std"]))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, pictures: Tensor) -> Any:
         """The head's outputs for `uint8` RGB pictures, batch x height x width x 3."""

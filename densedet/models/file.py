@@ -14,6 +14,7 @@ from pydantic import Field
 from densedet.data.documents import parse_document
 from densedet.data.location import Location
 from densedet.errors import InputError
+from densedet.models.base import DetectionModel
 from densedet.models.detector import Architecture, Detector
 from densedet.models.devices import Precision
 from densedet.models.predictor import Predictor
@@ -30,13 +31,12 @@ class Card(Settings):
     scaling: Scaling
     classes: tuple[str, ...]
     count_thresholds: dict[str, Share]
-    """By merger name: each merger scores in its own way."""
     training: dict[str, Any] = Field(default_factory=dict)
     """How the weights were made. A record for people; nothing is run from it."""
 
 
 @dataclass(frozen=True)
-class Model:
+class Model(DetectionModel):
     card: Card
     weights: dict[str, torch.Tensor]
 
@@ -52,8 +52,6 @@ class Model:
     def load(cls, path: Location | None = None) -> "Model":
         """Read a model file, or the bundled one."""
         path = path or BUNDLED
-        if not path.is_file():
-            raise InputError(f"There is no model file at {path}. Give one that `densedet train` wrote.")
         data = path.read_bytes()
         try:
             weights = safetensors.torch.load(data)
@@ -63,8 +61,17 @@ class Model:
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
         return cls(parse_document(Card, header.get("__metadata__", {}).get(_CARD, ""), path), weights)
 
-    def save(self, path: Location) -> None:
-        path.publish(safetensors.torch.save(self.weights, {_CARD: self.card.model_dump_json()}))
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.card.classes
+
+    @property
+    def count_thresholds(self) -> dict[str, float]:
+        return self.card.count_thresholds
+
+    def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
+        card = self.card.model_copy(update={"count_thresholds": count_thresholds or self.count_thresholds})
+        path.publish(safetensors.torch.save(self.weights, {_CARD: card.model_dump_json()}))
 
     def detector(self) -> Detector:
         detector = Detector(self.card.architecture, len(self.card.classes))
@@ -77,13 +84,7 @@ class Model:
     def predictor(self, device: torch.device, precision: Precision = "auto") -> Predictor:
         return Predictor(self.detector(), self.card.scaling, device, precision)
 
-    def count_threshold(self, merger: str) -> float:
-        if merger not in self.card.count_thresholds:
-            raise InputError(f"The model has no count threshold for {merger}. Choose one with `densedet calibrate`.")
-        return self.card.count_thresholds[merger]
-
     def fingerprint(self) -> str:
-        """A hash of what decides the candidates. Calibrating a model leaves it unchanged."""
         digest = hashlib.sha256(json.dumps([self.card.classes, self.card.scaling.model_dump()]).encode())
         for name in sorted(self.weights):
             digest.update(name.encode() + self.weights[name].numpy().tobytes())

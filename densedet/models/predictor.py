@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,15 +9,15 @@ from PIL import Image
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from densedet.boxes import Candidates, Detections, Size, rescaled, typical_side
+from densedet.boxes import Candidates, Size, typical_side
 from densedet.data.images import decode, read_header
-from densedet.merge import AnyMerger, Nms
+from densedet.merge import Nms
+from densedet.models.base import BasePredictor
 from densedet.models.detector import Detector
 from densedet.models.devices import Precision, autocast, compute_type
 from densedet.models.memory import keep_freed_memory
 from densedet.models.scaling import Scaling
 from densedet.models.tiles import SMALLEST_TILE, TILE, tiles
-from densedet.stopwatch import Stopwatch
 
 MAX_LOOKS = 3
 _SCOUT = Nms(min_objectness=0.1, soft_iou_share=0.5, iou=0.3)
@@ -28,9 +27,7 @@ _ENOUGH = 5
 """Fewer such boxes say nothing about it."""
 
 
-class Predictor:
-    """A photo's result depends on that photo alone."""
-
+class Predictor(BasePredictor):
     def __init__(
         self,
         detector: Detector,
@@ -39,22 +36,17 @@ class Predictor:
         precision: Precision = "auto",
         tile: int = TILE,
     ) -> None:
+        super().__init__()
         keep_freed_memory()
         self._detector = _folded(detector).to(device)
         self._scaling, self._device, self._tile = scaling, device, tile
         self._type = compute_type(device, precision)
-        self.stopwatch = Stopwatch()
-
-    def detect(self, data: bytes, merger: AnyMerger) -> Detections:
-        """The objects in an encoded photo, in pixels of the upright original."""
-        candidates = self.candidates(data, merger.min_objectness)
-        with self.stopwatch("merge"):
-            return in_photo(merger(candidates), candidates.frame, read_header(data).upright)
 
     def candidates(self, data: bytes, min_objectness: float) -> Candidates:
         """The network's raw boxes, from the look at which the objects have a fitting size."""
         photo = read_header(data).upright
-        size, looked = self._scaling.first(photo), []
+        size = self._scaling.first(photo)
+        looked: list[Size] = []
         while size not in looked and len(looked) < MAX_LOOKS:
             looked.append(size)
             with self.stopwatch("decode"):
@@ -86,11 +78,6 @@ class Predictor:
                 outputs = self._detector(pixels[None].to(self._device))
             parts.append(tile.own(self._detector.head.decode(outputs, size, min_objectness)[0], Size(*picture.size)))
         return Candidates.joined(parts)
-
-
-def in_photo(detections: Detections, frame: Size, photo: Size) -> Detections:
-    """Move detections from the network's input onto the original photo."""
-    return replace(detections, boxes=rescaled(detections.boxes, frame, photo).clip(0, (*photo, *photo)))
 
 
 def _folded(detector: Detector) -> Detector:

@@ -76,8 +76,8 @@ def _backbone(name: str, strides: list[int], pretrained: bool) -> Any:
         raise InputError(f"timm has no backbone named '{name}'. Try resnet18.tv_in1k or resnet50.a1_in1k.")
     logging.getLogger("timm").setLevel(logging.ERROR)  # it reports the classifier weights that are left unused
     try:
-        offered = timm.create_model(name, features_only=True, device="meta").feature_info.reduction()
-        levels = [offered.index(stride) for stride in strides]
+        outline: Any = timm.create_model(name, features_only=True, device="meta")
+        levels = [outline.feature_info.reduction().index(stride) for stride in strides]
         return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=levels)
     except (OSError, RuntimeError, ValueError, TypeError) as error:
         raise InputError(

@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 
 from densedet.boxes import Floats
 from densedet.metrics.precision import RECALLS
-from densedet.runs.reducer import Counts
+from densedet.runs.history import Night
 
-_INK, _BLUES = "#5b6573", ("#0b5cad", "#4b9fe1", "#a9cdee")
+_SIZE = (5.2, 3.8)
+_INK, _RED, _BLUES = "#5b6573", "#c62845", ("#0b5cad", "#4b9fe1", "#a9cdee")
 
 
 def precision_recall(precision: Floats) -> bytes:
@@ -24,27 +25,45 @@ def precision_recall(precision: Floats) -> bytes:
     return _svg(figure)
 
 
-def counts_against_truth(counts: Sequence[Counts]) -> bytes:
+def counts_against_truth(counted: Floats, labelled: Floats) -> bytes:
     figure, axes = _chart("True count", "Predicted count")
-    predicted, true = np.array(counts).T
-    top = 1.05 * max(predicted.max(), true.max(), 1)
+    top = 1.05 * max(counted.max(), labelled.max(), 1)
     axes.plot([0, top], [0, top], color=_INK, linewidth=1, linestyle=":")
-    axes.scatter(true, predicted, s=22, color=_BLUES[0], alpha=0.6, linewidths=0)
+    # Drawn as pixels, the points cost the same bytes however many they are.
+    size = max(5 - np.log10(len(counted)), 1) + 1
+    axes.plot(labelled, counted, "o", markersize=size, color=_BLUES[0], alpha=0.55, markeredgewidth=0, rasterized=True)
     axes.set(xlim=(0, top), ylim=(0, top))
     return _svg(figure)
 
 
+def trend(nights: Sequence[Night]) -> bytes:
+    figure = Figure(_SIZE, layout="constrained")
+    colours = [_RED if night.failed else _BLUES[0] for night in nights]
+    for axes, metric in zip(figure.subplots(2, sharex=True), ("ap", "mae"), strict=True):
+        values = np.array([getattr(night, metric) for night in nights], float)
+        axes.plot(values, color=_BLUES[2])
+        axes.scatter(range(len(nights)), values, c=colours, zorder=2)
+        axes.margins(y=0.2)
+        _style(axes, "", metric.upper())
+    ticks = range(0, len(nights), -(-len(nights) // 5))
+    axes.set_xticks(ticks, [nights[tick].run[5:10] for tick in ticks])
+    return _svg(figure)
+
+
 def _chart(across: str, up: str) -> tuple[Figure, Axes]:
-    figure = Figure((5.2, 3.8), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(_SIZE, layout="constrained")
+    return figure, _style(figure.subplots(), across, up)
+
+
+def _style(axes: Axes, across: str, up: str) -> Axes:
     axes.set(xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(colors=_INK)
     axes.grid(alpha=0.2)
-    return figure, axes
+    return axes
 
 
 def _svg(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", transparent=True)
+    figure.savefig(buffer, format="svg", transparent=True, dpi=200)
     return buffer.getvalue()

@@ -19,6 +19,7 @@ from densedet.data.sets import shard_name
 from densedet.errors import IncompleteError, InputError
 from densedet.runs.results import Footer, PhotoResult, from_table
 from densedet.runs.spec import Attempt, RunSpec
+from densedet.runs.summary import Summary
 from densedet.runs.tasks import Done
 from densedet.threads import THREADS, in_threads
 
@@ -62,6 +63,11 @@ class Run:
     def summary(self) -> Location:
         return self.folder / "results.json"
 
+    def read_summary(self) -> Summary:
+        if not self.summary.is_file():
+            raise IncompleteError(f"{self.folder} is not finished. Run the command that made it again.")
+        return read_document(Summary, self.summary)
+
     def has_driver(self) -> bool:
         if not self.folder.is_local or not (self.folder / _LOCK).is_file():
             return False
@@ -76,7 +82,7 @@ class Run:
 
     @contextmanager
     def publisher(self, *, class_agnostic: bool) -> Iterator[Callable[[int, Done], None]]:
-        """Publishes in threads, so that slow storage does not keep workers waiting. A failed write raises soon after."""
+        """Publishes in threads, so that slow storage keeps no worker waiting. A failed write raises soon after."""
         writes: deque[Future[None]] = deque()
         with ThreadPoolExecutor(THREADS) as pool:
 

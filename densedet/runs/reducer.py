@@ -1,43 +1,48 @@
-"""One pass over a run's results gives its metrics, and the few photos that a report shows."""
+"""One pass over a run's results gives its metrics, a line for each photo, and the few photos that a report shows."""
 
 import heapq
-import math
+from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from densedet.boxes import Floats, Targets
+from densedet.metrics.bootstrap import Bootstrap
 from densedet.metrics.classes import ClassMap
+from densedet.metrics.matching import match
+from densedet.metrics.mistakes import Outcomes, outcomes
 from densedet.metrics.scorer import Protocol, Scorer, Scores
 from densedet.progress import track
-from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult
+from densedet.runs.slices import Slices
 from densedet.runs.spec import RunSpec
 
-GALLERY = 8
-PLOTTED = 3000
+GALLERY = 6
 
-
-class Counts(NamedTuple):
-    predicted: int
-    true: int | None
+LINE = np.dtype([("counted", "f8"), ("labelled", "f8"), ("mistakes", "f8"), ("covered", "f8"), ("digest", "f8", 5)])
+"""`covered`: it has a result, which is not empty if it has labels. `digest`: sums that change when its labels do."""
 
 
 class Example(NamedTuple):
     position: int
     """In manifest order."""
     result: PhotoResult
-    counts: Counts
 
 
 @dataclass(frozen=True)
 class Reduction:
     scores: Scores
+    deviations: dict[str, Floats]
+    """The bootstrap's, by metric."""
+    ids: list[str]
+    lines: np.ndarray
     failed: dict[str, str]
-    objects: int
-    """Counted, over all photos."""
-    counts: list[Counts]
-    """Of an even sample of the photos."""
+    outcomes: Outcomes | None
+    slices: Slices
     examples: list[Example]
-    """The largest count errors first; without labels, the largest counts."""
+    """The most mistakes first; without labels, the largest counts."""
 
 
 def scored_classes(spec: RunSpec, protocol: Protocol) -> ClassMap | None:
@@ -46,26 +51,49 @@ def scored_classes(spec: RunSpec, protocol: Protocol) -> ClassMap | None:
     return ClassMap.between(spec.model.classes, spec.set.classes, agnostic=protocol.class_agnostic)
 
 
-def reduce(run: Run, protocol: Protocol) -> Reduction:
+def reduce(spec: RunSpec, results: Iterable[PhotoResult], protocol: Protocol) -> Reduction:
     """A failed photo has no detections, so its labels count as missed."""
-    classes, photos = scored_classes(run.spec, protocol), run.spec.set.photos
-    scorer = Scorer(len(classes.names) if classes else 0, protocol)
-    failed, objects, sampled = {}, 0, []
+    classes = scored_classes(spec, protocol)
+    names = [name.casefold() for name in classes.names] if classes else []
+    by_name = np.argsort(np.argsort(names))
+    bootstrap = Bootstrap(spec.set.photos, len(names))
+    scorer, slices, totals = Scorer(len(names), protocol, bootstrap=bootstrap), Slices(), np.zeros(6, np.int64)
+    ids, lines, failed = [], array("d"), {}
     notable: list[tuple[int, int, Example]] = []
-    for position, result in enumerate(track(run.results(class_agnostic=protocol.class_agnostic), "Scoring", photos)):
-        photo = result.photo
+
+    for position, result in enumerate(track(results, "Scoring", spec.set.photos)):
+        photo, counted = result.photo, int(np.count_nonzero(result.detections.scores >= protocol.count_threshold))
+        targets, mistakes = _NO_LABELS, counted
         if classes and photo.targets is not None:
-            scorer.add(*classes.apply(result.detections, photo.targets), result.matches)
+            detections, targets = classes.apply(result.detections, photo.targets)
+            matches = result.matches or match(detections, targets)
+            scorer.add(detections, targets, matches)
+            kinds = outcomes(detections, targets, matches, counted)
+            slices.add(photo, counted, kinds)
+            totals += kinds
+            mistakes = kinds.mistakes
+
+        covered = not photo.error and (len(result.detections) > 0 or not targets.count)
+        ids.append(photo.id)
+        lines.extend(
+            (counted, targets.count, mistakes, covered, *targets.boxes.sum(axis=0), by_name[targets.labels].sum())
+        )
         if photo.error:
             failed[photo.id] = photo.error
-            continue
-        predicted = int((result.detections.scores >= protocol.count_threshold).sum())
-        counts = Counts(predicted, None if photo.targets is None else photo.targets.count)
-        objects += predicted
-        if position % math.ceil(photos / PLOTTED) == 0:
-            sampled.append(counts)
-        push = heapq.heappush if len(notable) < GALLERY else heapq.heappushpop
-        push(notable, (abs(predicted - (counts.true or 0)), -position, Example(position, result, counts)))
+        else:
+            push = heapq.heappush if len(notable) < GALLERY else heapq.heappushpop
+            push(notable, (mistakes, -position, Example(position, result)))
+
     return Reduction(
-        scorer.finish(), failed, objects, sampled, [example for *_, example in sorted(notable, reverse=True)]
+        scorer.finish(),
+        bootstrap.deviations() if classes else {},
+        ids,
+        np.frombuffer(lines, LINE),
+        failed,
+        Outcomes(*totals.tolist()) if classes else None,
+        slices,
+        [example for *_, example in sorted(notable, reverse=True)],
     )
+
+
+_NO_LABELS = Targets.of(())

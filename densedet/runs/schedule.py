@@ -9,6 +9,7 @@ import pyarrow as pa
 from densedet.data.sets import Shard, hash_names
 from densedet.errors import DensedetError
 from densedet.runs.tasks import Done, Task
+from densedet.stopwatch import total_seconds
 
 ATTEMPTS = 2
 """A photo on its own is given up when it has cost this many workers."""
@@ -48,11 +49,8 @@ class Schedule:
         table = pa.concat_tables(parts[row].table for row in sorted(parts))
         if hash_names(table["id"].to_pylist()) != task.shard.ids_sha256:
             raise DensedetError(f"A worker returned other photos than those of {task.shard.name}.")
-        seconds: Counter[str] = Counter()
-        for part in parts.values():
-            seconds.update(part.seconds)
         del self._parts[task.index]
-        self._on_finished(task.index, Done(table, dict(seconds)))
+        self._on_finished(task.index, Done(table, total_seconds(part.seconds for part in parts.values())))
 
     def failed(self, task: Task, cause: str) -> None:
         """The worker died, hung or raised while it held this task."""

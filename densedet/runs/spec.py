@@ -1,7 +1,8 @@
 """What decides a run's predictions, and the record of where it ran."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
+from densedet import __version__
 from densedet.data.location import Location
 from densedet.merge import Merger
 from densedet.settings import Settings
@@ -9,6 +10,8 @@ from densedet.settings import Settings
 
 class SetIdentity(Settings):
     sha256: str
+    pixels_sha256: str | None
+    """None in a run that `score` made, which has no photos."""
     photos: int
     shards: int
     classes: tuple[str, ...]
@@ -27,8 +30,8 @@ class RunSpec(Settings):
     format_version: int = 1
     set: SetIdentity
     model: ModelIdentity
-    merger: Merger
-    precision: str
+    merger: Merger | None
+    precision: str | None
 
 
 class Attempt(Settings):
@@ -38,5 +41,9 @@ class Attempt(Settings):
     densedet: str
     started: datetime
     set: Location
-    model: Location | None
-    """None for the bundled one."""
+    model: str
+    """In a run that `score` made, these two are the labels and the predictions."""
+
+    @classmethod
+    def now(cls, photos: Location, model: str) -> "Attempt":
+        return cls(densedet=__version__, started=datetime.now(UTC), set=photos.absolute(), model=model)

@@ -1,8 +1,12 @@
 """The figures of a finished run, as `results.json` and `--json` give them."""
 
+from densedet.data.health import SKU110K_SPLITS, sku110k_splits
 from densedet.data.location import Location
 from densedet.metrics.scorer import Metrics, Protocol
 from densedet.settings import Settings
+
+PAPER = Metrics(ap=0.492, ap75=0.556, ar300=0.554, precision_at_recall_50=0.834, mae=14.52, rmse=23.99)
+"""Soft-IoU with the EM-Merger on SKU-110K's test split (Goldman et al., CVPR 2019)."""
 
 
 class Coverage(Settings):
@@ -11,21 +15,47 @@ class Coverage(Settings):
     failed: int
 
 
+class Published(Settings):
+    metrics: Metrics
+    not_comparable: str | None
+    """Why these figures cannot be set against the run's, if they cannot."""
+
+    @classmethod
+    def beside(cls, ids: list[str], protocol: Protocol) -> "Published | None":
+        """The paper's figures, where the photos are named as SKU-110K's test photos are."""
+        if sku110k_splits(ids)["test"] < len(ids):
+            return None
+        reason = None
+        if len(ids) != SKU110K_SPLITS["test"]:
+            reason = f"these are {len(ids):,} photos, not the {SKU110K_SPLITS['test']:,} of the test split"
+        elif protocol.max_detections != 300:
+            reason = "the paper takes 300 detections a photo"
+        return cls(metrics=PAPER, not_comparable=reason)
+
+
 class Summary(Settings):
     format_version: int = 1
     metrics: Metrics
+    intervals: dict[str, tuple[float, float]]
+    """95%, from resampling the photos."""
     undefined: dict[str, str]
     """Why each null metric is null."""
     protocol: Protocol
+    own_threshold: bool
+    """The count threshold is the model's, not one given by hand."""
     images: Coverage
     complete: bool
     """No more photos failed than was allowed."""
     failures: dict[str, str]
+    without_predictions: int
+    """Photos that have labels and did not fail, yet have no detection at any score."""
     objects: int
-    merger: str
+    outcomes: dict[str, int] | None
+    paper: Published | None
+    merger: str | None
     generated: bool
     verified: bool
     seconds: float
     worker_seconds: dict[str, float]
     """By stage, summed over the workers."""
-    report: Location
+    report: Location | None

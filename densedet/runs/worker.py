@@ -13,9 +13,8 @@ from densedet.errors import InputError, PhotoError
 from densedet.merge import AnyMerger
 from densedet.metrics.classes import ClassMap
 from densedet.metrics.matching import match
+from densedet.models.base import BasePredictor, DetectionModel
 from densedet.models.devices import Precision
-from densedet.models.file import Model
-from densedet.models.predictor import Predictor
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.tasks import Done, Task
 
@@ -25,7 +24,7 @@ class WorkOrder:
     """All that a worker needs, weights included. Calling it builds the worker."""
 
     set: Location
-    model: Model
+    model: DetectionModel
     merger: AnyMerger
     precision: Precision
     classes: ClassMap | None
@@ -42,7 +41,7 @@ class WorkOrder:
 
 
 class ShardWorker:
-    def __init__(self, order: WorkOrder, predictor: Predictor) -> None:
+    def __init__(self, order: WorkOrder, predictor: BasePredictor) -> None:
         self._order, self._predictor, self._stopwatch = order, predictor, predictor.stopwatch
 
     def run(self, task: Task) -> Done:

@@ -55,7 +55,7 @@ class Trainer:
             raise InputError(f"Training diverged at step {self.done + 1}. Lower learning_rate, and use a new --out.")
 
         self._detector.zero_grad()
-        self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self._scaler.scale(loss).backward()
         for optimiser in self._optimisers:
             self._scaler.unscale_(optimiser)
         nn.utils.clip_grad_norm_(self._detector.parameters(), MAX_GRADIENT)

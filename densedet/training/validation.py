@@ -10,7 +10,7 @@ from densedet.merge import AnyMerger
 from densedet.metrics.classes import ClassMap
 from densedet.metrics.counting import CountTally
 from densedet.metrics.scorer import Metrics, Protocol, Scorer
-from densedet.models.predictor import Predictor, in_photo
+from densedet.models.base import BasePredictor, in_photo
 from densedet.progress import say, track
 
 
@@ -45,7 +45,7 @@ class Validation:
         return self.box_metrics.model_copy(update=errors._asdict())
 
 
-def look_at(photos: PhotoSet, predictor: Predictor, min_objectness: float) -> Iterator[Seen]:
+def look_at(photos: PhotoSet, predictor: BasePredictor, min_objectness: float) -> Iterator[Seen]:
     """An unreadable photo is named and left out: it says nothing about a setting."""
     readable = 0
     for sample in track(photos, "Running the network", len(photos)):

@@ -39,8 +39,9 @@ def start_head():
 
 
 def start_node():
-    """In namespaces of its own again, so that killing one process takes the whole node down."""
-    setup = f"read go; ip link set lo up; ip addr add {NODE}/24 dev far; ip link set far up"
+    """In namespaces of its own again: it shares no Ray files with the head, and one kill takes all of it down."""
+    network = f"ip link set lo up; ip addr add {NODE}/24 dev far; ip link set far up"
+    setup = f"mount -t tmpfs tmpfs $RAY_TMPDIR; read go; {network}"
     command = [
         "unshare",
         "--net",

@@ -69,7 +69,7 @@ def test_labels_that_do_not_fit_the_photos_write_nothing(packing, tmp_path, labe
 def test_boxes_over_the_edge_are_unchanged_and_stray_ones_are_reported(packing):
     command = packing(["x.jpg"], "x.jpg,-9,0,209,109,object,200,100\nx.jpg,300,0,310,9,object,200,100")
     assert packed(command)["x.jpg"].photo.targets.boxes[0].tolist() == [-9, 0, 209, 109]
-    assert densedet(*command)["boxes_outside"] == {"x.jpg": 1}
+    assert densedet(*command)["health"]["boxes_outside"] == {"x.jpg": 1}
 
 
 @pytest.mark.parametrize(
@@ -140,3 +140,19 @@ def test_a_name_that_is_not_utf8_fails_alone(packing):
 
 def test_too_many_boxes_are_refused(packing):
     assert "over 100,000 boxes" in refusal(*packing(["a.jpg"], "a.jpg,1,2,3,4\n" * 100_001))
+
+
+def test_the_health_summary(packing):
+    full = [f"{20 * n},10,{20 * n + 18},90" for n in range(10)]
+    boxes = {"test_0.jpg": full, "test_1.jpg": [*full, full[0], "190,10,205,90"], "test_2.jpg": full[:1]}
+    photos = {"test_0.jpg": JPEG, "test_1.jpg": JPEG, "test_2.jpg": encoded(quality=50)}
+    health = densedet(*packing(photos, "\n".join(f"{name},{box}" for name in boxes for box in boxes[name])))["health"]
+    assert health == {
+        "boxes_per_photo": [1, 10, 12],
+        "overhanging_boxes": 1,
+        "boxes_outside": {},
+        "repeated_boxes": {"test_1.jpg": 1},
+        "repeated_photos": {"test_1.jpg": "test_0.jpg"},
+        "under_labelled": {"test_2.jpg": 1},
+        "sku110k": {"test": [3, 2936]},
+    }

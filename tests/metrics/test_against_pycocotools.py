@@ -50,7 +50,10 @@ def test_precision_is_equal_however_little_memory_the_sort_has(pairs, cap, capac
 @given(st.lists(photos(), min_size=1, max_size=8), st.integers(1, 8), st.randoms(use_true_random=False))
 def test_a_stored_run_is_equal_for_any_shard_size_and_finishing_order(tmp_path_factory, pairs, shard_size, order):
     run = stored_run(Location.of(tmp_path_factory.mktemp("run")), pairs, shard_size, CLASSES, order)
-    assert difference_from_pycocotools(reduce(run, Protocol()).scores, pairs, None) <= 1e-12
+    assert (
+        difference_from_pycocotools(reduce(run.spec, run.results(class_agnostic=False), Protocol()).scores, pairs, None)
+        <= 1e-12
+    )
 
 
 def test_recall_stops_at_300_detections_as_in_pycocotools():

@@ -6,22 +6,19 @@ import itertools
 import re
 from collections.abc import Iterator
 
-import charset_normalizer
-
+from densedet.data.formats.text import read_text
 from densedet.data.location import Location
 from densedet.errors import InputError
 
+PHOTO_HEADINGS = ("imagename", "image", "filename", "file", "imagepath", "path", "photo", "imageid")
 _SEPARATORS = ",;\t|"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def read_rows(path: Location) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank or a comment, with its line number. Cells are stripped."""
-    decoded = charset_normalizer.from_bytes(path.read_bytes()).best()
-    if decoded is None:
-        raise InputError(f"{path} is not a text file. Save it as CSV.")
-    text = re.sub(r"\r+\n|\r", "\n", str(decoded).lstrip("\ufeff"))
-    reader = csv.reader(io.StringIO(text), delimiter=_separator(text), skipinitialspace=True)
+def read_rows(path: Location, columns: int = 5) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not blank or a comment, with its line number. A table has at least `columns` columns."""
+    text = read_text(path)
+    reader = csv.reader(io.StringIO(text), delimiter=_separator(text, columns), skipinitialspace=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
@@ -33,10 +30,15 @@ def read_rows(path: Location) -> Iterator[tuple[int, list[str]]]:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote above it.") from None
 
 
-def _separator(text: str) -> str:
-    """The one that splits most lines into a box's five cells or more. Commas lose a tie: they may be decimal."""
+def _separator(text: str, columns: int) -> str:
+    """The one that splits most lines into enough cells. Commas lose a tie: they may be decimal."""
     lines = list(itertools.islice(io.StringIO(text[:100_000]), 200))
-    return max(reversed(_SEPARATORS), key=lambda separator: sum(line.count(separator) >= 4 for line in lines))
+    return max(reversed(_SEPARATORS), key=lambda separator: sum(line.count(separator) >= columns - 1 for line in lines))
+
+
+def heading(cell: str) -> str:
+    """A column's name without case, spaces or punctuation."""
+    return re.sub(r"[\W_]", "", cell.casefold())
 
 
 def as_text(cell: str) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from densedet.data.labelling import read_labels
+from densedet.data.formats.reading import read_labels
 from densedet.data.location import Location
 from densedet.errors import InputError
 
@@ -55,8 +55,8 @@ def test_classes_are_numbered_by_name(tmp_path):
         (CLEAN + "b.jpg,nan,0,9,9,object,200,100", "line 4: x1 is 'nan'"),
         (CLEAN + "b.jpg,0,0,9", "line 4: "),
         ("b.jpg,one,two,three,four,object\n" + CLEAN, "line 1: x1 is 'one'"),
-        (CLEAN + "b.jpg,50,50,9,9,object,200,100", "line 4: .* not a width and a height"),
-        (CLEAN + "b.jpg,0,0,9,9,object,400,200", "line 4: b.jpg has another size on line 3"),
+        (CLEAN + "b.jpg,50,50,9,9,object,200,100", "line 4: .* negative width"),
+        (CLEAN + "b.jpg,0,0,9,9,object,400,200", "line 4: b.jpg has another size in .*line 3"),
         (CLEAN + ",0,0,9,9,object,200,100", "line 4: the photo's name is empty"),
         ("a.jpg;0;0;1,234;9", "line 1: x2 is '1,234'"),
         ("image,x,y,w,h\na.jpg,1,1,9,9", "line 1: the header .* is not understood"),

@@ -1,0 +1,90 @@
+"""How often the gate is wrong, on simulated detectors over real labels, and how long `compare` takes.
+
+python -m benchmarks.gate LABELS
+
+Fifteen runs of one quality give 105 pairs that should pass. Each of them against seven runs that are about 0.01 AP
+worse gives 105 that should fail.
+"""
+
+import itertools
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from densedet import score_arrays
+from densedet.boxes import Detections, Size
+from densedet.data.formats.reading import read_labels
+from densedet.data.location import Location
+from densedet.data.shards import Photo
+from densedet.jobs.scoring import ScoringJob, conclude
+from densedet.metrics.scorer import Protocol
+from densedet.runs.comparison import Tolerances, compare_runs
+from densedet.runs.finished import Finished
+from densedet.runs.reducer import reduce
+from densedet.runs.results import PhotoResult
+from tests.made_up import start_run
+from tests.simulated import detect
+
+JITTER, DROP = 0.06, 0.01
+
+
+def simulate(photos: list[Photo], seed: int, jitter: float) -> list[Detections]:
+    rng = np.random.default_rng(seed)
+    return [detect(photo.targets.boxes, rng, jitter=jitter) for photo in photos]
+
+
+def finished(folder: Location, photos: list[Photo], found: list[Detections]) -> Finished:
+    results = [PhotoResult(photo, detections, None) for photo, detections in zip(photos, found, strict=True)]
+    with start_run(folder, len(photos), 0) as run:
+        summary = conclude(ScoringJob(), run.spec, lambda: results, Protocol(), None, started=0)
+        return Finished(run, summary, reduce(run.spec, results, Protocol()))
+
+
+def cpu_seconds(*arguments: object) -> float:
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    subprocess.run([sys.executable, "-m", "densedet", *map(str, arguments)], check=True, capture_output=True)
+    return round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, 1)
+
+
+def timings(folder: Path, labels: Location, photos: list[Photo]) -> dict[str, float]:
+    for seed in (0, 1):
+        with (folder / f"{seed}.csv").open("w") as file:
+            for photo, found in zip(photos, simulate(photos, seed, JITTER), strict=True):
+                rows = np.column_stack([found.boxes.round(2), found.scores.round(5)]).tolist()
+                file.writelines(f"{photo.id},{','.join(map(str, row))}\n" for row in rows)
+        score = cpu_seconds("score", "--labels", labels, "--predictions", file.name, "--out", folder / f"run-{seed}")
+    compare = cpu_seconds("compare", folder / "run-0", folder / "run-1")
+    return {"score_seconds": score, "compare_seconds": compare, "compare_over_score": round(compare / score, 2)}
+
+
+def main(labels: Location) -> None:
+    photos = [Photo(entry.name, entry.declared or Size(0, 0), entry.targets) for entry in read_labels(labels).photos]
+    truth = [photo.targets for photo in photos]
+    sharp, blunt = (score_arrays(simulate(photos, 0, jitter), truth).ap for jitter in (JITTER, 1.05 * JITTER))
+    worse_jitter = JITTER * (1 + 0.05 * DROP / (sharp - blunt))
+
+    with tempfile.TemporaryDirectory() as folder:
+        qualities = enumerate([JITTER] * 15 + [worse_jitter] * 7)
+        runs = [
+            finished(Location(folder) / str(seed), photos, simulate(photos, seed, jitter)) for seed, jitter in qualities
+        ]
+        equal = [compare_runs(*pair, Tolerances()) for pair in itertools.combinations(runs[:15], 2)]
+        worse = [compare_runs(*pair, Tolerances()) for pair in itertools.product(runs[:15], runs[15:])]
+        report = {
+            "photos": len(photos),
+            "pairs": len(equal),
+            "equal_pairs_failed": sum(not each.passed for each in equal),
+            "mean_drop_in_ap": round(-float(np.mean([each.checks[0].change for each in worse])), 4),
+            "worse_pairs_failed_on_ap": sum(not each.checks[0].passed for each in worse),
+            **timings(Path(folder), labels, photos),
+        }
+    print(json.dumps(report, indent=1))
+
+
+if __name__ == "__main__":
+    main(Location.of(sys.argv[1]))

@@ -1,0 +1,48 @@
+"""Judge a run against its baseline, and write the verdict for people and for CI."""
+
+from densedet.data.documents import claim, write_document
+from densedet.data.location import Location
+from densedet.errors import DensedetError, RegressionError
+from densedet.jobs.job import Job, Outcome
+from densedet.report.page import render_report
+from densedet.report.verdict import as_junit, as_markdown, headline
+from densedet.runs.comparison import Comparison, Tolerances, compare_runs
+from densedet.runs.finished import Finished
+from densedet.runs.history import History
+from densedet.settings import Settings
+
+
+class CompareJob(Job, Tolerances):
+    baseline: Location
+    run: Location
+    out: Location | None = None
+    """By default the run's own folder."""
+
+
+class Compared(Outcome, Comparison):
+    report: Location
+
+    def failure(self) -> DensedetError | None:
+        return None if self.passed else RegressionError(f"{headline(self)}. See {self.report}.")
+
+
+class _Mark(Settings):
+    """Marks a folder as one that holds verdicts."""
+
+    format_version: int = 1
+
+
+def compare(job: CompareJob) -> Compared:
+    run = Finished.open(job.run)
+    comparison = compare_runs(Finished.open(job.baseline), run, job)
+    if job.out and job.out != job.run:
+        claim(job.out, "verdicts.json", _Mark())
+    return write_verdict(job.out or job.run, run, comparison)
+
+
+def write_verdict(folder: Location, run: Finished, comparison: Comparison, history: History | None = None) -> Compared:
+    write_document(folder / "comparison.json", comparison)
+    (folder / "comparison.md").publish(as_markdown(comparison).encode())
+    (folder / "junit.xml").publish(as_junit(comparison))
+    (folder / "report.html").publish(render_report(run, comparison, history))
+    return Compared(**dict(comparison), report=folder / "report.html")

@@ -1,0 +1,75 @@
+"""Score anyone's predictions against labels. It needs no photos, Ray or torch."""
+
+import hashlib
+import math
+import time
+from dataclasses import replace
+
+from densedet.data.formats.metadata import read_metadata
+from densedet.data.formats.reading import read_labels, read_predictions
+from densedet.data.location import Location
+from densedet.data.pairing import pair
+from densedet.jobs.scoring import Scored, ScoringJob, conclude
+from densedet.metrics.classes import ClassMap
+from densedet.metrics.matching import match
+from densedet.progress import say
+from densedet.runs.folder import Run
+from densedet.runs.results import PhotoResult, to_table
+from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
+from densedet.runs.tasks import Done
+
+SHARD = 256
+COUNT_THRESHOLD = 0.5
+
+
+class ScoreJob(ScoringJob):
+    labels: Location
+    predictions: Location
+    out: Location | None = None
+    split: str | None = None
+    metadata: Location | None = None
+    skip_unknown_photos: bool = False
+
+
+def score(job: ScoreJob) -> Scored:
+    started, protocol = time.monotonic(), job.protocol(lambda: COUNT_THRESHOLD)
+    labels = read_labels(job.labels, job.split)
+    paired = pair(labels, read_predictions(job.predictions, labels), skip_unknown=job.skip_unknown_photos)
+    if paired.skipped:
+        say(f"Skipped the predictions for {paired.skipped:,} photos that the labels lack.")
+    classes = ClassMap.between(paired.detected_classes, labels.classes, agnostic=job.class_agnostic)
+    metadata = read_metadata(job.metadata, [photo.id for photo, _ in paired.photos])
+
+    results = []
+    for photo, detections in paired.photos:
+        assert photo.targets is not None
+        matches = match(*classes.apply(detections, photo.targets))
+        results.append(PhotoResult(replace(photo, metadata=metadata.get(photo.id, {})), detections, matches))
+    spec = _spec(results, labels.classes, paired.detected_classes)
+    if job.out is None:
+        return conclude(job, spec, lambda: results, protocol, None, started=started)
+
+    with Run.drive(job.out, spec, Attempt.now(job.labels, str(job.predictions))) as run:
+        for shard in range(spec.set.shards):
+            table = to_table(results[shard * SHARD : (shard + 1) * SHARD])
+            run.publish(shard, Done(table, {}), class_agnostic=job.class_agnostic)
+        return conclude(job, spec, lambda: results, protocol, run, started=started)
+
+
+def _spec(results: list[PhotoResult], labelled: tuple[str, ...], detected: tuple[str, ...]) -> RunSpec:
+    truth, found = hashlib.sha256(), hashlib.sha256()
+    for result in results:
+        truth.update(result.photo.digest())
+        found.update(result.photo.id.encode() + result.detections.tobytes())
+    identity = SetIdentity(
+        sha256=truth.hexdigest(),
+        pixels_sha256=None,
+        photos=len(results),
+        shards=math.ceil(len(results) / SHARD),
+        classes=labelled,
+        labelled=True,
+        generated=False,
+    )
+    return RunSpec(
+        set=identity, model=ModelIdentity(sha256=found.hexdigest(), classes=detected), merger=None, precision=None
+    )

@@ -1,0 +1,63 @@
+"""What a run needs of a model, whoever made it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+
+import torch
+
+from densedet.boxes import Candidates, Detections, Size, rescaled
+from densedet.data.images import read_header
+from densedet.data.location import Location
+from densedet.errors import InputError
+from densedet.merge import AnyMerger
+from densedet.models.devices import Precision
+from densedet.stopwatch import Stopwatch
+
+
+class BasePredictor(ABC):
+    """A photo's result depends on that photo alone."""
+
+    def __init__(self) -> None:
+        self.stopwatch = Stopwatch()
+
+    @abstractmethod
+    def candidates(self, data: bytes, min_objectness: float) -> Candidates:
+        """The network's raw boxes for an encoded photo."""
+
+    def detect(self, data: bytes, merger: AnyMerger) -> Detections:
+        """The objects in an encoded photo, in pixels of the upright original."""
+        candidates = self.candidates(data, merger.min_objectness)
+        with self.stopwatch("merge"):
+            return in_photo(merger(candidates), candidates.frame, read_header(data).upright)
+
+
+class DetectionModel(ABC):
+    @property
+    @abstractmethod
+    def classes(self) -> tuple[str, ...]: ...
+
+    @property
+    @abstractmethod
+    def count_thresholds(self) -> dict[str, float]:
+        """By merger name: each merger scores in its own way."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A hash of what decides the candidates. Calibrating a model leaves it unchanged."""
+
+    @abstractmethod
+    def predictor(self, device: torch.device, precision: Precision = "auto") -> BasePredictor: ...
+
+    @abstractmethod
+    def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
+        """Write the model, with other thresholds if they are given."""
+
+    def count_threshold(self, merger: str) -> float:
+        if merger not in self.count_thresholds:
+            raise InputError(f"The model has no count threshold for {merger}. Choose one with `densedet calibrate`.")
+        return self.count_thresholds[merger]
+
+
+def in_photo(detections: Detections, frame: Size, photo: Size) -> Detections:
+    """Move detections from the network's input onto the original photo."""
+    return replace(detections, boxes=rescaled(detections.boxes, frame, photo).clip(0, (*photo, *photo)))
