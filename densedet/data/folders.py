@@ -35,7 +35,7 @@ def is_photo(path: str) -> bool:
 
 def spelling(name: str) -> tuple[str, ...]:
     """A name's folders and file, without what varies between machines: slashes, letter case and Unicode form."""
-    *folders, file = unicodedata.normalize("NFC", name).casefold().replace("\\", "/").split("/")
+    *folders, file = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/").split("/")
     return (*(folder for folder in folders if folder not in ("", ".", "..")), file)
 
 

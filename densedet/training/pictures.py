@@ -76,7 +76,9 @@ def keep_scenes(count: int, photos: list[Picture], seed: int, folder: Path) -> l
     pictures = []
     for number in track(range(count), "Drawing scenes", count):
         stocked = rng.choices([0.97, 0.85, 0.4, 0], weights=[60, 30, 6, 4])[0]
-        scene = draw_scene(rng.getrandbits(62) + 2**62, Size(768, 768), stocked=stocked, cutouts=cutouts)
+        aslant, piled = rng.choice([0, 0, rng.random()]), rng.choice([0, 0, 0, 0.6]) * (stocked > 0.5)
+        seed = 2**62 + rng.getrandbits(62)  # far from the seeds of the demo and the tests
+        scene = draw_scene(seed, Size(768, 768), stocked=stocked, aslant=aslant, piled=piled, cutouts=cutouts)
         pictures.append(Picture.keep(folder / f"scene-{number}.jpg", scene.image, Targets.of(scene.boxes), 1))
     return pictures
 

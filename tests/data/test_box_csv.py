@@ -24,6 +24,8 @@ SAVED_AS = {
     "other order and case": REORDERED,
     "byte-order mark": "\ufeff" + HEADER + CLEAN,
     "utf-16": (HEADER + CLEAN).replace(",", "\t").encode("utf-16"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "totals and a note": HEADER + CLEAN + "Total,6,8,109.5,129,,600,300\nChecked on Monday",
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n,,,,,,,\n"),
     "doubled carriage returns": CLEAN.replace("\n", "\r\r\n"),
     "semicolons and decimal commas": (HEADER + CLEAN).replace(",", ";").replace("30.5", "30,5"),
@@ -38,6 +40,11 @@ def test_the_same_boxes_however_the_file_was_saved(tmp_path, content):
     labels = read(tmp_path, content)
     assert {photo.name: photo.targets.boxes.tolist() for photo in labels.photos} == BOXES
     assert len(labels.classes) == 1
+
+
+@pytest.mark.parametrize("name", ["Nuë Gégî-Foçsünî.jpg", "抠鞍氛规.jpg", "Budo 👨‍🔬.jpg"])
+def test_utf8_is_never_taken_for_another_encoding(tmp_path, name):
+    assert read(tmp_path, f"{name},1,2,3,4").photos[0].name == name
 
 
 def test_a_name_without_a_box_is_a_labelled_empty_shelf(tmp_path):
@@ -59,6 +66,7 @@ def test_classes_are_numbered_by_name(tmp_path):
         (CLEAN + "b.jpg,0,0,9,9,object,400,200", "line 4: b.jpg has another size in .*line 3"),
         (CLEAN + ",0,0,9,9,object,200,100", "line 4: the photo's name is empty"),
         ("a.jpg;0;0;1,234;9", "line 1: x2 is '1,234'"),
+        ("a.jpg;0,5;0;1.234;9", "line 1: x2 is '1.234'"),
         ("image,x,y,w,h\na.jpg,1,1,9,9", "line 1: the header .* is not understood"),
         ("a.jpg,0.1,0.1,0.4,0.9,object", "Give pixels"),
         (HEADER, "no rows"),

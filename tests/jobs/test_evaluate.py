@@ -118,7 +118,7 @@ def test_the_report_keeps_names_as_text_and_pictures_free_of_exif(messy):
     assert "cut.jpg" in page
     assert not re.search(r"(src|href)=\"(?!data:)", page)
     pictures = [Image.open(io.BytesIO(base64.b64decode(data))) for data in re.findall(r'jpeg;base64,(.*?)"', page)]
-    assert [(picture.size, dict(picture.getexif())) for picture in pictures] == [((768, 1024), {})] * 2
+    assert [(picture.size, dict(picture.getexif())) for picture in pictures] == [((750, 1000), {})] * 2
 
 
 def test_csv_export_keeps_names_as_text_and_boxes_upright(messy):

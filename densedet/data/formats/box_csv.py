@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from densedet.boxes import Size
+from densedet.data.folders import is_photo
 from densedet.data.formats.labels import DEFAULT_CLASS, ClassNames, Labels, PhotoBuilder, number
 from densedet.data.formats.table import PHOTO_HEADINGS, from_text, heading, read_rows
-from densedet.data.images import SUFFIXES
 from densedet.data.location import Location
 from densedet.errors import InputError
 
@@ -27,15 +26,15 @@ _HEADINGS = {
     "score": ("score", "confidence", "conf", "probability"),
 }
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d")
-_GROUPED = re.compile(r"[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read(path: Location, *, scored: bool) -> Labels:
     photos: dict[str, PhotoBuilder] = {}
-    classes, largest = ClassNames(), None
+    classes, numbers, largest = ClassNames(), _Numbers(), None
     for line, row in _records(path, scored):
         try:
-            name, declared = from_text(row.get("image_name", "")), _declared_size(row, scored)
+            name, declared = from_text(row.get("image_name", "")), None if scored else numbers.size(row)
             if not name:
                 raise ValueError("the photo's name is empty. Repeat it on every row")
             if name not in photos:
@@ -43,8 +42,8 @@ def read(path: Location, *, scored: bool) -> Labels:
             if declared != photos[name].declared:
                 raise ValueError(f"{name} has another size in {photos[name].origin}. Give it one size")
             if any(row.get(corner) for corner in _CORNERS):  # a name alone is a photo that holds nothing
-                box = [_number(row, corner) for corner in _CORNERS]
-                score = _number(row, "score") if scored and "score" in row else 1
+                box = [numbers.of(row, corner) for corner in _CORNERS]
+                score = numbers.of(row, "score") if scored and "score" in row else 1
                 photos[name].add(box, classes.number(from_text(row.get("class") or DEFAULT_CLASS)), score)
                 largest = max(largest or 0, box[2], box[3])
         except ValueError as error:
@@ -61,7 +60,7 @@ def _layout(scored: bool) -> str:
 
 
 def _records(path: Location, scored: bool) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows of boxes by column name, without titles and headers."""
+    """The rows of boxes by column name, without titles, headers, notes and totals."""
     columns: list[str] | None = None
     headed = False
     for line, cells in read_rows(path):
@@ -69,6 +68,8 @@ def _records(path: Location, scored: bool) -> Iterator[tuple[int, dict[str, str]
             if scored and "score" not in header and "" in header:
                 raise InputError(f"{path}, line {line}: no column is named score or confidence. {_layout(scored)}")
             columns, headed = header, True
+        elif (len(cells) == 1 and not is_photo(cells[0])) or cells[0].casefold() in ("total", "totals", "sum"):
+            continue
         elif columns is None and _is_title(cells):
             if len(cells) >= 5 and all(cells):
                 raise InputError(
@@ -83,7 +84,7 @@ def _records(path: Location, scored: bool) -> Iterator[tuple[int, dict[str, str]
 
 
 def _is_title(cells: list[str]) -> bool:
-    return sum(1 for cell in cells if _NUMBER.fullmatch(cell)) < 2 and Path(cells[0]).suffix.lower() not in SUFFIXES
+    return sum(1 for cell in cells if _NUMBER.fullmatch(cell)) < 2 and not is_photo(cells[0])
 
 
 def _unheaded(cells: list[str], scored: bool) -> list[str]:
@@ -107,15 +108,32 @@ def _header(cells: list[str]) -> list[str] | None:
     return [places.get(place, "") for place in range(len(cells))]
 
 
-def _number(row: dict[str, str], column: str) -> float:
-    cell = row.get(column, "")
-    if "," in cell and _GROUPED.fullmatch(cell):
-        raise ValueError(f"{column} is '{cell}', with a decimal or a thousands comma. Save it without the comma")
-    return number(cell.replace(",", "."), column)
+class _Numbers:
+    """Reads decimal points and decimal commas, and refuses what may be a thousands separator."""
 
+    def __init__(self) -> None:
+        self._comma_is_decimal = False
 
-def _declared_size(row: dict[str, str], scored: bool) -> Size | None:
-    """In predictions, a width and height are more often the box's own."""
-    if scored or not any(row.get(column) for column in _SIZE):
-        return None
-    return Size(*(round(_number(row, column)) for column in _SIZE))
+    def of(self, row: dict[str, str], column: str) -> float:
+        cell = row.get(column, "")
+        if _GROUPED.fullmatch(cell):
+            self._comma_is_decimal |= any(
+                "," in n and _NUMBER.fullmatch(n) and not _GROUPED.fullmatch(n) for n in row.values()
+            )
+            if ("," in cell) != self._comma_is_decimal:
+                raise ValueError(
+                    f"{column} is '{cell}', which may have a thousands separator. Save the file without them"
+                )
+        else:
+            self._comma_is_decimal |= "," in cell
+        return number(cell.replace(",", "."), column)
+
+    def size(self, row: dict[str, str]) -> Size | None:
+        if not any(row.get(column) for column in _SIZE):
+            return None
+        width, height = (self.of(row, column) for column in _SIZE)
+        if width % 1 or height % 1:
+            raise ValueError(
+                f"the size {width:g} x {height:g} is not whole pixels. Save it without thousands separators"
+            )
+        return Size(int(width), int(height))

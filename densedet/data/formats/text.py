@@ -1,19 +1,16 @@
-"""The text of a file, in whatever encoding it was saved."""
+"""The text of a file, as Unix, Windows or a spreadsheet saved it."""
 
 import re
 
-import charset_normalizer
+from bs4.dammit import UnicodeDammit
 
 from densedet.data.location import Location
-from densedet.errors import InputError
 
 
 def read_text(file: Location) -> str:
     """With every line ending as a newline."""
-    decoded = charset_normalizer.from_bytes(file.read_bytes()).best()
-    if decoded is None:
-        raise InputError(f"{file} is not a text file. Save it as text, in UTF-8.")
-    return re.sub(r"\r+\n|\r", "\n", str(decoded).lstrip("\ufeff"))
+    text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    return re.sub(r"\r+\n|\r", "\n", text)
 
 
 def read_words(file: Location) -> list[tuple[int, list[str]]]:

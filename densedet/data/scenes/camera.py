@@ -12,11 +12,13 @@ MIN_VISIBLE = 0.35
 """A product that the frame cuts to less than this share loses its label."""
 
 
-def photograph(rng: Random, drawing: Image.Image, boxes: Floats) -> tuple[Image.Image, Floats]:
+def photograph(rng: Random, drawing: Image.Image, boxes: Floats, aslant: float) -> tuple[Image.Image, Floats]:
     size = np.array(drawing.size, float)
     frame = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)
     slant = rng.choice([0.02, 0.06, 0.12])
     inset = np.array([[rng.uniform(0, slant), rng.uniform(0, slant)] for _ in frame])
+    if aslant:  # the near side fills the frame with less of the shelves
+        inset[rng.choice([[0, 3], [1, 2]]), 1] += [aslant * rng.uniform(0.05, 0.25), aslant * rng.uniform(0.2, 0.4)]
     view = _homography(frame * size, np.abs(frame - inset) * size)
 
     image = drawing.transform(

@@ -39,6 +39,7 @@ _SHAPES = {
     _Shape((0.28, 0.45), ((0, 1), (0.8, 0.65), (0.82, 0.6), (1, 0.6)), round=True): 1,  # tube
     _Shape((0.9, 1.8), ((0, 1), (0.18, 1), (0.2, 0.93), (1, 0.78)), 0.18, round=True, stacks=True): 1,  # tub
 }
+_CASE = _Shape((0.7, 2.6), _FULL, stacks=True)
 _DRAWN_HEIGHT = 112
 
 
@@ -53,14 +54,14 @@ class Product:
         return self.picture.width / self.picture.height
 
 
-def make_product(rng: Random, cutouts: Cutouts) -> Product:
+def make_product(rng: Random, cutouts: Cutouts, *, case: bool = False) -> Product:
     """With cutouts, some products are real ones as they are, and some wear a real one's artwork."""
     real = rng.choice(rng.choice(cutouts)) if cutouts and rng.random() < 0.75 else None
-    if real and rng.random() < 0.5:
+    if real and not case and rng.random() < 0.5:
         real = real.transpose(Image.Transpose.ROTATE_90) if rng.random() < 0.1 else real
         return Product(real.convert("RGBA"), stacks=real.width > 0.7 * real.height)
 
-    shape = rng.choices(list(_SHAPES), weights=list(_SHAPES.values()))[0]
+    shape = _CASE if case else rng.choices(list(_SHAPES), weights=list(_SHAPES.values()))[0]
     aspect = rng.uniform(*shape.aspects)
     height = round(_DRAWN_HEIGHT / max(1, aspect) ** 0.5)
     size = (round(height * aspect), height)

@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageDraw
 
-from densedet.boxes import Floats, Size, as_boxes
+from densedet.boxes import Floats, Size, as_boxes, rescaled
 from densedet.data.scenes.camera import photograph
 from densedet.data.scenes.paint import colour, dimmed, grey, shaded, surface, write
 from densedet.data.scenes.products import Cutouts, Product, make_product
@@ -21,12 +21,25 @@ class Scene:
     """The front facings. Products behind them are drawn but, as in SKU-110K, not labelled."""
 
 
-def draw_scene(seed: int, size: Size = PORTRAIT, *, stocked: float = 0.93, cutouts: Cutouts = ()) -> Scene:
-    """The same seed gives the same scene. `stocked` is the share of facings that hold a product."""
-    rng = Random(seed)
-    store = _Store(rng, size, stocked, cutouts)
-    store.build()
-    return Scene(*photograph(rng, store.canvas, as_boxes(store.boxes)))
+def draw_scene(
+    seed: int,
+    size: Size = PORTRAIT,
+    *,
+    stocked: float = 0.93,
+    aslant: float = 0,
+    piled: float = 0,
+    cutouts: Cutouts = (),
+) -> Scene:
+    """The same seed gives the same scene.
+
+    `stocked` is the share of facings that hold a product, and `piled` that of bays which are stacks of cases with no
+    shelves. `aslant` goes from 0, facing the shelves, to 1, looking down the aisle.
+    """
+    rng, wide = Random(seed), Size(round(size.width * (1 + 1.3 * aslant)), size.height)
+    store = _Store(rng, wide, stocked, cutouts)
+    store.build(piled)
+    drawing = store.canvas.resize(size, Image.Resampling.BILINEAR)
+    return Scene(*photograph(rng, drawing, rescaled(as_boxes(store.boxes), wide, size), aslant))
 
 
 class _Store:
@@ -40,7 +53,7 @@ class _Store:
         self.rail = rng.choice([grey(rng, 170, 250), grey(rng, 170, 250), grey(rng, 20, 120), colour(rng)])
         self.tag = rng.choice([grey(rng, 225, 255), grey(rng, 225, 255), (245, 220, 60), colour(rng)])
 
-    def build(self) -> None:
+    def build(self, piled: float) -> None:
         rng, (width, height) = self.rng, self.size
         top = round(rng.choice([0, rng.uniform(0.05, 0.22)]) * height)
         bottom = round(rng.choice([1, rng.uniform(0.8, 0.97)]) * height)
@@ -51,7 +64,7 @@ class _Store:
         left = round(rng.choice([0, 0, 0, rng.uniform(0, 0.2)]) * width)
         while left < width:
             right = left + round(self.pitch * rng.uniform(3, 9))
-            self._bay(left, top, right, bottom)
+            (self._pile if piled and rng.random() < piled else self._bay)(left, top, right, bottom)
             left = right + rng.choice([2, 6, 24])
             self.draw.rectangle((right, top, left, bottom), dimmed(self.rail, rng.uniform(0.3, 1)))
 
@@ -76,6 +89,29 @@ class _Store:
             self._rail(left, top + clear, right, top + clear + thickness)
             top += clear + thickness
 
+    def _pile(self, left: int, top: int, right: int, bottom: int) -> None:
+        """Cases that touch on every side, often in one design."""
+        rng, x = self.rng, left
+        while x < min(right, self.size.width):
+            product = make_product(rng, self.cutouts, case=True)
+            height = max(round(self.pitch * rng.uniform(0.25, 0.6) / product.aspect**0.5), 10)
+            picture = product.picture.resize(
+                (max(round(height * product.aspect), 8), height), Image.Resampling.BILINEAR
+            )
+            layers = max(round((bottom - top) / height * rng.uniform(0.6, 1)), 1)
+            for _ in range(rng.randint(1, 5)):
+                if x + picture.width > right:
+                    return
+                for layer in range(layers - rng.choice([0, 0, 1, 2])):
+                    self._place(self._facing(picture, 0), x + rng.randint(-1, 1), bottom - (layer + 1) * height)
+                x += picture.width + rng.choice([0, 0, 1, 2])
+
+    def _place(self, picture: Image.Image, x: int, y: int) -> None:
+        shadow = picture.getchannel("A").point(lambda alpha: alpha // 2)
+        self.canvas.paste((0, 0, 0), (x + self.rng.randint(-2, 2), y + 1), shadow)
+        self.canvas.paste(picture, (x, y), picture)
+        self.boxes.append((x, y, x + picture.width, y + picture.height))
+
     def _row(self, left: int, top: int, right: int, floor: int) -> None:
         rng, clear = self.rng, floor - top
         board = max(0, floor - self.eye[1]) / self.size.height * clear * 0.6
@@ -86,12 +122,8 @@ class _Store:
             if rng.random() < 0.75:  # otherwise a variant of the last product follows it
                 product = make_product(rng, self.cutouts)
             x = self._run(product, x, right, floor, clear, fronts)
-        for picture, x, y in fronts:
-            self.canvas.paste(
-                (0, 0, 0), (x + rng.randint(-2, 2), y + 1), picture.getchannel("A").point(lambda a: a // 2)
-            )
-            self.canvas.paste(picture, (x, y), picture)
-            self.boxes.append((x, y, x + picture.width, y + picture.height))
+        for front in fronts:
+            self._place(*front)
         shadow = 1 - rng.uniform(0.1, 0.65) * np.linspace(1, 0, clear)[:, None] ** rng.uniform(1.5, 3)
         self.canvas.paste(shaded(self.canvas.crop((left, top, right, floor)), shadow), (left, top))
 
