@@ -37,6 +37,13 @@ class PhotoError(InputError):
     """One photo cannot be used. In a batch it fails alone."""
 
 
+def too_many_failed(failed: int, photos: int) -> IncompleteError:
+    return IncompleteError(
+        f"{failed:,} of {photos:,} photos failed, more than --max-failed allows. The others' results are kept. "
+        "Replace the photos and use a new --out, or raise --max-failed."
+    )
+
+
 def some_of(names: Sequence[str], most: int = 5) -> str:
     """The first few names for a message, and how many more there are."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""

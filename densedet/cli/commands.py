@@ -35,6 +35,12 @@ Metadata = Annotated[str | None, Option(metavar="CSV", help="An image column, an
 MaxDetections = Annotated[int | None, Option(help="For AP; published results use 300.", show_default="no cap")]
 ClassAgnostic = Annotated[bool, Option("--class-agnostic", help="Score every box as one class.")]
 Verify = Annotated[bool, Option("--verify", help="Score again with pycocotools, and fail on a difference.")]
+Threshold = Annotated[float | None, Option(help="The least score that counts.", show_default="the model's")]
+MaxFailed = Annotated[float | None, Option(help="The share of photos that may fail.", show_default="0.01")]
+Address = Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster.", show_default="embedded")]
+Gpus = Annotated[float | None, Option(help="A whole GPU or a share of one.", show_default="1")]
+Threads = Annotated[int | None, Option(help="CPU cores for each worker.", show_default="1")]
+Timeout = Annotated[float | None, Option(help="Seconds until a worker counts as hung.", show_default="600")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace --out if it exists.")]
 
 
@@ -89,24 +95,46 @@ def evaluate(
         Literal["auto", "fp32"] | None, Option(help="auto is half precision where it is native.")
     ] = None,
     max_detections: MaxDetections = None,
-    count_threshold: Annotated[
-        float | None, Option(help="The least score that counts.", show_default="the model's")
-    ] = None,
+    count_threshold: Threshold = None,
     class_agnostic: ClassAgnostic = False,
     verify: Verify = False,
-    max_failed: Annotated[float | None, Option(help="The share of photos that may fail.", show_default="0.01")] = None,
+    max_failed: MaxFailed = None,
     workers: Workers = None,
-    address: Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster.", show_default="embedded")] = None,
+    address: Address = None,
     device: Device = None,
-    gpus_per_worker: Annotated[float | None, Option(help="A whole GPU or a share of one.", show_default="1")] = None,
-    threads_per_worker: Annotated[int | None, Option(help="CPU cores for each worker.", show_default="1")] = None,
-    shard_timeout: Annotated[
-        float | None, Option(help="Seconds until a worker counts as hung.", show_default="600")
-    ] = None,
+    gpus_per_worker: Gpus = None,
+    threads_per_worker: Threads = None,
+    shard_timeout: Timeout = None,
     json: Json = False,
 ) -> None:
     """Detect and count the objects in a set, and score them if it has labels."""
     _do("eval", **locals())
+
+
+@app.command()
+def audit(
+    images: Annotated[str, Argument(metavar="IMAGES_OR_SET", help="A folder tree, an s3:// prefix or a set.")],
+    out: Annotated[str, Option(metavar="RUN", help="The audit to write or resume.")],
+    metadata: Annotated[
+        str | None, Option(metavar="CSV", help="image or folder, with store, aisle, bay and date.")
+    ] = None,
+    pattern: Annotated[str | None, Option(help="The same from each photo's path, as in '{store}/{date}/*'.")] = None,
+    date_order: Annotated[Literal["day-first", "month-first"] | None, Option(help="For dates like 01/02/2026.")] = None,
+    overlays: Annotated[bool, Option("--overlays", help="Also draw every photo at full size.")] = False,
+    model: Model = None,
+    merger: Merger = None,
+    count_threshold: Threshold = None,
+    max_failed: MaxFailed = None,
+    workers: Workers = None,
+    address: Address = None,
+    device: Device = None,
+    gpus_per_worker: Gpus = None,
+    threads_per_worker: Threads = None,
+    shard_timeout: Timeout = None,
+    json: Json = False,
+) -> None:
+    """Count facings, find rows and gap candidates, rank the stores, and list the photos to take again."""
+    _do("audit", **locals())
 
 
 @app.command()

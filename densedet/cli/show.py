@@ -16,6 +16,7 @@ from densedet.metrics.names import NAMES
 
 if TYPE_CHECKING:
     from densedet.jobs.ablate import Ablated
+    from densedet.jobs.audit import Audited
     from densedet.jobs.calibrate import Calibrated
     from densedet.jobs.compare import Compared
     from densedet.jobs.explain import Explained
@@ -50,6 +51,11 @@ def _table(headings: Iterable[str], rows: Iterable[Iterable[str]], *, text: Iter
     for row in rows:
         table.add_row(*row)
     Console(markup=False, highlight=False, emoji=False).print(table)
+
+
+def _lines(lines: Mapping[str, object]) -> None:
+    """Those with nothing to say are left out."""
+    print(*(f"{title + ':':<10}{line}" for title, line in lines.items() if line), sep="\n")
 
 
 def _list(title: str, notes: Mapping[str, object]) -> None:
@@ -101,7 +107,7 @@ def _scored(run: Scored) -> None:
         "Verified": run.verified and "pycocotools gives the same precision and recall",
         "Report": run.report,
     }
-    print(*(f"{title + ':':<10}{line}" for title, line in lines.items() if line), sep="\n")
+    _lines(lines)
     _list("Failed", run.failures)
 
 
@@ -112,6 +118,21 @@ def _metrics(run: Scored) -> None:
         last = (name.show(published) if published else "") if run.paper else name.meaning
         rows.append((name.title, name.show(value), name.span(run.intervals.get(key)), run.undefined.get(key, last)))
     _table(("Metric", "Value", "95% interval", "Paper" if run.paper else ""), rows, text=(0, 3))
+
+
+def _audited(audit: Audited) -> None:
+    files = audit.images
+    _lines(
+        {
+            "Files": f"{files.expected:,}: {files.ok:,} ok, {files.duplicate:,} duplicate, {files.failed:,} failed",
+            "Facings": files.ok and f"{audit.facings:,} with a score of at least {audit.count_threshold:g}",
+            "Gaps": audit.assessed and f"{audit.gaps:,} candidates in the {audit.assessed:,} photos assessed",
+            "Emptiest": some_of(audit.emptiest_stores),
+            "Retake": audit.to_retake and f"{audit.to_retake:,} photos",
+            "Report": f"{audit.report}, with photos.csv and the other tables beside it",
+        }
+    )
+    _list("Failed", audit.failures)
 
 
 def _compared(result: Compared) -> None:
@@ -200,6 +221,7 @@ def _submitted(result: Submitted) -> None:
 _SHOW: dict[str, Callable[[Any], None]] = {
     "pack": _packed,
     "eval": _scored,
+    "audit": _audited,
     "score": _scored,
     "compare": _compared,
     "nightly": _judged,

@@ -78,17 +78,17 @@ class Location:
         """What a folder holds; nothing if it is absent."""
         return [info.base_name for info in self._store.get_file_info(fs.FileSelector(self._path, allow_not_found=True))]
 
-    def walk(self) -> Iterator[str]:
-        """The relative path of every file below a folder."""
+    def walk(self) -> Iterator[tuple[str, int]]:
+        """The relative path and the size of every file below a folder."""
         if not self.is_local:
             below = self._store.get_file_info(fs.FileSelector(self._path, recursive=True))
-            yield from (info.path[len(self._path) + 1 :] for info in below if info.is_file)
+            yield from ((info.path[len(self._path) + 1 :], info.size) for info in below if info.is_file)
             return
         seen = {Path(self._path).resolve()}
         for parent, folders, files in os.walk(self._path, onerror=_raise, followlinks=True):
             folders[:] = [name for name in sorted(folders) if _is_new(Path(parent, name), seen)]
             below = Path(parent).relative_to(self._path)
-            yield from ((below / name).as_posix() for name in files)
+            yield from (((below / name).as_posix(), _size(Path(parent, name))) for name in files)
 
     def open(self) -> pa.NativeFile:
         return self._store.open_input_file(self._path)
@@ -165,6 +165,10 @@ def _is_new(folder: Path, trees: set[Path]) -> bool:
         return False
     trees.add(target)
     return True
+
+
+def _size(file: Path) -> int:
+    return file.stat().st_size if file.is_file() else 0  # a link may lead nowhere
 
 
 def _raise(error: OSError) -> None:

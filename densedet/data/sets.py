@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import math
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,9 +11,10 @@ from typing import IO
 
 from densedet.data.documents import read_document
 from densedet.data.location import Location
-from densedet.data.shards import Sample, encode_shard, read_shard
+from densedet.data.shards import Sample, encode_shard, read_metadata, read_shard
 from densedet.errors import IncompleteError, InputError
 from densedet.settings import Settings
+from densedet.threads import in_threads
 
 MANIFEST = "manifest.json"
 
@@ -48,6 +50,11 @@ class Manifest(Settings):
 
 def hash_names(names: Sequence[str]) -> str:
     return hashlib.sha256("\0".join(names).encode()).hexdigest()
+
+
+def default_shard_size(photos: int) -> int:
+    """A shard is the unit of work, so even a small set gets enough of them to share out."""
+    return min(math.ceil(photos / 32), 64)
 
 
 def shard_name(index: int) -> str:
@@ -113,6 +120,14 @@ class PhotoSet:
 
     def __len__(self) -> int:
         return self.manifest.photos
+
+    def metadata(self) -> dict[str, dict[str, str]]:
+        """Each photo's, by id, read without its pixels."""
+        shards = in_threads(lambda shard: read_metadata(self.folder / shard.name), self.manifest.shards)
+        try:
+            return {photo: facts for shard in shards for photo, facts in shard.items()}
+        except (OSError, ValueError) as error:
+            raise IncompleteError(f"A shard of {self.folder} is missing or damaged ({error}). Pack it again.") from None
 
     def sample_at(self, position: int) -> Sample:
         """One photo, by its place in manifest order."""

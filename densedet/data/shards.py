@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from densedet.boxes import Size, Targets, as_boxes
+from densedet.data.folders import read_file
 from densedet.data.location import Location
 from densedet.errors import PhotoError
 
@@ -31,7 +32,7 @@ PHOTO_FIELDS = [
     ("metadata", pa.map_(pa.string(), pa.string())),
     *TARGET_FIELDS,
 ]
-SCHEMA = pa.schema([*PHOTO_FIELDS, ("image", pa.large_binary())])
+SCHEMA = pa.schema([*PHOTO_FIELDS, ("image", pa.large_binary()), ("source", pa.string())])
 
 
 @dataclass(frozen=True)
@@ -70,12 +71,17 @@ class Sample:
     photo: Photo
     data: bytes
     """The source file, byte for byte."""
+    source: Location | None = None
+    """Where the file lies, if the set does not hold it."""
 
     def readable(self) -> bytes:
         """The bytes, or the fault that `pack` found in them."""
         if self.photo.error:
             raise PhotoError(self.photo.error)
-        return self.data
+        return read_file(self.source) if self.source else self.data
+
+    def to_row(self) -> dict[str, Any]:
+        return self.photo.to_row() | {"image": self.data, "source": self.source and self.source.uri}
 
 
 def rows_of(batch: pa.RecordBatch | pa.Table) -> Iterator[dict[str, Any]]:
@@ -95,13 +101,18 @@ def encode_shard(samples: Iterable[Sample], file: IO[bytes]) -> list[Photo]:
     waiting = iter(samples)
     with pq.ParquetWriter(file, SCHEMA, compression="none", use_dictionary=False, write_statistics=["id"]) as writer:
         while group := list(itertools.islice(waiting, ROW_GROUP)):
-            writer.write_table(pa.Table.from_pylist([s.photo.to_row() | {"image": s.data} for s in group], SCHEMA))
+            writer.write_table(pa.Table.from_pylist([s.to_row() for s in group], SCHEMA))
             photos += (sample.photo for sample in group)
     return photos
+
+
+def read_metadata(shard: Location) -> dict[str, dict[str, str]]:
+    with shard.open() as source:
+        return {row["id"]: dict(row["metadata"]) for row in pq.ParquetFile(source).read(["id", "metadata"]).to_pylist()}
 
 
 def read_shard(shard: Location) -> Iterator[Sample]:
     with shard.open() as source, pq.ParquetFile(source, pre_buffer=False) as file:
         for group in range(file.num_row_groups):
             for row in rows_of(file.read_row_group(group, use_threads=False)):
-                yield Sample(Photo.from_row(row), row["image"])
+                yield Sample(Photo.from_row(row), row["image"], row["source"] and Location(row["source"]))

@@ -14,6 +14,7 @@ from densedet.settings import describe
 JOBS = {
     "pack": ("pack", "PackJob"),
     "eval": ("evaluate", "EvalJob"),
+    "audit": ("audit", "AuditJob"),
     "score": ("score", "ScoreJob"),
     "compare": ("compare", "CompareJob"),
     "nightly": ("nightly", "NightlyJob"),

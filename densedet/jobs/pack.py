@@ -8,15 +8,24 @@ from pydantic import PositiveInt
 
 from densedet.boxes import Size
 from densedet.data.documents import claim, write_document
-from densedet.data.folders import PhotoIndex, find_photos
+from densedet.data.folders import PhotoIndex, find_photos, legible, read_file
 from densedet.data.formats.labels import LabelFrame, Labels, PhotoLabels
 from densedet.data.formats.metadata import read_metadata
 from densedet.data.formats.reading import read_labels
 from densedet.data.health import Health, examine
-from densedet.data.images import MAX_FILE_BYTES, read_header
+from densedet.data.images import read_header
 from densedet.data.labelling import frame_of, match_photos, upright_targets
 from densedet.data.location import Location
-from densedet.data.sets import MANIFEST, Manifest, PhotoSet, Shard, hash_names, is_intact, write_shard
+from densedet.data.sets import (
+    MANIFEST,
+    Manifest,
+    PhotoSet,
+    Shard,
+    default_shard_size,
+    hash_names,
+    is_intact,
+    write_shard,
+)
 from densedet.data.shards import Photo, Sample
 from densedet.errors import InputError, PhotoError, some_of
 from densedet.jobs.job import Job, Outcome
@@ -66,18 +75,18 @@ class _Surveyed:
 
 def pack(job: PackJob, *, generated: bool = False) -> Packed:
     """Check every photo against its labels first, so that bad input writes nothing."""
-    ids = find_photos(job.images)
+    ids = list(find_photos(job.images))
     labels = read_labels(job.labels, job.split) if job.labels else None
     entries = _labelled(labels, ids, job.images) if labels else dict.fromkeys(ids)
     classes = labels.classes if labels else ()
 
-    metadata = read_metadata(job.metadata, ids)
+    metadata = read_metadata(job.metadata, ids).facts
 
     surveys = in_threads(lambda name: _survey(job, name, entries[name], metadata.get(name, {})), entries)
     surveyed = list(track(surveys, "Checking photos", len(entries)))
     _require_frames(surveyed)
 
-    size = job.shard_size or _shard_size(len(surveyed))
+    size = job.shard_size or default_shard_size(len(surveyed))
     claim(
         job.out,
         "pack.json",
@@ -121,31 +130,15 @@ def _labelled(labels: Labels, ids: list[str], folder: Location) -> dict[str, Pho
     return entries
 
 
-def _shard_size(photos: int) -> int:
-    """A shard is the unit of work, so even a small set gets enough of them to share out."""
-    return min(math.ceil(photos / 32), 64)
-
-
-def _read(path: Location) -> bytes:
-    try:
-        with path.open() as file:
-            if file.size() > MAX_FILE_BYTES:
-                raise PhotoError(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-            return bytes(file.read())
-    except (FileNotFoundError, PermissionError) as error:
-        raise PhotoError("the file is gone" if isinstance(error, FileNotFoundError) else "permission denied") from None
-
-
 def _survey(job: PackJob, name: str, entry: PhotoLabels | None, metadata: dict[str, str]) -> _Surveyed:
     try:
-        if name != (legible := name.encode(errors="backslashreplace").decode()):
-            name = legible
-            raise PhotoError("its name is not UTF-8; rename the file")
-        data = _read(job.images / name)
+        if fault := legible(name)[1]:
+            raise PhotoError(fault)
+        data = read_file(job.images / name)
         header = read_header(data)
     except PhotoError as error:
         size = entry.declared if entry and entry.declared else Size(0, 0)
-        return _Surveyed(Photo(name, size, entry.targets if entry else None, str(error), metadata), "")
+        return _Surveyed(Photo(legible(name)[0], size, entry.targets if entry else None, str(error), metadata), "")
     frame = frame_of(entry, header, job.label_frame) if entry else "upright"
     targets = upright_targets(entry, header, frame) if entry and frame else None
     return _Surveyed(

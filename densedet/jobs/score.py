@@ -38,7 +38,7 @@ def score(job: ScoreJob) -> Scored:
     if paired.skipped:
         say(f"Skipped the predictions for {paired.skipped:,} photos that the labels lack.")
     classes = ClassMap.between(paired.detected_classes, labels.classes, agnostic=job.class_agnostic)
-    metadata = read_metadata(job.metadata, [photo.id for photo, _ in paired.photos])
+    metadata = read_metadata(job.metadata, [photo.id for photo, _ in paired.photos]).facts
 
     results = []
     for photo, detections in paired.photos:

@@ -7,7 +7,7 @@ from pydantic import PositiveInt
 
 from densedet.boxes import Targets
 from densedet.data.documents import write_document
-from densedet.errors import DensedetError, IncompleteError
+from densedet.errors import DensedetError, too_many_failed
 from densedet.jobs.job import Job, Outcome
 from densedet.metrics.bootstrap import interval
 from densedet.metrics.scorer import Protocol, Scores
@@ -38,12 +38,7 @@ class ScoringJob(Job):
 
 class Scored(Outcome, Summary):
     def failure(self) -> DensedetError | None:
-        if self.complete:
-            return None
-        return IncompleteError(
-            f"{self.images.failed:,} of {self.images.expected:,} photos failed, more than --max-failed allows. "
-            "Replace them and pack again, or raise --max-failed."
-        )
+        return None if self.complete else too_many_failed(self.images.failed, self.images.expected)
 
 
 def conclude(

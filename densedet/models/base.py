@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import replace
 
 import torch
+from PIL import Image
 
 from densedet.boxes import Candidates, Detections, Size, rescaled
 from densedet.data.images import read_header
@@ -21,14 +22,16 @@ class BasePredictor(ABC):
         self.stopwatch = Stopwatch()
 
     @abstractmethod
+    def look(self, data: bytes, min_objectness: float) -> tuple[Image.Image, Candidates]:
+        """An encoded photo as the network saw it, and its raw boxes there."""
+
     def candidates(self, data: bytes, min_objectness: float) -> Candidates:
-        """The network's raw boxes for an encoded photo."""
+        return self.look(data, min_objectness)[1]
 
     def detect(self, data: bytes, merger: AnyMerger) -> Detections:
         """The objects in an encoded photo, in pixels of the upright original."""
         candidates = self.candidates(data, merger.min_objectness)
-        with self.stopwatch("merge"):
-            return in_photo(merger(candidates), candidates.frame, read_header(data).upright)
+        return in_photo(merger(candidates), candidates.frame, read_header(data).upright)
 
 
 class DetectionModel(ABC):

@@ -42,8 +42,8 @@ class Predictor(BasePredictor):
         self._scaling, self._device, self._tile = scaling, device, tile
         self._type = compute_type(device, precision)
 
-    def candidates(self, data: bytes, min_objectness: float) -> Candidates:
-        """The network's raw boxes, from the look at which the objects have a fitting size."""
+    def look(self, data: bytes, min_objectness: float) -> tuple[Image.Image, Candidates]:
+        """Looks again until the objects have a fitting size."""
         photo = read_header(data).upright
         size = self._scaling.first(photo)
         looked: list[Size] = []
@@ -52,23 +52,23 @@ class Predictor(BasePredictor):
             with self.stopwatch("decode"):
                 picture = decode(data, size)
             with self.stopwatch("network"):
-                found = self._look(picture, min(min_objectness, _SCOUT.min_objectness))
+                found = self._run(picture, min(min_objectness, _SCOUT.min_objectness))
                 if len(sure := _SCOUT(found).counted(_SURE)) >= _ENOUGH:
                     size = self._scaling.refit(photo, size, typical_side(sure.boxes))
-        return found
+        return picture, found
 
-    def _look(self, picture: Image.Image, min_objectness: float) -> Candidates:
+    def _run(self, picture: Image.Image, min_objectness: float) -> Candidates:
         """When the GPU runs out of memory, give it less at a time from then on."""
         while True:
             try:
-                return self._look_in_tiles(picture, min_objectness)
+                return self._run_in_tiles(picture, min_objectness)
             except torch.OutOfMemoryError:
                 if self._tile <= SMALLEST_TILE:
                     raise
                 self._tile = max(min(self._tile, max(picture.size)) * 2 // 3, SMALLEST_TILE)
 
     @torch.inference_mode()
-    def _look_in_tiles(self, picture: Image.Image, min_objectness: float) -> Candidates:
+    def _run_in_tiles(self, picture: Image.Image, min_objectness: float) -> Candidates:
         parts = []
         for tile in tiles(Size(*picture.size), self._tile):
             left, top = tile.across.start, tile.down.start

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import torch
 from google.protobuf.message import DecodeError
+from PIL import Image
 
 from densedet.boxes import Candidates, Floats, Size
 from densedet.data.images import decode, read_header
@@ -103,17 +104,17 @@ class YoloPredictor(BasePredictor):
         )
         self._size = Size(width, height)
 
-    def candidates(self, data: bytes, min_objectness: float) -> Candidates:
+    def look(self, data: bytes, min_objectness: float) -> tuple[Image.Image, Candidates]:
         photo = read_header(data).upright
         factor = min(np.divide(self._size, photo))
         frame = Size(*(max(round(length * factor), 1) for length in photo))
         with self.stopwatch("decode"):
-            pixels = np.asarray(decode(data, frame))
+            picture = decode(data, frame)
         with self.stopwatch("network"):
-            boxes, scores = self.run(pixels)
+            boxes, scores = self.run(np.asarray(picture))
         labels, best = scores.argmax(axis=1), scores.max(axis=1)
         found = Candidates(boxes.clip(0, (*frame, *frame)), best, None, labels, frame=frame)
-        return found[(best > min_objectness) & np.isfinite(boxes).all(axis=1)]
+        return picture, found[(best > min_objectness) & np.isfinite(boxes).all(axis=1)]
 
     def run(self, pixels: np.ndarray) -> tuple[Floats, Floats]:
         """Every box in the picture's own pixels, and its score for each class."""

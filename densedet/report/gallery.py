@@ -46,12 +46,13 @@ def pictures(finished: Finished, examples: Iterable[Example]) -> Iterator[Pictur
             counted, targets = classes.apply(counted, targets)
         outcomes = overlay.by_outcome(counted, targets)
         frame = result.photo.size if all(result.photo.size) else _enclosing(np.vstack(list(outcomes.values())))
-        canvas = _canvas(photos, position, frame)
+        picture = canvas(photos, position, frame)
         for colour, boxes in outcomes.items():
-            overlay.draw_boxes(canvas, boxes, frame, colour)
-        jpeg = next(data for quality in (80, 50, 20, 1) if len(data := encode_jpeg(canvas, quality)) <= MAX_BYTES)
+            overlay.draw_boxes(picture, boxes, frame, colour)
         sizes = {colour: len(boxes) for colour, boxes in outcomes.items()}
-        yield Picture(result.photo.id, len(counted), None if targets is None else targets.count, sizes, jpeg)
+        yield Picture(
+            result.photo.id, len(counted), None if targets is None else targets.count, sizes, bounded_jpeg(picture)
+        )
 
 
 def _photos_of(finished: Finished) -> PhotoSet | None:
@@ -64,13 +65,18 @@ def _photos_of(finished: Finished) -> PhotoSet | None:
     return photos if photos and photos.manifest.fingerprint() == identity.sha256 else None
 
 
-def _canvas(photos: PhotoSet | None, position: int, frame: Size) -> Image.Image:
+def bounded_jpeg(picture: Image.Image) -> bytes:
+    return next(data for quality in (80, 50, 20, 1) if len(data := encode_jpeg(picture, quality)) <= MAX_BYTES)
+
+
+def canvas(photos: PhotoSet | None, position: int, frame: Size, side: int = SIDE) -> Image.Image:
+    """A photo reduced to a long side of `side`, or a blank of its shape."""
     try:
         if photos:
-            return overlay.reduced(photos.sample_at(position).readable(), frame, SIDE)
+            return overlay.reduced(photos.sample_at(position).readable(), frame, side)
     except (DensedetError, OSError, ValueError):
         pass
-    return Image.new("RGB", [max(round(SIDE * length / max(frame)), 1) for length in frame], _BLANK)
+    return Image.new("RGB", [max(round(side * length / max(frame)), 1) for length in frame], _BLANK)
 
 
 def _enclosing(boxes: Floats) -> Size:

@@ -13,19 +13,19 @@ from densedet.runs.history import History
 LISTED = 100
 NIGHTS = 90
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("densedet.report"), autoescape=True, undefined=jinja2.StrictUndefined
 )
-_TEMPLATES.filters["embed"] = lambda data, kind: f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-_TEMPLATES.filters["number"] = "{:,}".format
-_TEMPLATES.globals.update(names=NAMES, colours=overlay, verdict=verdict, listed=LISTED)
+TEMPLATES.filters["embed"] = lambda data, kind: f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
+TEMPLATES.filters["number"] = "{:,}".format
+TEMPLATES.globals.update(names=NAMES, colours=overlay, verdict=verdict, listed=LISTED)
 
 
 def render_report(finished: Finished, comparison: Comparison | None = None, history: History | None = None) -> bytes:
     spec, reduction = finished.run.spec, finished.reduction
     worsened = comparison.worsened if comparison else []
     nights = history.nights[-NIGHTS:] if history else ()
-    page = _TEMPLATES.get_template("report.html").render(
+    page = TEMPLATES.get_template("report.html").render(
         spec=spec,
         attempt=finished.run.attempt(),
         summary=finished.summary,

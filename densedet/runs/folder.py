@@ -64,6 +64,10 @@ class Run:
         return self.folder / "results.json"
 
     def read_summary(self) -> Summary:
+        if self.spec.audit_threshold is not None:
+            raise InputError(
+                f"{self.folder} is an audit. Its detections are in detections.csv there, and it has no scores."
+            )
         if not self.summary.is_file():
             raise IncompleteError(f"{self.folder} is not finished. Run the command that made it again.")
         return read_document(Summary, self.summary)

@@ -11,6 +11,7 @@ from densedet.boxes import Detections, as_boxes
 from densedet.data.shards import PHOTO_FIELDS, Photo, rows_of
 from densedet.metrics.matching import Matches
 from densedet.settings import Settings
+from densedet.shelves.survey import Survey
 
 SCHEMA = pa.schema(
     [
@@ -20,6 +21,7 @@ SCHEMA = pa.schema(
         ("labels", pa.list_(pa.int64())),
         ("hits", pa.list_(pa.int64())),
         ("ignored", pa.list_(pa.int64())),
+        ("survey", pa.string()),
     ]
 )
 
@@ -45,10 +47,12 @@ class PhotoResult:
     """Its `error` says why it failed, if it did."""
     detections: Detections
     matches: Matches | None
+    survey: Survey | None = None
 
     def to_row(self) -> dict[str, Any]:
         found = self.detections
         row = self.photo.to_row() | {"boxes": found.boxes.ravel(), "scores": found.scores, "labels": found.labels}
+        row["survey"] = self.survey and self.survey.model_dump_json()
         return row | (self.matches._asdict() if self.matches else {})
 
 
@@ -59,6 +63,6 @@ def to_table(results: Sequence[PhotoResult]) -> pa.Table:
 def from_table(table: pa.Table) -> Iterator[PhotoResult]:
     for row in rows_of(table):
         matches = None if row["hits"] is None else Matches(row["hits"], row["ignored"])
-        yield PhotoResult(
-            Photo.from_row(row), Detections(as_boxes(row["boxes"]), row["scores"], row["labels"]), matches
-        )
+        survey = row["survey"] and Survey.model_validate_json(row["survey"])
+        detections = Detections(as_boxes(row["boxes"]), row["scores"], row["labels"])
+        yield PhotoResult(Photo.from_row(row), detections, matches, survey)

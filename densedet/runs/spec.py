@@ -3,7 +3,9 @@
 from datetime import UTC, datetime
 
 from densedet import __version__
+from densedet.data.listing import Listing
 from densedet.data.location import Location
+from densedet.data.sets import PhotoSet
 from densedet.merge import Merger
 from densedet.settings import Settings
 
@@ -17,6 +19,23 @@ class SetIdentity(Settings):
     classes: tuple[str, ...]
     labelled: bool
     generated: bool
+
+    @classmethod
+    def of(cls, photos: PhotoSet | Listing) -> "SetIdentity":
+        if isinstance(photos, Listing):
+            sha256, count = photos.fingerprint(), len(photos.sizes)
+            return cls(
+                sha256=sha256,
+                pixels_sha256=sha256,
+                photos=count,
+                shards=photos.shards,
+                classes=(),
+                labelled=False,
+                generated=False,
+            )
+        manifest = photos.manifest
+        described = manifest.model_dump(include={"pixels_sha256", "classes", "labelled", "generated"})
+        return cls(sha256=manifest.fingerprint(), photos=manifest.photos, shards=len(manifest.shards), **described)
 
 
 class ModelIdentity(Settings):
@@ -32,6 +51,8 @@ class RunSpec(Settings):
     model: ModelIdentity
     merger: Merger | None
     precision: str | None
+    audit_threshold: float | None = None
+    """An audit's count threshold, on which its rows and gaps depend."""
 
 
 class Attempt(Settings):

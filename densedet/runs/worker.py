@@ -1,11 +1,13 @@
-"""Detecting and matching the photos of a shard."""
+"""Detecting, matching and surveying the photos of a shard."""
 
+import hashlib
 import itertools
 from dataclasses import dataclass, replace
 
 import torch
 
 from densedet.boxes import Detections
+from densedet.data.images import read_header
 from densedet.data.location import Location
 from densedet.data.sets import MANIFEST, checked_samples
 from densedet.data.shards import Sample
@@ -13,10 +15,11 @@ from densedet.errors import InputError, PhotoError
 from densedet.merge import AnyMerger
 from densedet.metrics.classes import ClassMap
 from densedet.metrics.matching import match
-from densedet.models.base import BasePredictor, DetectionModel
+from densedet.models.base import BasePredictor, DetectionModel, in_photo
 from densedet.models.devices import Precision
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.tasks import Done, Task
+from densedet.shelves.survey import survey
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,14 @@ class WorkOrder:
     merger: AnyMerger
     precision: Precision
     classes: ClassMap | None
-    """None for an unlabelled set."""
+    """None where nothing is matched to labels."""
+    audit_threshold: float | None = None
+    needs: tuple[Location, ...] = ()
+    """Places besides the set that a worker must be able to see."""
 
     def __call__(self, device: str, threads: int | None) -> "ShardWorker":
-        if not (self.set / MANIFEST).is_file():
-            raise InputError(
-                f"A worker cannot see {self.set}. Put the set on S3, or mount it at that path on every node."
-            )
+        if hidden := next((place for place in (self.set / MANIFEST, *self.needs) if not place.exists()), None):
+            raise InputError(f"A worker cannot see {hidden}. Use S3, or mount it at that path on every node.")
         if threads:
             torch.set_num_threads(threads)
         return ShardWorker(self, self.model.predictor(torch.device(device), self.precision))
@@ -55,15 +59,26 @@ class ShardWorker:
         return Done(to_table(results), self._stopwatch.take())
 
     def _result(self, sample: Sample, given_up: str | None) -> PhotoResult:
-        photo, classes = sample.photo, self._order.classes
         try:
             if given_up:
                 raise PhotoError(given_up)
-            detections = self._predictor.detect(sample.readable(), self._order.merger)
+            result = self._detected(sample)
         except PhotoError as error:
-            photo, detections = replace(photo, error=str(error)), Detections.of()
+            result = PhotoResult(replace(sample.photo, error=str(error)), Detections.of(), None)
+        if not (classes := self._order.classes) or result.photo.targets is None:
+            return result
         with self._stopwatch("match"):
-            matches = (
-                match(*classes.apply(detections, photo.targets)) if classes and photo.targets is not None else None
-            )
-        return PhotoResult(photo, detections, matches)
+            return replace(result, matches=match(*classes.apply(result.detections, result.photo.targets)))
+
+    def _detected(self, sample: Sample) -> PhotoResult:
+        merger, threshold, surveyed = self._order.merger, self._order.audit_threshold, None
+        with self._stopwatch("read"):
+            data = sample.readable()
+            photo = replace(sample.photo, size=read_header(data).upright)
+        picture, candidates = self._predictor.look(data, merger.min_objectness)
+        with self._stopwatch("merge"):
+            found = merger(candidates)
+        if threshold is not None:
+            with self._stopwatch("survey"):
+                surveyed = survey(picture, found, threshold, photo.size, hashlib.sha256(data).hexdigest())
+        return PhotoResult(photo, in_photo(found, candidates.frame, photo.size), None, surveyed)

@@ -91,3 +91,8 @@ def test_other_settings_and_foreign_folders_are_refused(store):
     assert "merger.name: 'em' -> 'nms'" in evaluate(store, "--merger", "nms", exits=2)["error"]
     assert "holds something else" in refusal("eval", store / "set", "--out", store / "week 1", *HERE)
     assert "not a finished set" in refusal("eval", store / "week 1", "--out", store / "other", *HERE)
+
+
+def test_an_audit_reads_photos_where_they_lie(store, clean_run):
+    assert densedet("audit", store / "week 1", "--out", store / "audit", *HERE)["facings"] == clean_run["objects"]
+    assert (store / "audit/photos.csv").read_bytes().count(b'"ok"') == 6

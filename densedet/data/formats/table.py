@@ -12,7 +12,7 @@ from densedet.errors import InputError
 
 PHOTO_HEADINGS = ("imagename", "image", "filename", "file", "imagepath", "path", "photo", "imageid")
 _SEPARATORS = ",;\t|"
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+FORMULA_START = r"[-=+@\t\r]"
 
 
 def read_rows(path: Location, columns: int = 5) -> Iterator[tuple[int, list[str]]]:
@@ -43,9 +43,9 @@ def heading(cell: str) -> str:
 
 def as_text(cell: str) -> str:
     """A cell that a spreadsheet shows as text and does not run."""
-    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
+    return f"'{cell}" if re.match(FORMULA_START, cell) else cell
 
 
 def from_text(cell: str) -> str:
     """Undo `as_text`."""
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_STARTS) else cell
+    return cell[1:] if cell[:1] == "'" and re.match(FORMULA_START, cell[1:]) else cell

@@ -1,0 +1,61 @@
+"""Two checks of the survey that need no labels, on a set of real photos.
+
+python -m benchmarks.shelves SET
+
+The tilt: each assessed photo is turned by 5 degrees, and run again. The control: the detections on one product are
+removed while its pixels are kept, which should make no gap.
+"""
+
+import json
+import sys
+from collections import Counter
+
+import numpy as np
+import torch
+from PIL import Image
+
+from densedet.boxes import Detections, Flags, Floats, Size, areas_of
+from densedet.data.images import decode, encode_jpeg
+from densedet.data.location import Location
+from densedet.data.sets import PhotoSet
+from densedet.merge import Em
+from densedet.models.file import Model
+from densedet.shelves.survey import Survey, survey
+
+TRIALS = 5
+
+
+def mostly_inside(boxes: Floats, region: Floats) -> Flags:
+    shared = (np.minimum(boxes[:, 2:], region[2:]) - np.maximum(boxes[:, :2], region[:2])).clip(0).prod(axis=1)
+    return shared > 0.5 * np.minimum(areas_of(boxes), areas_of(region[None]))
+
+
+def main(photos: Location) -> None:
+    model, rng, counts = Model.load(), np.random.default_rng(0), Counter()
+    predictor, threshold = model.predictor(torch.device("cpu")), model.count_threshold("em")
+
+    def look(data: bytes) -> tuple[Image.Image, Detections]:
+        picture, candidates = predictor.look(data, Em().min_objectness)
+        return picture, Em()(candidates)
+
+    def surveyed(picture: Image.Image, found: Detections) -> Survey:
+        return survey(picture, found, threshold, Size(*picture.size), "")
+
+    for number, sample in enumerate(PhotoSet.open(photos)):
+        picture, found = look(sample.data)
+        if (level := surveyed(picture, found)).not_assessed:
+            continue
+        # The turned photo keeps its corners.
+        double = decode(sample.data, Size(2 * picture.width, 2 * picture.height))
+        turned = double.rotate(5 * (-1) ** number, Image.Resampling.BILINEAR, expand=True, fillcolor="grey")
+        counts.update(assessed=1, rows_unchanged=surveyed(*look(encode_jpeg(turned, 95))).levels == level.levels)
+
+        for product in rng.choice(np.flatnonzero(level.row_of), TRIALS):
+            gaps = surveyed(picture, found[~mostly_inside(found.boxes, found.boxes[product])]).gaps
+            boxes = np.array([gap.box for gap in gaps]).reshape(-1, 4)
+            counts.update(control_trials=1, control_gaps=bool(mostly_inside(boxes, found.boxes[product]).any()))
+    print(json.dumps({"photos": number + 1, **counts}, indent=1))
+
+
+if __name__ == "__main__":
+    main(Location.of(sys.argv[1]))

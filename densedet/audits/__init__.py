@@ -1,0 +1,1 @@
+"""From an audit's results to its tables and totals."""

@@ -1,0 +1,42 @@
+"""The part that `eval` and `audit` share: running a model over the shards that have no result yet."""
+
+from densedet.data.sets import PhotoSet
+from densedet.distributed.execute import execute
+from densedet.distributed.resources import Resources
+from densedet.errors import IncompleteError, some_of
+from densedet.merge import Em, Merger
+from densedet.models.devices import Precision
+from densedet.models.loading import BUNDLED_NAME
+from densedet.progress import bar, say
+from densedet.runs.folder import Run
+from densedet.runs.schedule import Schedule
+from densedet.runs.tasks import Done
+from densedet.runs.worker import WorkOrder
+from densedet.settings import Share
+
+
+class Detecting(Resources):
+    model: str = BUNDLED_NAME
+    merger: Merger = Em()
+    precision: Precision = "auto"
+    max_failed: Share = 0.01
+
+
+def detect(resources: Resources, run: Run, photos: PhotoSet, order: WorkOrder, *, class_agnostic: bool = False) -> None:
+    finished = run.finished(check_contents=True)
+    done = sum(footer.photos for footer in finished.values())
+    if done:
+        say(f"Resuming: {done:,} of {len(photos):,} photos are done.")
+    with bar("Detecting", len(photos), done) as progress, run.publisher(class_agnostic=class_agnostic) as publisher:
+
+        def publish(shard: int, result: Done) -> None:
+            publisher(shard, result)
+            progress.advance(len(result.table))
+
+        missing = {index: shard for index, shard in enumerate(photos.manifest.shards) if index not in finished}
+        schedule = Schedule(missing, publish)
+        execute(order, schedule, resources)
+    if causes := list(schedule.abandoned.values()):
+        raise IncompleteError(
+            f"{len(causes):,} of {run.spec.set.shards:,} shards are unfinished; the others are kept. {some_of(causes)}"
+        )

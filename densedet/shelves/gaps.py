@@ -1,0 +1,104 @@
+"""Stretches of a row that look empty in the pixels, and not merely in the boxes.
+
+A missed product has edges, or draws a weak detection. A door frame, or the space above a stack, has no shelf edge
+under it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from densedet.boxes import Detections, Flags, Floats, Ints
+from densedet.shelves.rows import Row
+
+MIN_WIDTH = 0.7
+"""In facings."""
+MAX_EDGES = 0.6
+"""Across a gap, against those across the row's products."""
+MIN_EVIDENCE = 0.17
+
+# Heights at which pixels are read, as shares of a facing's height above the shelf.
+_SPACE, _SHELF = np.linspace(0.15, 0.8, 12), np.linspace(-0.45, 0.1, 14)
+
+
+@dataclass(frozen=True)
+class Gap:
+    box: Floats
+    missing: int
+    """The facings that would fit along the shelf there."""
+    confidence: float
+    """From 0 to 1. It ranks gaps, and is no probability."""
+    at_end: bool
+
+
+def extent(row: Row, rows: list[Row], picture_width: int) -> tuple[int, int]:
+    """A shelf is taken to be as long as most of those above and below it, which finds gaps at its ends."""
+    bay = [r for r in rows if min(r.right, row.right) - max(r.left, row.left) > 0.5 * (row.right - row.left)]
+    left, right = sorted(r.left for r in bay)[(len(bay) - 1) // 2], sorted(r.right for r in bay)[len(bay) // 2]
+    return max(int(min(left, row.left)), 0), min(int(max(right, row.right)), picture_width - 2)
+
+
+def find_gaps(grey: np.ndarray, row: Row, span: tuple[int, int], found: Detections, threshold: float) -> Iterator[Gap]:
+    """`found` holds the weak detections too, in pixels of `grey`."""
+    x, own = np.arange(*span), found.boxes[row.base]
+    centres = (own[:, 0] + own[:, 2]) / 2
+    width, height = (np.interp(x, centres, _smoothed(own[:, axis + 2] - own[:, axis])) for axis in (0, 1))
+    height, floor = np.maximum(height, 0.6 * row.height), row.floor(x)
+    cover = _cover(found, x, floor, height)
+    taken = cover >= threshold
+    if not taken.any() or not any(stop - start >= MIN_WIDTH * width[start] for start, stop in _stretches(~taken)):
+        return
+
+    def pixels(heights: Floats, shift: int = 0) -> Floats:
+        y = (floor - heights[:, None] * height).clip(0, len(grey) - 1).astype(int)
+        return np.asarray(grey[y, x + shift], float)
+
+    edges, shelf = np.abs(pixels(_SPACE, 2) - pixels(_SPACE)).mean(axis=0), pixels(_SHELF)
+    edges /= np.median(edges[taken]) + 1
+    edges[_blurred(taken * 1.0, 3) > 0] = 0  # a neighbour's outline says nothing about the space beside it
+    for start, stop in _stretches(~taken & (_blurred(edges, int(width.mean() / 4)) < MAX_EDGES)):
+        part = slice(start, stop)
+        facings, busy = (stop - start) / width[part].mean(), edges[part].mean()
+        if facings < MIN_WIDTH or floor[start] < 0.7 * height[start]:  # too narrow, or mostly above the picture
+            continue
+        likeness = _likeness(shelf[:, part].mean(axis=1), shelf[:, taken].mean(axis=1))
+        evidence = (likeness - 1.2 * busy - 0.4 * cover[part].mean() / threshold) * min(facings, 1) ** 4
+        if evidence >= MIN_EVIDENCE:
+            box = np.array([x[start], (floor - height)[part].mean(), x[stop - 1] + 1, floor[part].mean()])
+            at_end = not (taken[:start].any() and taken[stop:].any())
+            yield Gap(box, max(round(facings), 1), evidence, at_end)
+
+
+def _likeness(profile: Floats, usual: Floats) -> float:
+    """How well what lies under a gap matches what lies under the products: a correlation, or 0 at another contrast."""
+    if not 0.45 * np.ptp(usual) < np.ptp(profile) < 4 * np.ptp(usual):
+        return 0
+    return float(np.corrcoef(profile, usual)[0, 1])
+
+
+def _cover(found: Detections, x: Ints, floor: Floats, height: Floats) -> Floats:
+    """For each column, the best score of a box that reaches into the space above the shelf."""
+    boxes, cover = found.boxes, np.zeros(len(x))
+    at = ((boxes[:, 0] + boxes[:, 2]) / 2 - x[0]).clip(0, len(x) - 1).astype(int)
+    shared = np.minimum(boxes[:, 3], floor[at]) - np.maximum(boxes[:, 1], floor[at] - height[at])
+    inside = np.flatnonzero(shared > 0.4 * np.minimum(height[at], boxes[:, 3] - boxes[:, 1]))[::-1]
+    columns = np.maximum(boxes[inside, ::2].round().astype(int) - x[0], 0).tolist()
+    for (start, stop), score in zip(columns, found.scores[inside], strict=True):
+        cover[start:stop] = score
+    return cover
+
+
+def _smoothed(sizes: Floats) -> Floats:
+    """The median of each size and its four neighbours."""
+    near = np.arange(len(sizes))[:, None].clip(2, len(sizes) - 3) + np.arange(-2, 3)
+    return np.sort(sizes[near % len(sizes)])[:, 2]
+
+
+def _blurred(values: Floats, reach: int) -> Floats:
+    return np.convolve(np.pad(values, reach, "edge"), np.full(2 * reach + 1, 1 / (2 * reach + 1)), "valid")
+
+
+def _stretches(flags: Flags) -> list[list[int]]:
+    """The start and stop of each run of true flags."""
+    return list(np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist())

@@ -1,0 +1,127 @@
+"""All that an audit learns from one photo."""
+
+import math
+
+import numpy as np
+from PIL import Image
+
+from densedet.boxes import Detections, Floats, Size, rescaled, typical_side
+from densedet.settings import Settings
+from densedet.shelves.copies import likeness_hash
+from densedet.shelves.gaps import extent, find_gaps
+from densedet.shelves.perspective import Perspective
+from densedet.shelves.quality import faults
+from densedet.shelves.rows import MIN_FACINGS, Row, bays_of, count_levels, find_rows
+
+STEEP_RATIO = 1.6
+"""How much larger products look at one side of the photo than at the other."""
+STEEP_DEGREES = 15
+MIN_SHARE_IN_ROWS = 0.7
+NO_SHELF, STEEP = "no shelf", "steep angle"
+
+Box = tuple[float, float, float, float]
+
+
+class ShelfRow(Settings):
+    row: int
+    """From 1, bay by bay and from the top down."""
+    bay: int
+    facings: int
+    occupancy: float
+    """The share of its length that is not a gap candidate."""
+    line: Box
+    """The shelf's edge, from its left end to its right."""
+
+
+class GapCandidate(Settings):
+    row: int
+    box: Box
+    missing_facings: int
+    confidence: float
+    at_row_end: bool
+
+
+class Survey(Settings):
+    """In pixels of the upright original photo."""
+
+    sha256: str
+    likeness: str
+    flags: list[str]
+    not_assessed: str | None = None
+    """Why it has no rows or gaps. Its count still stands."""
+    levels: int | None = None
+    rows: tuple[ShelfRow, ...] = ()
+    gaps: tuple[GapCandidate, ...] = ()
+    row_of: tuple[int, ...] = ()
+    """Each counted detection's row, or 0."""
+
+
+def survey(picture: Image.Image, found: Detections, threshold: float, photo: Size, sha256: str) -> Survey:
+    """`found` holds the weak detections too, in pixels of `picture`."""
+    grey, counted, frame = picture.convert("L"), found.counted(threshold), Size(*picture.size)
+    pixels = np.asarray(grey)
+    seen = Survey(sha256=sha256, likeness=likeness_hash(grey), flags=faults(pixels, counted.boxes))
+    if len(counted) < MIN_FACINGS:
+        return _unassessed(seen, "no shelf with products was found", NO_SHELF)
+    view = Perspective.of(counted.boxes)
+    if _is_steep(view, counted.boxes, frame):
+        return _unassessed(seen, "the view is too steep", STEEP)
+    if not (rows := find_rows(counted, view, frame)):
+        return _unassessed(seen, "no shelf with products was found", NO_SHELF)
+    if reason := _not_shelves(rows, len(counted)):
+        return _unassessed(seen, reason)
+
+    def placed(box: Floats) -> Box:
+        x1, y1, x2, y2 = rescaled(box, frame, photo).round(1).tolist()
+        return x1, y1, x2, y2
+
+    records, gaps, row_of = [], [], np.zeros(len(counted), int)
+    in_order = sorted(zip(bays_of(rows, typical_side(counted.boxes)), rows, strict=True), key=lambda pair: pair[0])
+    for number, (bay, row) in enumerate(in_order, 1):
+        empty = list(find_gaps(pixels, row, extent(row, rows, frame.width), found, threshold))
+        ends = np.array(
+            [min([row.left, *(gap.box[0] for gap in empty)]), max([row.right, *(gap.box[2] for gap in empty)])]
+        )
+        occupancy = 1 - sum(gap.box[2] - gap.box[0] for gap in empty) / np.ptp(ends)
+        line = placed(np.column_stack([ends, row.floor(ends)]).ravel())
+        records.append(
+            ShelfRow(row=number, bay=bay, facings=len(row.facings), occupancy=round(occupancy, 3), line=line)
+        )
+        gaps += [
+            GapCandidate(
+                row=number,
+                box=placed(gap.box),
+                missing_facings=gap.missing,
+                confidence=round(gap.confidence, 3),
+                at_row_end=gap.at_end,
+            )
+            for gap in empty
+        ]
+        row_of[row.facings] = number
+    gaps.sort(key=lambda gap: -gap.confidence)
+    shelves = {
+        "levels": count_levels(rows),
+        "rows": tuple(records),
+        "gaps": tuple(gaps),
+        "row_of": tuple(row_of.tolist()),
+    }
+    return seen.model_copy(update=shelves)
+
+
+def _unassessed(seen: Survey, reason: str, *flags: str) -> Survey:
+    return seen.model_copy(update={"not_assessed": reason, "flags": [*seen.flags, *flags]})
+
+
+def _is_steep(view: Perspective, boxes: Floats, frame: Size) -> bool:
+    sizes = view.magnification(np.array([boxes[:, 0].min(), boxes[:, 2].max()]))
+    slope = view.tilt + view.spread * frame.height / 2
+    return bool(sizes.max() > STEEP_RATIO * sizes.min() or abs(math.degrees(math.atan(slope))) > STEEP_DEGREES)
+
+
+def _not_shelves(rows: list[Row], counted: int) -> str | None:
+    standing, placed = sum(len(row.base) for row in rows), sum(len(row.facings) for row in rows)
+    if count_levels(rows) <= 2 and standing < 0.3 * counted:
+        return "the products are piled, as on a pallet"
+    if placed < MIN_SHARE_IN_ROWS * counted:
+        return "the products do not stand in rows, as on pegs or in a heap"
+    return None

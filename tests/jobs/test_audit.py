@@ -1,0 +1,135 @@
+import csv
+import io
+import shutil
+
+import pyarrow.parquet as pq
+import pytest
+from PIL import ExifTags, Image
+
+from tests.driving import densedet, encoded, invoke, refusal, write_files
+from tests.shelves.fixtures import unit
+
+FULL, GAPPY = unit(["#" * 12] * 3), unit(["#" * 12, "####....####", "#" * 12], seed=1)
+HERE = ("--workers", 0, "--max-failed", 0.5)
+PATTERN = ("--pattern", "{store}/{date}/*")
+TURNED = "=1+1/2026-03-08/<script>.jpg"
+
+
+def table(folder, name):
+    return list(csv.DictReader((folder / f"{name}.csv").read_text().splitlines()))
+
+
+@pytest.fixture(scope="module")
+def week(tmp_path_factory):
+    folder, exif = tmp_path_factory.mktemp("week"), Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    exif.get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSLatitudeRef] = "N"
+    files = {
+        "=1+1/2026-03-01/a.jpg": encoded(FULL, quality=95),
+        "=1+1/2026-03-01/again.jpg": encoded(FULL, quality=95),
+        TURNED: encoded(GAPPY.rotate(90, expand=True), quality=95, exif=exif),
+        "North/2026-03-08/a.jpg": encoded(FULL.resize((600, 446)), quality=80),
+        "North/2026-03-08/wall.png": encoded(Image.new("RGB", (300, 300), "beige"), "PNG"),
+        "South/2026-03-08/cut.jpg": encoded(FULL)[:9000],
+    }
+    write_files(folder / "photos", files)
+    return folder, densedet("audit", folder / "photos", "--out", folder / "audit", *PATTERN, *HERE, "--overlays")
+
+
+@pytest.fixture
+def again(week, tmp_path):
+    shutil.copytree(week[0] / "audit", tmp_path / "audit")
+    return ["audit", week[0] / "photos", "--out", tmp_path / "audit", *HERE]
+
+
+def test_every_file_has_one_row_and_what_was_not_measured_is_empty(week):
+    rows = [(row["status"], row["count"], row["rows"], row["gaps"]) for row in table(week[0] / "audit", "photos")]
+    assert rows == [
+        ("ok", "36", "3", "0"),
+        ("duplicate", "", "", ""),
+        ("ok", "32", "3", "1"),
+        ("ok", "36", "3", "0"),
+        ("ok", "0", "", ""),
+        ("failed", "", "", ""),
+    ]
+    _, duplicate, _, resized, wall, cut = table(week[0] / "audit", "photos")
+    assert (duplicate["reason"], resized["near_copy_of"]) == (
+        "the same file as =1+1/2026-03-01/a.jpg",
+        "'=1+1/2026-03-01/a.jpg",
+    )
+    assert (wall["flags"], "cut short" in cut["reason"]) == ("no shelf", True)
+
+
+def test_the_totals_add_up(week):
+    folder, result = week
+    assert result["images"] == {"expected": 6, "ok": 4, "duplicate": 1, "failed": 1}
+    stored = {
+        name: pq.read_table(folder / f"audit/{name}.parquet").to_pylist()
+        for name in ("detections", "rows", "gaps", "visits")
+    }
+    assert result["facings"] == len(stored["detections"]) == sum(row["facings"] for row in stored["rows"]) == 104
+    assert result["gaps"] == len(stored["gaps"]) == len(table(folder / "audit", "gaps")) == 1
+    visits = [
+        (row["store"], row["photos"], row["facings"], row["facings_change"], row["gaps_change"])
+        for row in stored["visits"]
+    ]
+    assert visits == [
+        ("=1+1", 2, 36, None, None),
+        ("=1+1", 1, 32, -4, 1),
+        ("North", 2, 36, None, None),
+        ("South", 1, None, None, None),
+    ]
+    assert [(row["rank"], row["store"]) for row in table(folder / "audit", "stores")] == [
+        ("1", "'=1+1"),
+        ("2", "North"),
+        ("", "South"),
+    ]
+
+
+def test_names_stay_text_and_no_output_holds_a_photo_or_its_gps(week):
+    out = week[0] / "audit"
+    cells = [cell for file in out.glob("*.csv") for row in csv.reader(file.read_text().splitlines()) for cell in row]
+    assert "'" + TURNED in cells
+    assert not [cell for cell in cells if cell.startswith("=")]
+    page = (out / "report.html").read_text()
+    assert ("&lt;script&gt;" in page, "<script" in page) == (True, False)
+    overlay = Image.open(io.BytesIO((out / f"overlays/{TURNED}.jpg").read_bytes()))
+    assert (overlay.size, dict(overlay.getexif())) == (GAPPY.size, {})
+    assert not [file for file in out.rglob("*") if file.is_file() and b"Exif\0" in file.read_bytes()]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Image;Store ID;Visit date\nnorth\\2026-03-08\\A.JPG;Leeds;14/03/2026\nwall;LEEDS ;14/03/2026\ngone.jpg;York;",
+        "Week 11\n\nfolder,store,date\nNorth,Leeds,2026-03-14\ngone,York,",
+    ],
+)
+def test_a_spreadsheet_can_be_added_later_and_its_stray_rows_are_reported(again, tmp_path, text):
+    result = densedet(*again, "--metadata", write_files(tmp_path, {"visits.csv": text}) / "visits.csv")
+    assert [row[:4] for row in result["unmatched_metadata"]] == ["gone"]
+    [store] = table(tmp_path / "audit", "stores")
+    assert (store["store"], store["date"], store["photos"]) == ("Leeds", "2026-03-14", "2")
+
+
+def test_it_resumes_and_refuses_as_eval_does(again, week, tmp_path):
+    (tmp_path / "audit/predictions/shard-000002.parquet").unlink()
+    assert densedet("status", tmp_path / "audit")["shards_done"] == 5
+    assert "Resuming: 5 of 6" in invoke(*again, *PATTERN).stderr
+    assert (tmp_path / "audit/photos.csv").read_text() == (week[0] / "audit/photos.csv").read_text()
+    assert "audit_threshold" in refusal(*again, "--count-threshold", 0.9)
+    assert "fits no photo" in refusal(*again, "--pattern", "{store}/x/{date}")
+    assert "1 of 6 photos failed" in densedet(*again, "--max-failed", 0.01, exits=3)["error"]
+    assert "is an audit" in refusal("compare", tmp_path / "audit", tmp_path / "audit")
+
+
+def test_a_set_gives_the_same_tables(week, tmp_path):
+    densedet("pack", week[0] / "photos", "--out", tmp_path / "set", "--shard-size", 4)
+    densedet("audit", tmp_path / "set", "--out", tmp_path / "audit", *PATTERN, *HERE)
+    assert table(tmp_path / "audit", "photos") == table(week[0] / "audit", "photos")
+
+
+def test_an_audit_among_its_photos_does_not_count_its_own_overlays(tmp_path):
+    write_files(tmp_path, {"a.jpg": encoded()})
+    for _ in range(2):
+        assert densedet("audit", tmp_path, "--out", tmp_path / "audit", "--overlays", *HERE)["images"]["expected"] == 1
