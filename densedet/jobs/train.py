@@ -77,7 +77,7 @@ def train(job: TrainJob) -> Trained | None:
         checkpoint = Checkpoint(job.out, spec)
         trainer = _trainer(spec, len(classes.names), device, checkpoint)
         with tempfile.TemporaryDirectory(prefix="densedet-") as folder:
-            pictures = keep_photos(photos, job.scaling, Path(folder))
+            pictures = keep_photos(photos, job.recipe.scaling or job.scaling, Path(folder))
             scenes = keep_scenes(job.recipe.scenes, pictures, job.recipe.seed, Path(folder))
             _optimise(job, trainer, Batches(pictures, scenes, job.recipe, rank()), checkpoint, val, classes)
     if rank() > 0:

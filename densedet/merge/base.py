@@ -13,7 +13,7 @@ Overlap = Annotated[float, Field(gt=0, le=1)]
 
 
 class BaseMerger(Settings):
-    min_objectness: Share = 0.03
+    min_objectness: Share = 0.01
     soft_iou_share: Share = 0.5
     """A candidate's score is a geometric mean: 0 is objectness alone, 1 is Soft-IoU alone."""
 

@@ -19,15 +19,15 @@ _SLIVER = 0.1
 
 class Em(BaseMerger):
     name: Literal["em"] = "em"
-    soft_iou_share: Share = 0.6
-    seed_iou: Overlap = 0.65
+    soft_iou_share: Share = 0.75
+    seed_iou: Overlap = 0.7
     """The first clusters are the groups that NMS forms at this IoU."""
     sharpness: NonNegativeFloat = 3
     """A candidate's weight is its score to this power. A large value leaves only the best one's box."""
     rounds: NonNegativeInt = 1
     half_support: NonNegativeFloat = 0.5
     """A cluster whose squared scores sum to this loses half its score: real objects draw many candidates."""
-    cover_penalty: Share = 0.6
+    cover_penalty: Share = 0.8
     """The share of its score that a box loses when better boxes cover all of it."""
 
     def merge(self, boxes: Floats, scores: Floats, frame: Size) -> tuple[Floats, Floats]:

@@ -10,13 +10,15 @@ from densedet.boxes import Floats, Ints, Size
 from densedet.compiled import compiled
 from densedet.merge.base import BaseMerger, Overlap
 from densedet.merge.grid import Grid, build_grid, iou, overlapping
+from densedet.settings import Share
 
 
 class Nms(BaseMerger):
     """Keep a box unless a better kept one overlaps it by more than `iou`."""
 
     name: Literal["nms"] = "nms"
-    iou: Overlap = 0.5
+    soft_iou_share: Share = 0.4
+    iou: Overlap = 0.6
 
     def merge(self, boxes: Floats, scores: Floats, frame: Size) -> tuple[Floats, Floats]:
         _, kept = greedy_groups(build_grid(boxes), boxes, self.iou)
@@ -27,7 +29,8 @@ class SoftNms(BaseMerger):
     """Each kept box lowers its neighbours' scores by exp(-IoU² / sigma) (Bodla et al., 2017)."""
 
     name: Literal["soft-nms"] = "soft-nms"
-    sigma: PositiveFloat = 0.3
+    soft_iou_share: Share = 0.6
+    sigma: PositiveFloat = 0.8
     min_score: Overlap = 0.02
 
     def merge(self, boxes: Floats, scores: Floats, frame: Size) -> tuple[Floats, Floats]:

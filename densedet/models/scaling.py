@@ -12,12 +12,12 @@ MAX_ENLARGEMENT = 3
 
 
 class Scaling(Settings):
-    short_side: PositiveInt = 832
+    short_side: PositiveInt = 704
     """Of the first look. Going by the short side keeps a panorama's products as large as a photo's."""
-    smallest: PositiveFloat = 34
+    smallest: PositiveFloat = 28
     largest: PositiveFloat = 80
     """If the median object's side lies outside this range, the network looks again..."""
-    ideal: PositiveFloat = 48
+    ideal: PositiveFloat = 42
     """...at the size that makes it this many pixels."""
 
     def first(self, photo: Size) -> Size:

@@ -44,7 +44,7 @@ def find_gaps(grey: np.ndarray, row: Row, span: tuple[int, int], found: Detectio
     x, own = np.arange(*span), found.boxes[row.base]
     centres = (own[:, 0] + own[:, 2]) / 2
     width, height = (np.interp(x, centres, _smoothed(own[:, axis + 2] - own[:, axis])) for axis in (0, 1))
-    height, floor = np.maximum(height, 0.6 * row.height), row.floor(x)
+    height, floor = np.maximum(height, 0.6 * row.height), row.floor(x.astype(float))
     cover = _cover(found, x, floor, height)
     taken = cover >= threshold
     if not taken.any() or not any(stop - start >= MIN_WIDTH * width[start] for start, stop in _stretches(~taken)):
@@ -56,7 +56,7 @@ def find_gaps(grey: np.ndarray, row: Row, span: tuple[int, int], found: Detectio
 
     edges, shelf = np.abs(pixels(_SPACE, 2) - pixels(_SPACE)).mean(axis=0), pixels(_SHELF)
     edges /= np.median(edges[taken]) + 1
-    edges[_blurred(taken * 1.0, 3) > 0] = 0  # a neighbour's outline says nothing about the space beside it
+    edges[_blurred(taken.astype(float), 3) > 0] = 0  # a neighbour's outline says nothing about the space beside it
     for start, stop in _stretches(~taken & (_blurred(edges, int(width.mean() / 4)) < MAX_EDGES)):
         part = slice(start, stop)
         facings, busy = (stop - start) / width[part].mean(), edges[part].mean()

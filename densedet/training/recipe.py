@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from densedet.models.scaling import Scaling
 from densedet.settings import Settings, Share
 from densedet.training.augment import Augmentation
 
@@ -22,5 +23,7 @@ class Recipe(Settings):
     scenes: NonNegativeInt = 0
     """Generated shelves to train on as well, stocked with drawn products and the training photos' own."""
     scene_share: Share = 0.5
+    scaling: Scaling | None = None
+    """The scale to train at, if it is not the one that the model will run at."""
     augmentation: Augmentation = Augmentation()
     seed: NonNegativeInt = 0

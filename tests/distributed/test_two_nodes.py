@@ -33,6 +33,7 @@ def test_a_submitted_job_uses_a_late_node_and_survives_its_death(six_shards, cle
     assert "its worker died" in seen["log"]
     summary = json.loads((tmp_path / "disturbed/results.json").read_text())
     assert (summary["metrics"], summary["images"]) == (clean_run["metrics"], clean_run["images"])
+    assert seen["joined"]["metrics"] == clean_run["metrics"]
     assert "RAY_AUTH_TOKEN" in seen["wrong token"]["error"]
     assert "exited with 2" in seen["other settings"]["error"]
 

@@ -6,6 +6,7 @@ python -m tests.distributed.two_nodes SET FOLDER
 import json
 import os
 import secrets
+import shutil
 import subprocess
 import sys
 import time
@@ -101,6 +102,9 @@ def main(photos, folder):
 
     (folder / "job.toml").write_text(f"[vars]\nout = ''\n{step}merger = 'nms'\n")
     seen["other settings"] = finish(submit(folder, "disturbed"), exits=2)
+    shutil.copytree(folder / "disturbed", folder / "joined")
+    (folder / "joined/predictions/shard-000000.parquet").unlink()
+    seen["joined"] = finish(launch("eval", photos, "--out", folder / "joined", "--address", f"{HEAD}:6379"))
     print(json.dumps(seen))
 
 

@@ -11,7 +11,7 @@ from tests.merge.crowds import candidates, jittered, shelf
 
 pytestmark = pytest.mark.parametrize("merger", MERGERS.values(), ids=MERGERS)
 
-COUNTED = 0.3
+COUNTED = 0.5
 
 
 def assert_one_box_each(detections, products, iou=0.75):

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageFilter
 
 from densedet.boxes import Detections, Size, rescaled
@@ -10,7 +12,7 @@ from densedet.merge import Em
 from densedet.models.file import Model
 from densedet.shelves.survey import survey
 from tests.driving import encoded
-from tests.merge.crowds import shelf
+from tests.merge.crowds import scattered, shelf
 from tests.shelves.fixtures import FACING, LEFT, unit
 
 MODEL = Model.load()
@@ -83,6 +85,17 @@ def test_bays_with_their_own_shelves_are_split():
     result = of_boxes(np.vstack([shelves_at([100, 200, 300, 400]), shelves_at([145, 245, 345], left=410)]))
     assert [row.bay for row in result.rows] == [1] * 4 + [2] * 3
     assert result.levels == 4
+
+
+@given(st.integers(0, 10**6), st.integers(0, 150), st.sampled_from([1, 60, 400]), st.sampled_from([1, 30]))
+def test_any_boxes_give_a_consistent_survey(seed, count, height, lattice):
+    found, rng = scattered(seed, count)
+    frame = Size(400, height)
+    boxes = (np.ceil(found.boxes / lattice) * lattice + (0, 0, 1, 1)) * np.tile(np.divide(frame, 450), 2)
+    noise = Image.fromarray(rng.integers(0, 255, (height, 400, 3), np.uint8))
+    result = survey(noise, Detections.of(boxes, found.objectness), 0.3, frame, "")
+    assert (result.levels is None) == bool(result.not_assessed)
+    assert sum(row.facings for row in result.rows) == np.count_nonzero(result.row_of)
 
 
 def test_a_pallet_and_pegs_are_not_assessed():
