@@ -16,7 +16,7 @@ from densedet.data.location import Location
 _TEXT, _COUNT, _REAL, _DAY = pa.string(), pa.int64(), pa.float64(), pa.date32()
 _BOX = dict.fromkeys(("x1", "y1", "x2", "y2"), _REAL)
 _PLACE = {"store": _TEXT, "aisle": _TEXT, "bay": _TEXT, "date": _DAY}
-_BATCH = 50_000
+_BATCH = 20_000
 
 
 def _counts(*names: str) -> dict[str, pa.DataType]:

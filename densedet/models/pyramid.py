@@ -3,7 +3,6 @@
 import logging
 from typing import Annotated, Any, Literal, Self
 
-import timm
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn import functional
@@ -72,6 +71,8 @@ class Pyramid(nn.Module):
 
 
 def _backbone(name: str, strides: list[int], pretrained: bool) -> Any:
+    import timm  # a driver only passes weights on, and is spared its import
+
     if not timm.is_model(name):
         raise InputError(f"timm has no backbone named '{name}'. Try resnet18.tv_in1k or resnet50.a1_in1k.")
     logging.getLogger("timm").setLevel(logging.ERROR)  # it reports the classifier weights that are left unused

@@ -13,7 +13,7 @@ MAX_ENLARGEMENT = 3
 
 class Scaling(Settings):
     short_side: PositiveInt = 704
-    """Of the first look. Going by the short side keeps a panorama's products as large as a photo's."""
+    """Of the first look."""
     smallest: PositiveFloat = 28
     largest: PositiveFloat = 80
     """If the median object's side lies outside this range, the network looks again..."""
@@ -21,7 +21,9 @@ class Scaling(Settings):
     """...at the size that makes it this many pixels."""
 
     def first(self, photo: Size) -> Size:
-        return _scaled(photo, self.short_side / min(photo))
+        # A panorama is swept with the camera upright, so its short side is a photo's long one.
+        sweep = min(max(max(photo) / min(photo) / 2.25, 1), 4 / 3)
+        return _scaled(photo, sweep * self.short_side / min(photo))
 
     def refit(self, photo: Size, view: Size, side: float) -> Size:
         """The size to look at next, where objects were `side` pixels large at the size `view`."""

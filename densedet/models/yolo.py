@@ -20,8 +20,8 @@ from densedet.merge import MERGERS
 from densedet.models.base import BasePredictor, DetectionModel
 from densedet.models.devices import Precision
 
-CONFIDENCE = 0.25
-"""YOLO's usual threshold, which counts until the model is calibrated."""
+UNCALIBRATED = dict.fromkeys(MERGERS, 0.25) | {"soft-nms": 0.45}
+"""YOLO's usual threshold. Soft-NMS needs more, since it keeps duplicates at lower scores."""
 _THRESHOLDS = "densedet_count_thresholds"
 _DEFAULT_SIDE, _PADDING = 640, 114
 
@@ -57,7 +57,7 @@ class YoloModel(DetectionModel):
 
     @property
     def count_thresholds(self) -> dict[str, float]:
-        return dict.fromkeys(MERGERS, CONFIDENCE) | dict(json.loads(self.metadata.get(_THRESHOLDS, "{}")))
+        return UNCALIBRATED | dict(json.loads(self.metadata.get(_THRESHOLDS, "{}")))
 
     def fingerprint(self) -> str:
         return self.graph_sha256

@@ -19,7 +19,7 @@ MODEL = Model.load()
 PREDICTOR, THRESHOLD = MODEL.predictor(torch.device("cpu")), MODEL.count_threshold("em")
 FULL = "#" * 16
 FROM_THE_SIDE = (0.5, 0, 0, -0.24, 1, 0, -0.0006, 0)
-PLAN = [FULL, "#####...########", "====########====", "##############..", ".########.######"]
+PLAN = [FULL, "#####...########", "====########====", "##############..", "..#######.######"]
 
 
 def surveyed(image, keep=lambda boxes: slice(None)):
@@ -49,10 +49,10 @@ def test_known_gaps_are_found_in_the_middle_and_at_both_ends(seed):
     gaps = sorted(
         (gap.row, round((gap.box[0] - LEFT) / FACING), gap.missing_facings, gap.at_row_end) for gap in result.gaps
     )
-    assert gaps == [(2, 5, 3, False), (4, 14, 2, True), (5, 0, 1, True), (5, 9, 1, False)]
+    assert gaps == [(2, 5, 3, False), (4, 14, 2, True), (5, 0, 2, True), (5, 9, 1, False)]
     assert (result.levels, result.flags) == (5, [])
-    assert [row.facings for row in result.rows] == pytest.approx([16, 13, 24, 14, 14], abs=2)
-    assert [row.occupancy for row in result.rows] == pytest.approx([1, 13 / 16, 1, 14 / 16, 14 / 16], abs=0.04)
+    assert [row.facings for row in result.rows] == pytest.approx([16, 13, 24, 14, 13], abs=2)
+    assert [row.occupancy for row in result.rows] == pytest.approx([1, 13 / 16, 1, 14 / 16, 13 / 16], abs=0.04)
 
 
 @pytest.mark.parametrize("degrees", [-5, 5])
