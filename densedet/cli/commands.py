@@ -179,7 +179,7 @@ def export(
     run: Run,
     format: Annotated[Literal["coco", "csv"], Option(help="COCO JSON, or a CSV row for each box.")],
     out: Annotated[str, Option(metavar="FILE", help="The file to write.")],
-    min_score: Annotated[float | None, Option(help="Leave out weaker detections.", show_default="0")] = None,
+    counted: Annotated[bool, Option("--counted", help="Only those at or above the count threshold.")] = False,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:

@@ -155,7 +155,7 @@ def _judged(night: Judged) -> None:
 
 def _exported(exported: Exported) -> None:
     print(f"Wrote {exported.detections:,} detections of {exported.photos:,} photos to {exported.out}.")
-    print(f"The run counts those with a score of at least {exported.count_threshold:g}.")
+    print(f"Those with a score of at least {exported.count_threshold:g} count; --counted writes only them.")
     _list("Failed, and so without detections", exported.failures)
 
 

@@ -65,6 +65,6 @@ class Submission:
         try:
             yield
         except AuthenticationError:
-            raise InputError(f"The cluster at {self._address} refused the request. {TOKEN_HELP}") from None
+            raise InputError(f"There is no valid token for the cluster at {self._address}. {TOKEN_HELP}") from None
         except (OSError, RuntimeError) as error:
             raise InputError(f"The cluster at {self._address} cannot be used: {error}") from None

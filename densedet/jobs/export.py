@@ -14,7 +14,6 @@ from densedet.data.location import Location
 from densedet.data.shards import Photo
 from densedet.jobs.job import Job, Outcome
 from densedet.runs.folder import Run
-from densedet.settings import Share
 
 Found = Iterable[tuple[Photo, Detections]]
 
@@ -23,7 +22,8 @@ class ExportJob(Job):
     run: Location
     out: Location
     format: Literal["coco", "csv"]
-    min_score: Share = 0
+    counted: bool = False
+    """Only the detections that count. Otherwise the weak ones too, which AP needs."""
     overwrite: bool = False
 
 
@@ -41,7 +41,8 @@ def export(job: ExportJob) -> Exported:
     summary = run.read_summary()
     require_free(job.out, overwrite=job.overwrite)
 
-    found = ((result.photo, result.detections.counted(job.min_score)) for result in run.results())
+    least = summary.protocol.count_threshold if job.counted else 0
+    found = ((result.photo, result.detections.counted(least)) for result in run.results())
     with job.out.writing() as file:
         text = io.TextIOWrapper(file, "utf-8", newline="")
         written = (_write_coco if job.format == "coco" else _write_csv)(text, found, run.spec.model.classes)

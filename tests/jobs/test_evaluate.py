@@ -124,7 +124,7 @@ def test_the_report_keeps_names_as_text_and_pictures_free_of_exif(messy):
 def test_csv_export_keeps_names_as_text_and_boxes_upright(messy):
     folder, result = messy
     command = ["export", folder / "run", "--format", "csv", "--out", folder / "found.csv"]
-    densedet(*command, "--min-score", result["protocol"]["count_threshold"])
+    densedet(*command, "--counted")
     header, *rows = csv.reader((folder / "found.csv").read_text().splitlines())
     assert header == ["image_name", "x1", "y1", "x2", "y2", "class", "score"]
     assert len(rows) == result["objects"]
