@@ -1,7 +1,9 @@
 """Running the command line as a user does."""
 
+import functools
 import io
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -32,7 +34,9 @@ def launch(*arguments, prefix=(), **options):
     """Start a command in a process group of its own."""
     command = [*prefix, sys.executable, "-m", "densedet", *arguments, "--json"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([str(part) for part in command], start_new_session=True, **pipes, **options)
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    hear_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(list(map(str, command)), start_new_session=True, preexec_fn=hear_ctrl_c, **pipes, **options)
 
 
 def finish(process, exits=0):
