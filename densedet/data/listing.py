@@ -22,9 +22,9 @@ class Listing:
     def of(cls, folder: Location, without: Location) -> "Listing":
         """`without` is the job's own output, in case it lies among the photos."""
         own = f"{without.absolute()}/".removeprefix(f"{folder.absolute()}/")
-        return cls(
-            folder.absolute(), {name: size for name, size in find_photos(folder).items() if not name.startswith(own)}
-        )
+        found = find_photos(folder)
+        # If that leaves nothing, `without` is the photos' own folder, which the job goes on to refuse.
+        return cls(folder.absolute(), {name: size for name, size in found.items() if not name.startswith(own)} or found)
 
     @property
     def ids(self) -> list[str]:

@@ -131,5 +131,6 @@ def test_a_set_gives_the_same_tables(week, tmp_path):
 
 def test_an_audit_among_its_photos_does_not_count_its_own_overlays(tmp_path):
     write_files(tmp_path, {"a.jpg": encoded()})
+    assert "holds something else" in refusal("audit", tmp_path, "--out", tmp_path)
     for _ in range(2):
         assert densedet("audit", tmp_path, "--out", tmp_path / "audit", "--overlays", *HERE)["images"]["expected"] == 1
