@@ -15,6 +15,10 @@ class Size(NamedTuple):
     width: int
     height: int
 
+    def scaled(self, factor: float) -> "Size":
+        """In whole pixels, and at least one each way."""
+        return Size(max(round(self.width * factor), 1), max(round(self.height * factor), 1))
+
 
 def as_boxes(boxes: ArrayLike) -> Floats:
     corners = np.ascontiguousarray(boxes, np.float64)

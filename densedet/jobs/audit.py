@@ -20,7 +20,7 @@ from densedet.progress import say, track
 from densedet.report.audit import draw_survey, render_audit
 from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult
-from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
+from densedet.runs.spec import Attempt
 from densedet.runs.worker import WorkOrder
 from densedet.settings import Settings, Share
 from densedet.stopwatch import total_seconds
@@ -72,13 +72,7 @@ def audit(job: AuditJob) -> Audited:
     source = PhotoSet.open(job.images) if (job.images / MANIFEST).is_file() else Listing.of(job.images, without=job.out)
     where, unmatched = _places(job, source)
     threshold = model.count_threshold(job.merger.name) if job.count_threshold is None else job.count_threshold
-    spec = RunSpec(
-        set=SetIdentity.of(source),
-        model=ModelIdentity(sha256=model.fingerprint(), classes=model.classes),
-        merger=job.merger,
-        precision=job.precision,
-        audit_threshold=threshold,
-    )
+    spec = job.spec(source, model, threshold)
 
     with Run.drive(job.out, spec, Attempt.now(job.images, job.model)) as run:
         photos = source.write(job.out / "listing") if isinstance(source, Listing) else source
@@ -94,10 +88,10 @@ def audit(job: AuditJob) -> Audited:
         if job.overlays:
             _write_overlays(run, photos, threshold)
 
-        total = found.total
+        total, figures = found.total, found.total.figures()
         outcome = Audited(
             images=Files(expected=total.photos, ok=total.counted, duplicate=total.duplicates, failed=total.failed),
-            **{name: total.figures()[name] for name in ("assessed", "to_retake", "facings", "gaps", "missing_facings")},
+            **{name: figures[name] for name in ("assessed", "to_retake", "facings", "gaps", "missing_facings")},
             near_copies=found.near_copies,
             count_threshold=threshold,
             emptiest_stores=[store["store"] for store in found.stores[:5] if store["missing_facings"]],

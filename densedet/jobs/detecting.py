@@ -1,15 +1,18 @@
 """The part that `eval` and `audit` share: running a model over the shards that have no result yet."""
 
+from densedet.data.listing import Listing
 from densedet.data.sets import PhotoSet
 from densedet.distributed.execute import execute
 from densedet.distributed.resources import Resources
 from densedet.errors import IncompleteError, some_of
 from densedet.merge import Em, Merger
+from densedet.models.base import DetectionModel
 from densedet.models.devices import Precision
 from densedet.models.loading import BUNDLED_NAME
 from densedet.progress import bar, say
 from densedet.runs.folder import Run
 from densedet.runs.schedule import Schedule
+from densedet.runs.spec import ModelIdentity, RunSpec, SetIdentity
 from densedet.runs.tasks import Done
 from densedet.runs.worker import WorkOrder
 from densedet.settings import Share
@@ -20,6 +23,15 @@ class Detecting(Resources):
     merger: Merger = Em()
     precision: Precision = "auto"
     max_failed: Share = 0.01
+
+    def spec(self, photos: PhotoSet | Listing, model: DetectionModel, audit_threshold: float | None = None) -> RunSpec:
+        return RunSpec(
+            set=SetIdentity.of(photos),
+            model=ModelIdentity(sha256=model.fingerprint(), classes=model.classes),
+            merger=self.merger,
+            precision=self.precision,
+            audit_threshold=audit_threshold,
+        )
 
 
 def detect(resources: Resources, run: Run, photos: PhotoSet, order: WorkOrder, *, class_agnostic: bool = False) -> None:

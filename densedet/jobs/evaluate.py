@@ -10,7 +10,7 @@ from densedet.jobs.scoring import Scored, ScoringJob, conclude
 from densedet.models.loading import open_model
 from densedet.runs.folder import Run
 from densedet.runs.reducer import scored_classes
-from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
+from densedet.runs.spec import Attempt
 from densedet.runs.worker import WorkOrder
 
 
@@ -22,8 +22,7 @@ class EvalJob(ScoringJob, Detecting):
 def evaluate(job: EvalJob) -> Scored:
     started = time.monotonic()
     photos, model = PhotoSet.open(job.set, labelled=job.verify), open_model(job.model)
-    identity = ModelIdentity(sha256=model.fingerprint(), classes=model.classes)
-    spec = RunSpec(set=SetIdentity.of(photos), model=identity, merger=job.merger, precision=job.precision)
+    spec = job.spec(photos, model)
     protocol = job.protocol(partial(model.count_threshold, job.merger.name))
     order = WorkOrder(job.set.absolute(), model, job.merger, job.precision, scored_classes(spec, protocol))
     with Run.drive(job.out, spec, Attempt.now(job.set, job.model)) as run:

@@ -34,4 +34,4 @@ class Scaling(Settings):
 
 def _scaled(photo: Size, factor: float) -> Size:
     factor = min(factor, MAX_ENLARGEMENT, math.sqrt(MAX_VIEW_PIXELS / (photo.width * photo.height)))
-    return Size(max(round(photo.width * factor), 1), max(round(photo.height * factor), 1))
+    return photo.scaled(factor)

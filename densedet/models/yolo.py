@@ -106,8 +106,7 @@ class YoloPredictor(BasePredictor):
 
     def look(self, data: bytes, min_objectness: float) -> tuple[Image.Image, Candidates]:
         photo = read_header(data).upright
-        factor = min(np.divide(self._size, photo))
-        frame = Size(*(max(round(length * factor), 1) for length in photo))
+        frame = photo.scaled(min(np.divide(self._size, photo)))
         with self.stopwatch("decode"):
             picture = decode(data, frame)
         with self.stopwatch("network"):

@@ -76,7 +76,7 @@ def canvas(photos: PhotoSet | None, position: int, frame: Size, side: int = SIDE
             return overlay.reduced(photos.sample_at(position).readable(), frame, side)
     except (DensedetError, OSError, ValueError):
         pass
-    return Image.new("RGB", [max(round(side * length / max(frame)), 1) for length in frame], _BLANK)
+    return Image.new("RGB", frame.scaled(side / max(frame)), _BLANK)
 
 
 def _enclosing(boxes: Floats) -> Size:

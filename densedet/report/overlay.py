@@ -11,8 +11,7 @@ HIT, MISSED, FALSE = "#19d3ff", "#ffd400", "#ff2e88"
 
 
 def reduced(data: bytes, size: Size, long_side: int) -> Image.Image:
-    factor = min(long_side / max(size), 1)
-    return decode(data, Size(*(max(round(length * factor), 1) for length in size)))
+    return decode(data, size.scaled(min(long_side / max(size), 1)))
 
 
 def draw_boxes(picture: Image.Image, boxes: Floats, frame: Size, colour: str, width: int = 2) -> None:

@@ -55,7 +55,7 @@ def keep_photos(photos: PhotoSet, scaling: Scaling, folder: Path) -> list[Pictur
             if targets.count:
                 side = typical_side(rescaled(targets.boxes[~targets.crowd], photo.size, view))
                 view = scaling.refit(photo.size, view, max(side, 1))
-            kept = min(photo.size, Size(*(round(length * HEADROOM) for length in view)))
+            kept = min(photo.size, view.scaled(HEADROOM))
             image = decode(data, kept)
         except PhotoError as error:
             say(f"Left out {photo.id}: {error}.")
