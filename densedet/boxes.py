@@ -78,6 +78,8 @@ class Targets(_Rows):
     """Regions of many objects: neither counted nor held against a detection."""
     areas: Floats
     """What decides small, medium or large. COCO files may give an area other than the box's; NaN is unknown."""
+    extremes: Floats | None = None
+    """Where a polygon touches its box's left, top, right and bottom, as shares along those sides."""
 
     @classmethod
     def of(cls, boxes: ArrayLike, labels: ArrayLike = 0, crowd: ArrayLike = False) -> Self:
@@ -88,6 +90,27 @@ class Targets(_Rows):
     @property
     def count(self) -> int:
         return int(np.count_nonzero(~self.crowd))
+
+    def known_extremes(self) -> Floats:
+        return np.full((len(self), 4), 0.5) if self.extremes is None else self.extremes
+
+    def oriented(self, *, transposed: bool = False, mirrored: bool = False, flipped: bool = False) -> Self:
+        """With the extremes as they lie once x and y are swapped, then left and right, then top and bottom."""
+        if (shares := self.extremes) is None:
+            return self
+        shares = shares[:, [1, 0, 3, 2]] if transposed else shares
+        shares = np.abs(shares[:, [2, 1, 0, 3]] - (0, 1, 0, 1)) if mirrored else shares
+        return replace(self, extremes=np.abs(shares[:, [0, 3, 2, 1]] - (1, 0, 1, 0)) if flipped else shares)
+
+    def tobytes(self) -> bytes:
+        """Of what scores depend on, which the extremes are no part of."""
+        return _Rows.tobytes(replace(self, extremes=None))
+
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        if any(part.extremes is not None for part in parts):
+            parts = [replace(part, extremes=part.known_extremes()) for part in parts]
+        return super().joined(parts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -198,9 +198,12 @@ def train(
     set: Set,
     val: Annotated[str, Option(metavar="SET", help="Labelled photos for validation and the count threshold.")],
     out: Annotated[str, Option(metavar="MODEL", help="The model file to write. Its checkpoint lies beside it.")],
-    detector: Annotated[Literal["soft-iou"] | None, Option(help="The kind of head.", show_default="soft-iou")] = None,
+    detector: Annotated[
+        Literal["soft-iou", "fsaf", "cornernet", "extremenet"] | None,
+        Option(help="The kind of head.", show_default="soft-iou"),
+    ] = None,
     preset: Annotated[
-        Literal["compact", "paper"] | None, Option(help="paper is ResNet-50 with anchors.", show_default="compact")
+        Literal["compact", "paper"] | None, Option(help="paper is its published network.", show_default="compact")
     ] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps.", show_default="2000")] = None,
     batch_size: Annotated[int | None, Option(help="Crops in a step.", show_default="8")] = None,

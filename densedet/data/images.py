@@ -45,17 +45,23 @@ class Header:
     def upright(self) -> Size:
         return self.turned(self.stored)
 
+    @property
+    def turns(self) -> dict[str, bool]:
+        """What makes the stored pixels upright, in order."""
+        code = self.orientation
+        return {"transposed": code >= 5, "mirrored": code in (2, 3, 6, 7), "flipped": code in (3, 4, 7, 8)}
+
     def turned(self, size: Size) -> Size:
         """A size in the other frame: stored for upright, or upright for stored."""
         return Size(size.height, size.width) if self.orientation >= 5 else size
 
     def boxes_upright(self, boxes: Floats) -> Floats:
         """Move boxes that were drawn on the stored pixels onto the upright photo."""
-        x1, y1, x2, y2 = (boxes[:, [1, 0, 3, 2]] if self.orientation >= 5 else boxes).T
+        x1, y1, x2, y2 = (boxes[:, [1, 0, 3, 2]] if self.turns["transposed"] else boxes).T
         width, height = self.upright
-        if self.orientation in (2, 3, 6, 7):
+        if self.turns["mirrored"]:
             x1, x2 = width - x2, width - x1
-        if self.orientation in (3, 4, 7, 8):
+        if self.turns["flipped"]:
             y1, y2 = height - y2, height - y1
         return np.stack([x1, y1, x2, y2], axis=1)
 

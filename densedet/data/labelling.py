@@ -68,7 +68,7 @@ def upright_targets(entry: PhotoLabels, header: Header, frame: LabelFrame) -> Ta
             f"{entry.origin}: the box {box} lies outside {entry.name} ({header.upright.width} x "
             f"{header.upright.height} px). Use the photo at the size that was labelled, or correct the box."
         )
-    return replace(entry.targets, boxes=boxes)
+    return replace(entry.targets.oriented(**header.turns) if frame == "stored" else entry.targets, boxes=boxes)
 
 
 def beyond(boxes: Floats, size: Size) -> Flags:

@@ -11,7 +11,7 @@ from typing import IO
 
 from densedet.data.documents import read_document
 from densedet.data.location import Location
-from densedet.data.shards import Sample, encode_shard, read_metadata, read_shard
+from densedet.data.shards import Sample, encode_shard, has_polygons, read_metadata, read_shard
 from densedet.errors import IncompleteError, InputError
 from densedet.settings import Settings
 from densedet.threads import in_threads
@@ -61,10 +61,10 @@ def shard_name(index: int) -> str:
     return f"shard-{index:06d}.parquet"
 
 
-def write_shard(folder: Location, index: int, samples: Iterable[Sample]) -> Shard:
+def write_shard(folder: Location, index: int, samples: Iterable[Sample], *, polygons: bool = False) -> Shard:
     """Write a shard, unless an earlier attempt left the very same bytes."""
     with tempfile.SpooledTemporaryFile(64 << 20) as spool:
-        photos = encode_shard(samples, spool)
+        photos = encode_shard(samples, spool, polygons=polygons)
         spool.seek(0)
         shard = Shard(
             name=shard_name(index),
@@ -128,6 +128,10 @@ class PhotoSet:
             return {photo: facts for shard in shards for photo, facts in shard.items()}
         except (OSError, ValueError) as error:
             raise IncompleteError(f"A shard of {self.folder} is missing or damaged ({error}). Pack it again.") from None
+
+    def has_polygons(self) -> bool:
+        first = self.manifest.shards[0]
+        return is_intact(self.folder, first) and has_polygons(self.folder / first.name)
 
     def sample_at(self, position: int) -> Sample:
         """One photo, by its place in manifest order."""

@@ -33,6 +33,8 @@ PHOTO_FIELDS = [
     *TARGET_FIELDS,
 ]
 SCHEMA = pa.schema([*PHOTO_FIELDS, ("image", pa.large_binary()), ("source", pa.string())])
+EXTREMES = pa.field("true_extremes", pa.list_(pa.float64()))
+"""A further column, in the shards of a set whose labels have polygons."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ class Photo:
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "Photo":
         boxes, *rest = (row[name] for name, _ in TARGET_FIELDS)
-        targets = None if boxes is None else Targets(as_boxes(boxes), *rest)
+        extremes = None if (shares := row.get(EXTREMES.name)) is None else as_boxes(shares)
+        targets = None if boxes is None else Targets(as_boxes(boxes), *rest, extremes=extremes)  # type: ignore[misc]
         return cls(row["id"], Size(row["width"], row["height"]), targets, row["error"], dict(row["metadata"]))
 
 
@@ -81,7 +84,10 @@ class Sample:
         return read_file(self.source) if self.source else self.data
 
     def to_row(self) -> dict[str, Any]:
-        return self.photo.to_row() | {"image": self.data, "source": self.source and self.source.uri}
+        row = self.photo.to_row() | {"image": self.data, "source": self.source and self.source.uri}
+        if (targets := self.photo.targets) and targets.extremes is not None:
+            row[EXTREMES.name] = targets.extremes.ravel()
+        return row
 
 
 def rows_of(batch: pa.RecordBatch | pa.Table) -> Iterator[dict[str, Any]]:
@@ -95,13 +101,13 @@ def rows_of(batch: pa.RecordBatch | pa.Table) -> Iterator[dict[str, Any]]:
         yield {name: value.copy() if isinstance(value, np.ndarray) else value for name, value in row}
 
 
-def encode_shard(samples: Iterable[Sample], file: IO[bytes]) -> list[Photo]:
+def encode_shard(samples: Iterable[Sample], file: IO[bytes], *, polygons: bool) -> list[Photo]:
     """Write the samples a few at a time, and return their photos."""
     photos: list[Photo] = []
-    waiting = iter(samples)
-    with pq.ParquetWriter(file, SCHEMA, compression="none", use_dictionary=False, write_statistics=["id"]) as writer:
+    waiting, schema = iter(samples), SCHEMA.append(EXTREMES) if polygons else SCHEMA
+    with pq.ParquetWriter(file, schema, compression="none", use_dictionary=False, write_statistics=["id"]) as writer:
         while group := list(itertools.islice(waiting, ROW_GROUP)):
-            writer.write_table(pa.Table.from_pylist([s.to_row() for s in group], SCHEMA))
+            writer.write_table(pa.Table.from_pylist([s.to_row() for s in group], schema))
             photos += (sample.photo for sample in group)
     return photos
 
@@ -109,6 +115,11 @@ def encode_shard(samples: Iterable[Sample], file: IO[bytes]) -> list[Photo]:
 def read_metadata(shard: Location) -> dict[str, dict[str, str]]:
     with shard.open() as source:
         return {row["id"]: dict(row["metadata"]) for row in pq.ParquetFile(source).read(["id", "metadata"]).to_pylist()}
+
+
+def has_polygons(shard: Location) -> bool:
+    with shard.open() as source:
+        return EXTREMES.name in pq.read_schema(source).names
 
 
 def read_shard(shard: Location) -> Iterator[Sample]:

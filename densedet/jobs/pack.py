@@ -94,11 +94,13 @@ def pack(job: PackJob, *, generated: bool = False) -> Packed:
     )
     earlier = PhotoSet.open(job.out).manifest.shards if (job.out / MANIFEST).exists() else ()
 
+    polygons = any(each.photo.targets and each.photo.targets.extremes is not None for each in surveyed)
+
     def shard(index: int) -> Shard:
         if earlier and is_intact(job.out, earlier[index]):
             return earlier[index]
         members = surveyed[index * size : (index + 1) * size]
-        return write_shard(job.out, index, (_sample(job.images, member) for member in members))
+        return write_shard(job.out, index, (_sample(job.images, member) for member in members), polygons=polygons)
 
     count = math.ceil(len(surveyed) / size)
     shards = tuple(track(in_threads(shard, range(count)), "Writing shards", count))

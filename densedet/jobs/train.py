@@ -3,10 +3,10 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveInt, ValidationInfo, field_validator
 from torch.utils.data import DataLoader
 
 from densedet import __version__
@@ -18,10 +18,11 @@ from densedet.jobs.job import Job, Outcome
 from densedet.merge import MERGERS, Em
 from densedet.metrics.classes import ClassMap
 from densedet.metrics.scorer import Metrics
-from densedet.models.detector import PRESETS, Architecture, Detector
+from densedet.models.detector import Architecture, Detector
 from densedet.models.devices import DeviceName, pick_device
 from densedet.models.file import Card, Model
 from densedet.models.predictor import Predictor
+from densedet.models.presets import DetectorName, PresetName, preset
 from densedet.models.scaling import Scaling
 from densedet.progress import bar, say
 from densedet.training.batches import Batches
@@ -38,15 +39,28 @@ class TrainJob(Job):
     set: Location
     val: Location
     out: Location
-    detector: Literal["soft-iou"] = "soft-iou"
-    preset: Literal["compact", "paper"] = "compact"
+    detector: DetectorName = "soft-iou"
+    preset: PresetName = "compact"
     architecture: Architecture | None = None
-    """In place of the preset."""
+    """In place of the preset. What it leaves out is as in the detector's compact one."""
     scaling: Scaling = Scaling()
     recipe: Recipe = Recipe()
     device: DeviceName = "auto"
     validate_every: PositiveInt = 1000
     checkpoint_every: PositiveInt = 100
+
+    @field_validator("architecture", mode="before")
+    @classmethod
+    def _completed(cls, given: Any, info: ValidationInfo) -> Any:
+        if not isinstance(given, dict) or not all(isinstance(part, dict) for part in given.values()):
+            return given
+        detector = info.data.get("detector", "soft-iou")
+        if (named := given.get("head", {}).get("name", detector)) != detector:
+            raise ValueError(f"its head is {named}, but `detector` is {detector}. Name the head in `detector` alone")
+        compact = preset(detector).model_dump(exclude_unset=True)
+        if given.get("pyramid", {}).get("backbone") == "hourglass":
+            del compact["pyramid"]
+        return {part: compact.get(part, {}) | given.get(part, {}) for part in compact | given}
 
 
 class Trained(Outcome):
@@ -63,11 +77,13 @@ def train(job: TrainJob) -> Trained | None:
     with process_group(device):
         photos, val = PhotoSet.open(job.set, labelled=True), PhotoSet.open(job.val, labelled=True)
         classes = _validation_classes(photos, val)
+        architecture = job.architecture or preset(job.detector, job.preset)
+        head = architecture.head.for_labels(polygons=photos.has_polygons())
         spec = TrainingSpec(
             train_set=photos.manifest.fingerprint(),
             val_set=val.manifest.fingerprint(),
             processes=process_count(),
-            architecture=job.architecture or PRESETS[job.preset],
+            architecture=architecture.model_copy(update={"head": head}),
             scaling=job.scaling,
             recipe=job.recipe,
         )

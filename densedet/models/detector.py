@@ -1,29 +1,28 @@
 """The network: a pyramid and a head."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import torch
+from pydantic import Discriminator, Tag
 from torch import Tensor, nn
 
 from densedet.models.heads import Head, HeadSettings
-from densedet.models.pyramid import Pyramid, PyramidSettings
+from densedet.models.heads.soft_iou import SoftIouSettings
+from densedet.models.hourglass import HourglassSettings
+from densedet.models.pyramid import PyramidSettings
 from densedet.settings import Settings
 
 
+def _kind(trunk: Any) -> str:
+    backbone = trunk.get("backbone") if isinstance(trunk, dict) else getattr(trunk, "backbone", None)
+    return "hourglass" if backbone == "hourglass" else "timm"
+
+
 class Architecture(Settings):
-    pyramid: PyramidSettings = PyramidSettings()
-    head: HeadSettings = HeadSettings()
-
-
-PRESETS = {
-    "compact": Architecture(),
-    "paper": Architecture(
-        pyramid=PyramidSettings(
-            backbone="resnet50.a1_in1k", backbone_stride=32, top_stride=128, strides=(8, 16, 32, 64, 128), channels=256
-        ),
-        head=HeadSettings(anchors=True, depth=4),
-    ),
-}
+    pyramid: Annotated[
+        Annotated[PyramidSettings, Tag("timm")] | Annotated[HourglassSettings, Tag("hourglass")], Discriminator(_kind)
+    ] = PyramidSettings()
+    head: HeadSettings = SoftIouSettings()
 
 
 class Detector(nn.Module):
@@ -33,12 +32,11 @@ class Detector(nn.Module):
     def __init__(self, architecture: Architecture, classes: int, *, pretrained: bool = False) -> None:
         super().__init__()
         levels = architecture.pyramid
-        self.pyramid = Pyramid(levels, pretrained=pretrained)
+        self.pyramid = levels.build(pretrained=pretrained)
         self.head: Head[Any] = architecture.head.build(levels.channels, levels.strides, classes)
         # Buffers, so that a model file holds its own preprocessing.
-        colours = self.pyramid.backbone.pretrained_cfg
-        self.register_buffer("mean", 255 * torch.tensor(colours["mean"]))
-        self.register_buffer("deviation", 255 * torch.tensor(colours["std"]))
+        for name, colour in zip(("mean", "deviation"), self.pyramid.colours(), strict=True):
+            self.register_buffer(name, 255 * torch.tensor(colour))
         self.to(memory_format=torch.channels_last)
 
     def forward(self, pictures: Tensor) -> Any:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 
 def conv_block(inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1, norm: bool = True) -> nn.Sequential:
@@ -10,6 +11,19 @@ def conv_block(inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1, n
         nn.BatchNorm2d(outputs) if norm else nn.Identity(),
         nn.ReLU(inplace=True),
     )
+
+
+def linear_branch(channels: int, outputs: int, bias: float = 0) -> nn.Linear:
+    """A head's last layer, which starts by answering `bias` everywhere."""
+    branch = nn.Linear(channels, outputs)
+    nn.init.normal_(branch.weight, std=0.01)
+    nn.init.constant_(branch.bias, bias)
+    return branch
+
+
+def doubled(level: Tensor, *, like: Tensor) -> Tensor:
+    """A level at twice its size, less the row or column that an odd size added on the way down."""
+    return functional.interpolate(level, scale_factor=2)[..., : like.shape[-2], : like.shape[-1]]
 
 
 class HalvingMaxPool(nn.MaxPool2d):

@@ -1,14 +1,15 @@
 """A pretrained timm backbone under a feature pyramid."""
 
 import logging
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
-from torch.nn import functional
 
 from densedet.errors import InputError
-from densedet.models.layers import HalvingMaxPool, conv_block
+from densedet.models.layers import HalvingMaxPool, conv_block, doubled
+from densedet.models.trunk import Trunk
 from densedet.settings import Settings
 
 Stride = Literal[4, 8, 16, 32, 64, 128]
@@ -33,8 +34,11 @@ class PyramidSettings(Settings):
             )
         return self
 
+    def build(self, *, pretrained: bool) -> "Pyramid":
+        return Pyramid(self, pretrained=pretrained)
 
-class Pyramid(nn.Module):
+
+class Pyramid(Trunk):
     def __init__(self, settings: PyramidSettings, *, pretrained: bool) -> None:
         super().__init__()
         self.strides = [2**n for n in range(2, 8) if min(settings.strides) <= 2**n <= settings.top_stride]
@@ -57,10 +61,14 @@ class Pyramid(nn.Module):
         for down in self.down:
             levels.append(down(levels[-1]))
         for level in reversed(range(len(levels) - 1)):
-            height, width = levels[level].shape[-2:]
-            above = functional.interpolate(levels[level + 1], scale_factor=2)[..., :height, :width]
-            levels[level] = self.blend[level](levels[level] + above)
+            levels[level] = self.blend[level](levels[level] + doubled(levels[level + 1], like=levels[level]))
         return [levels[level] for level in self.outputs]
+
+    def colours(self) -> tuple[Sequence[float], Sequence[float]]:
+        return self.backbone.pretrained_cfg["mean"], self.backbone.pretrained_cfg["std"]
+
+    def borrowed(self) -> set[nn.Parameter]:
+        return set(self.backbone.parameters())
 
     def stem(self) -> list[nn.Module]:
         """The backbone's layers down to stride 2."""

@@ -44,11 +44,13 @@ def random_crop(
     crop, boxes = _cut(rng, picture, targets.boxes, scales, side, rng.uniform(-settings.tilt, settings.tilt))
     if rng.random() < settings.sideways_share:
         crop, boxes = crop.transpose(Image.Transpose.TRANSPOSE), boxes[:, [1, 0, 3, 2]]
+        targets = targets.oriented(transposed=True)
     if rng.random() < 0.5:
         crop, boxes = (
             crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
             boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (side, 0, side, 0),
         )
+        targets = targets.oriented(mirrored=True)
 
     clipped = boxes.clip(0, side)
     visible = areas_of(clipped)

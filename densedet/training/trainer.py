@@ -37,7 +37,7 @@ class Trainer:
         ]
 
     def _groups(self, *, convolutions: bool) -> list[dict[str, Any]]:
-        backbone = set(self._detector.pyramid.backbone.parameters())
+        backbone = self._detector.pyramid.borrowed()
         weights = [w for w in self._detector.parameters() if w.requires_grad and (w.ndim == 4) == convolutions]
         return [
             {"params": [w for w in weights if w in backbone], "share": self._recipe.backbone_rate},

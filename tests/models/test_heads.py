@@ -9,10 +9,11 @@ from densedet.boxes import Size, Targets
 from densedet.data.location import Location
 from densedet.merge import Nms
 from densedet.metrics.scorer import Protocol, Scorer
-from densedet.models.detector import PRESETS, Architecture, Detector
+from densedet.models.detector import Architecture, Detector
 from densedet.models.file import Card, Model
 from densedet.models.heads import Truth
 from densedet.models.layers import HalvingMaxPool
+from densedet.models.presets import preset
 from densedet.models.scaling import Scaling
 from densedet.training.recipe import Recipe
 from densedet.training.trainer import Trainer
@@ -21,7 +22,10 @@ CPU, FRAME = torch.device("cpu"), Size(96, 96)
 SMALL = {"backbone": "resnet10t", "channels": 32, "top_stride": 16}
 HEADS = {
     "soft-iou": Architecture(pyramid=SMALL),
-    "soft-iou with anchors": Architecture(pyramid=SMALL | {"strides": (8, 16)}, head={"anchors": True}),
+    "soft-iou with anchors": Architecture(pyramid=SMALL | {"strides": (8, 16)}, head={"name": "soft-iou", "anchors": True}),
+    "fsaf": Architecture(pyramid=SMALL | {"strides": (8, 16)}, head={"name": "fsaf"}),
+    "cornernet": Architecture(pyramid=SMALL, head={"name": "cornernet"}),
+    "extremenet": Architecture(pyramid=SMALL, head={"name": "extremenet"}),
 }
 TARGETS = Targets.of([[4, 6, 30, 46], [34, 4, 60, 46], [10, 54, 58, 90], [64, 40, 92, 90]], labels=[0, 0, 1, 0])
 
@@ -52,7 +56,7 @@ def test_it_learns_a_small_scene_and_survives_its_file(architecture, tmp_path):
     scorer = Scorer(2, Protocol())
     scorer.add(Nms(iou=0.5)(found), TARGETS)
     assert scorer.finish().metrics.ap75 > 0.9
-    assert found.soft_iou[found.objectness.argmax()] > 0.75
+    assert found.soft_iou is None or found.soft_iou[found.objectness.argmax()] > 0.75
 
 
 @pytest.mark.parametrize(
@@ -73,7 +77,7 @@ def test_a_picture_gives_the_same_in_any_batch(architecture):
 
 
 def test_the_papers_preset_has_nine_anchors_on_five_levels():
-    detector = Detector(PRESETS["paper"], 1)
+    detector = Detector(preset("soft-iou", "paper"), 1)
     outputs = detector(torch.zeros(2, 128, 128, 3, dtype=torch.uint8))
     assert outputs.boxes.shape == (2, 9 * (16**2 + 8**2 + 4**2 + 2**2 + 1), 4)
 

@@ -1,12 +1,13 @@
 """The contract between a head and the rest of the detector."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from densedet.boxes import Candidates, Size, Targets
+from densedet.settings import Settings
 
 Outputs = TypeVar("Outputs")
 
@@ -16,14 +17,19 @@ class Truth(NamedTuple):
 
     boxes: Tensor
     labels: Tensor
+    extremes: Tensor
+    """As in `Targets`, with the middle of each side where nothing better is known."""
     ignored: Tensor
     """Regions that are neither object nor background."""
 
     @classmethod
     def of(cls, targets: Targets, device: torch.device) -> "Truth":
-        boxes = torch.as_tensor(targets.boxes, dtype=torch.float32, device=device)
-        crowd = torch.as_tensor(targets.crowd, device=device)
-        return cls(boxes[~crowd], torch.as_tensor(targets.labels, device=device)[~crowd], boxes[crowd])
+        objects = targets[~targets.crowd]
+        boxes, extremes, ignored = (
+            torch.as_tensor(column, dtype=torch.float32, device=device)
+            for column in (objects.boxes, objects.known_extremes(), targets.boxes[targets.crowd])
+        )
+        return cls(boxes, torch.as_tensor(objects.labels, device=device), extremes, ignored)
 
 
 class Head(nn.Module, ABC, Generic[Outputs]):
@@ -37,4 +43,16 @@ class Head(nn.Module, ABC, Generic[Outputs]):
 
     @abstractmethod
     def decode(self, outputs: Outputs, frame: Size, min_objectness: float) -> list[Candidates]:
-        """Each picture's boxes, with no suppression and no limit on their number."""
+        """Each picture's boxes, with duplicates kept and no limit on the number of objects."""
+
+
+class BaseHeadSettings(Settings):
+    DECODING: ClassVar[frozenset[str]] = frozenset()
+    """The settings that take no part in training, and so may be changed on a trained model."""
+
+    @abstractmethod
+    def build(self, channels: int, strides: tuple[int, ...], classes: int) -> Head[Any]: ...
+
+    def for_labels(self, *, polygons: bool) -> Self:
+        """With whatever depends on the training set filled in."""
+        return self

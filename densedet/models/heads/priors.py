@@ -3,6 +3,12 @@
 import torch
 from torch import Tensor
 
+POINT = [(4.0, 4.0)]
+ANCHORS = [
+    (4 * 2 ** (step / 3) / ratio**0.5, 4 * 2 ** (step / 3) * ratio**0.5) for step in range(3) for ratio in (0.5, 1, 2)
+]
+"""RetinaNet's nine."""
+
 
 def tile_priors(levels: list[Tensor], strides: tuple[int, ...], shapes: list[tuple[float, float]]) -> Tensor:
     """Rows of `centre x, centre y, width, height`, by level, row, column and shape. Shapes are in strides."""

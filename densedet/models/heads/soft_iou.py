@@ -5,28 +5,23 @@ from typing import Literal, NamedTuple
 
 import torch
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 from torchvision.ops import box_iou, generalized_box_iou_loss, sigmoid_focal_loss
 
 from densedet.boxes import Candidates, Size
 from densedet.models.heads.assignment import by_anchor_overlap, by_quality
-from densedet.models.heads.base import Head, Truth
-from densedet.models.heads.priors import apply_offsets, centred_in, tile_priors
-from densedet.models.layers import conv_block
-from densedet.settings import Settings
+from densedet.models.heads.base import BaseHeadSettings, Head, Truth
+from densedet.models.heads.positions import by_prior, likely_boxes, tower
+from densedet.models.heads.priors import ANCHORS, POINT, apply_offsets, centred_in, tile_priors
+from densedet.models.layers import linear_branch
 
 SOFT_IOU_OBJECTNESS = 0.1
 """Soft-IoU learns from the boxes above this objectness, and from those assigned to a label."""
 BOX_WEIGHT = 4.0
 
-_POINT = [(4.0, 4.0)]
-_ANCHORS = [
-    (4 * 2 ** (step / 3) / ratio**0.5, 4 * 2 ** (step / 3) * ratio**0.5) for step in range(3) for ratio in (0.5, 1, 2)
-]
 
-
-class SoftIouSettings(Settings):
+class SoftIouSettings(BaseHeadSettings):
     name: Literal["soft-iou"] = "soft-iou"
     anchors: bool = False
     """Nine anchors for each position under a focal loss, as in RetinaNet. Otherwise one box, assigned by quality."""
@@ -56,34 +51,23 @@ class SoftIouHead(Head[Outputs]):
     def __init__(self, settings: SoftIouSettings, channels: int, strides: tuple[int, ...], classes: int) -> None:
         super().__init__()
         self.anchored, self.strides = settings.anchors, strides
-        self.shapes = _ANCHORS if settings.anchors else _POINT
-        # Levels share the towers, and batch statistics would differ between levels.
-        self.object_tower, self.box_tower = (
-            nn.Sequential(*(conv_block(channels, channels, norm=len(strides) == 1) for _ in range(settings.depth)))
-            for _ in range(2)
-        )
-        self.objectness = _branch(channels, len(self.shapes) * classes, bias=math.log(0.02))
-        self.offsets = _branch(channels, len(self.shapes) * 4)
-        self.soft_iou = _branch(channels, len(self.shapes))
+        self.shapes = ANCHORS if settings.anchors else POINT
+        self.object_tower, self.box_tower = (tower(channels, settings.depth, len(strides)) for _ in range(2))
+        self.objectness = linear_branch(channels, len(self.shapes) * classes, bias=math.log(0.02))
+        self.offsets = linear_branch(channels, len(self.shapes) * 4)
+        self.soft_iou = linear_branch(channels, len(self.shapes))
 
     def forward(self, levels: list[Tensor]) -> Outputs:
-        object_features = [self.object_tower(level) for level in levels]
-        box_features = [self.box_tower(level) for level in levels]
+        object_features = [self.object_tower(level).float() for level in levels]
+        box_features = [self.box_tower(level).float() for level in levels]
         with torch.autocast(levels[0].device.type, enabled=False):  # bf16 has too few digits for a box's edge
-            object_features, box_features = (
-                [level.float() for level in maps] for maps in (object_features, box_features)
-            )
-            priors = tile_priors(levels, self.strides, self.shapes)
+            priors, shapes = tile_priors(levels, self.strides, self.shapes), len(self.shapes)
             return Outputs(
-                self._by_prior(self.objectness, object_features),
-                apply_offsets(priors, self._by_prior(self.offsets, box_features)),
-                self._by_prior(self.soft_iou, box_features)[..., 0],
+                by_prior(self.objectness, object_features, shapes),
+                apply_offsets(priors, by_prior(self.offsets, box_features, shapes)),
+                by_prior(self.soft_iou, box_features, shapes)[..., 0],
                 priors,
             )
-
-    def _by_prior(self, branch: nn.Linear, levels: list[Tensor]) -> Tensor:
-        values = branch.out_features // len(self.shapes)
-        return torch.cat([branch(level.permute(0, 2, 3, 1)).reshape(len(level), -1, values) for level in levels], 1)
 
     def loss(self, outputs: Outputs, truths: list[Truth]) -> dict[str, Tensor]:
         each = (self._goals(outputs, picture, truth) for picture, truth in enumerate(truths))
@@ -118,19 +102,4 @@ class SoftIouHead(Head[Outputs]):
         return _Goals(objectness, (strength > 0) | ~(ignored | unsure), truth.boxes[owner], overlaps.amax(0))
 
     def decode(self, outputs: Outputs, frame: Size, min_objectness: float) -> list[Candidates]:
-        decoded = []
-        for objectness, boxes, soft_iou in zip(
-            outputs.objectness.sigmoid(), outputs.boxes, outputs.soft_iou, strict=True
-        ):
-            priors, labels = (objectness > min_objectness).nonzero(as_tuple=True)
-            columns = (boxes[priors], objectness[priors, labels], soft_iou[priors].sigmoid())
-            corners, likelihood, quality = (column.detach().cpu().double().numpy() for column in columns)
-            decoded.append(Candidates(corners, likelihood, quality, labels.cpu().numpy(), frame=frame))
-        return decoded
-
-
-def _branch(channels: int, outputs: int, bias: float = 0) -> nn.Linear:
-    branch = nn.Linear(channels, outputs)
-    nn.init.normal_(branch.weight, std=0.01)
-    nn.init.constant_(branch.bias, bias)
-    return branch
+        return likely_boxes(outputs.objectness, outputs.boxes, outputs.soft_iou, frame, min_objectness)
