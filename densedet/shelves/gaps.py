@@ -4,6 +4,7 @@ A missed product has edges, or draws a weak detection. A door frame, or the spac
 under it.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -12,11 +13,10 @@ import numpy as np
 from densedet.boxes import Detections, Flags, Floats, Ints
 from densedet.shelves.rows import Row
 
-MIN_WIDTH = 0.7
+MIN_WIDTH = 0.65
 """In facings."""
 MAX_EDGES = 0.6
 """Across a gap, against those across the row's products."""
-MIN_EVIDENCE = 0.17
 
 # Heights at which pixels are read, as shares of a facing's height above the shelf.
 _SPACE, _SHELF = np.linspace(0.15, 0.8, 12), np.linspace(-0.45, 0.1, 14)
@@ -34,9 +34,14 @@ class Gap:
 
 def extent(row: Row, rows: list[Row], picture_width: int) -> tuple[int, int]:
     """A shelf is taken to be as long as most of those above and below it, which finds gaps at its ends."""
-    bay = [r for r in rows if min(r.right, row.right) - max(r.left, row.left) > 0.5 * (row.right - row.left)]
+    bay = [r for r in rows if r.shares_length_with(row) > 0.5 * (row.right - row.left)]
     left, right = sorted(r.left for r in bay)[(len(bay) - 1) // 2], sorted(r.right for r in bay)[len(bay) // 2]
     return max(int(min(left, row.left)), 0), min(int(max(right, row.right)), picture_width - 2)
+
+
+def is_visible(row: Row, picture_height: int) -> bool:
+    """Whether the shelf's edge is in the picture. Without it no gap can be told from anything else."""
+    return bool(row.floor(np.array((row.left + row.right) / 2)) < picture_height - 0.1 * row.height)
 
 
 def find_gaps(grey: np.ndarray, row: Row, span: tuple[int, int], found: Detections, threshold: float) -> Iterator[Gap]:
@@ -54,27 +59,29 @@ def find_gaps(grey: np.ndarray, row: Row, span: tuple[int, int], found: Detectio
         y = (floor - heights[:, None] * height).clip(0, len(grey) - 1).astype(int)
         return np.asarray(grey[y, x + shift], float)
 
-    edges, shelf = np.abs(pixels(_SPACE, 2) - pixels(_SPACE)).mean(axis=0), pixels(_SHELF)
+    # The busiest quarter of each column is left out: a price tag, a rail or a pusher may reach into an empty space.
+    edges = np.sort(np.abs(pixels(_SPACE, 2) - pixels(_SPACE)), axis=0)[: len(_SPACE) * 3 // 4].mean(axis=0)
+    shelf, beneath = pixels(_SHELF), _cover(found, x, floor + 0.3 * height, 0.3 * height)
     edges /= np.median(edges[taken]) + 1
     edges[_blurred(taken.astype(float), 3) > 0] = 0  # a neighbour's outline says nothing about the space beside it
     for start, stop in _stretches(~taken & (_blurred(edges, int(width.mean() / 4)) < MAX_EDGES)):
         part = slice(start, stop)
-        facings, busy = (stop - start) / width[part].mean(), edges[part].mean()
+        facings = (stop - start) / width[part].mean()
         if facings < MIN_WIDTH or floor[start] < 0.7 * height[start]:  # too narrow, or mostly above the picture
             continue
-        likeness = _likeness(shelf[:, part].mean(axis=1), shelf[:, taken].mean(axis=1))
-        evidence = (likeness - 1.2 * busy - 0.4 * cover[part].mean() / threshold) * min(facings, 1) ** 4
-        if evidence >= MIN_EVIDENCE:
+        product = 2 * edges[part].mean() + (cover[part].mean() + beneath[part].mean() / 3) / threshold
+        if (evidence := min(facings, 1.2) + 0.15 - product - _unlikeness(shelf[:, part], shelf[:, taken])) > 0:
             box = np.array([x[start], (floor - height)[part].mean(), x[stop - 1] + 1, floor[part].mean()])
             at_end = not (taken[:start].any() and taken[stop:].any())
-            yield Gap(box, max(round(facings), 1), evidence, at_end)
+            yield Gap(box, max(round(facings), 1), math.tanh(evidence), at_end)
 
 
-def _likeness(profile: Floats, usual: Floats) -> float:
-    """How well what lies under a gap matches what lies under the products: a correlation, or 0 at another contrast."""
-    if not 0.45 * np.ptp(usual) < np.ptp(profile) < 4 * np.ptp(usual):
-        return 0
-    return float(np.corrcoef(profile, usual)[0, 1])
+def _unlikeness(under_gap: Floats, under_products: Floats) -> float:
+    """From 0, where the shelf's edge goes on under the gap with the same contrast and the same greys."""
+    profile, usual = under_gap.mean(axis=1), under_products.mean(axis=1)
+    flatness = max(math.log((np.ptp(usual) + 1) / (np.ptp(profile) + 1)), 0)
+    edge = _SHELF < -0.1
+    return flatness + 0.8 * float(np.abs(profile - usual)[edge].mean() / (under_products[edge].std() + 10))
 
 
 def _cover(found: Detections, x: Ints, floor: Floats, height: Floats) -> Floats:

@@ -31,19 +31,31 @@ class Perspective:
             end = np.where(twin[end] >= 0, twin[end], end)
         run = x[end] - x[start]
         slopes = (y[end] - y[start]) / run
-        view = cls(view.middle, float(np.median(slopes)))
+        return cls(view.middle, float(np.median(slopes)))._fitted(boxes, x[start], y[start], slopes, run)
+
+    def refined(self, boxes: Floats, lines: list[Ints]) -> "Perspective":
+        """Fitted again to whole rows, which are longer than runs of like facings, and so surer."""
+        feet = [((boxes[line, 0] + boxes[line, 2]) / 2, boxes[line, 3]) for line in lines]
+        x, y, spreads, covariances = np.array(
+            [(x.mean(), y.mean(), x.var() + 1, np.mean((x - x.mean()) * y)) for x, y in feet]
+        ).T
+        return self._fitted(boxes, x, y, covariances / spreads, spreads)
+
+    def _fitted(self, boxes: Floats, x: Floats, y: Floats, slopes: Floats, sureness: Floats) -> "Perspective":
+        """To the slopes at some points. Each round heeds outliers less."""
+        view = self
         for scale in (0.15, 0.08, 0.04, 0.03, 0.03):
-            levels = view.level(x[start], y[start])
-            weights = run / (1 + ((slopes - view.slope(levels)) / scale) ** 2) ** 2
+            levels = view.level(x, y)
+            weights = sureness / (1 + ((slopes - view.slope(levels)) / scale) ** 2) ** 2
             mean_level, mean_slope = np.average(levels, weights=weights), np.average(slopes, weights=weights)
             # One row alone says nothing of the spread: the added height pulls it to zero then.
             variance = (
                 np.average((levels - mean_level) ** 2, weights=weights) + np.median(boxes[:, 3] - boxes[:, 1]) ** 2 / 4
             )
             spread = np.average((levels - mean_level) * (slopes - mean_slope), weights=weights) / variance
-            limit = 1.6 / max(np.ptp(x), 1)  # keeps the vanishing point outside the shelves
+            limit = 1.6 / max(np.ptp(boxes[:, 0] + boxes[:, 2]) / 2, 1)  # keeps the vanishing point outside the shelves
             spread = float(np.clip(spread, -limit, limit))
-            view = cls(view.middle, float(mean_slope - spread * mean_level), spread)
+            view = Perspective(view.middle, float(mean_slope - spread * mean_level), spread)
         return view
 
     def slope(self, level: Floats) -> Floats:

@@ -8,13 +8,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densedet.boxes import Detections, Floats, Ints, Size, areas_of, typical_side
+from densedet.boxes import Detections, Floats, Ints, areas_of, typical_side
 from densedet.compiled import compiled
 from densedet.merge.grid import around, build_grid
 from densedet.shelves.perspective import Perspective
 
 MIN_FACINGS = 3
-_WEAKEST = 0.2
+_WEAKEST, _WEAKEST_AT_TOP = 0.2, 0.35
+"""Of a good row's support. Above the shelves lie signs, lamps and cartons."""
+_SLIVER = 0.55
+"""A first or last row is cut off by the picture's edge if it has less than this of the usual height."""
 _STACK_GAP = 0.13
 """A run is stacked if it is closer than this to what is under it, in typical object sides. A shelf is thicker."""
 
@@ -33,12 +36,15 @@ class Row:
     slope: float
     intercept: float
 
+    def shares_length_with(self, other: "Row") -> float:
+        return min(self.right, other.right) - max(self.left, other.left)
+
     def floor(self, x: Floats) -> Floats:
         return self.intercept + self.slope * x
 
 
-def find_rows(counted: Detections, view: Perspective, frame: Size) -> list[Row]:
-    """From the top down. Products whose shelf is below the picture's edge are in no row."""
+def find_rows(counted: Detections, view: Perspective) -> list[Row]:
+    """From the top down."""
     boxes = counted.boxes
     flat = view.straightened(boxes)
     runs = _runs(flat)
@@ -47,7 +53,7 @@ def find_rows(counted: Detections, view: Perspective, frame: Size) -> list[Row]:
     for run in runs:
         stacked[run] = np.median(clearance[run]) < _STACK_GAP * typical_side(flat)
     lines = _joined([run for run in runs if not stacked[run[0]]], flat)
-    lines = _without_riders(_convincing(lines, counted, frame), flat)
+    lines = _without_riders(_convincing([line for line in lines if len(line) >= MIN_FACINGS], counted), flat)
 
     owner = np.full(len(boxes), -1)
     for number, line in enumerate(lines):
@@ -60,16 +66,26 @@ def find_rows(counted: Detections, view: Perspective, frame: Size) -> list[Row]:
     np.minimum.at(tops, foot[stacked], flat[stacked, 1])
 
     rows = [_row(line, np.flatnonzero(owner == number), boxes, flat, tops, view) for number, line in enumerate(lines)]
-    return sorted(rows, key=lambda row: row.level)
+    return _trimmed(sorted(rows, key=lambda row: row.level), counted)
 
 
 def count_levels(rows: list[Row]) -> int:
     """The most rows that fit above one another: with several bays, the shelves of the fullest."""
-    levels, floor = 0, np.inf
-    for row in sorted(rows, key=lambda row: row.height * 0.9 - row.level):
-        if row.level <= floor:
-            levels, floor = levels + 1, row.level - 0.9 * row.height
-    return levels
+    counts: list[int] = []
+    for row in rows:
+        fitting = (
+            count
+            for count, above in zip(counts, rows, strict=False)
+            if above.level <= row.level - row.height and above.shares_length_with(row) > 0
+        )
+        counts.append(1 + max(fitting, default=0))
+    return max(counts)
+
+
+def share_through_products(rows: list[Row], flat: Floats) -> float:
+    """Of the rows' length. A real shelf runs between products; a line fitted to a pile or a corner does not."""
+    crossed = sum(_crossed(np.delete(flat, row.base, 0), row.left, row.right, row.level) for row in rows)
+    return crossed / sum(row.right - row.left for row in rows)
 
 
 def bays_of(rows: list[Row], side: float) -> list[int]:
@@ -129,13 +145,14 @@ def _supports(flat: Floats, reach: float) -> tuple[Ints, Floats]:
 
 
 def _joined(runs: list[Ints], flat: Floats) -> list[Ints]:
-    """Join runs across gaps, where one goes on at the level at which another stops."""
+    """Join runs across gaps, where one goes on at the level at which another stops and no other bay lies between."""
     lines: list[Ints] = []
-    ends = np.empty((len(runs), 2))
+    ends, side = np.empty((len(runs), 2)), typical_side(flat)
     for run in sorted(runs, key=lambda run: flat[run[0], 0]):
         level, height = flat[run[:3], 3].mean(), (flat[run[:3], 3] - flat[run[:3], 1]).mean()
         steps = np.abs(ends[: len(lines), 0] - level) / ((ends[: len(lines), 1] + height) / 2)
-        if lines and steps[best := int(steps.argmin())] < 0.35:
+        best = int(steps.argmin()) if lines and steps.min() < 0.45 else None
+        if best is not None and _crossed(flat, flat[lines[best][-1], 2], flat[run[0], 0], level, height / 4) < 2 * side:
             lines[best] = np.append(lines[best], run)
         else:
             best = len(lines)
@@ -145,14 +162,30 @@ def _joined(runs: list[Ints], flat: Floats) -> list[Ints]:
     return [line[np.argsort(flat[line, 0])] for line in lines]
 
 
-def _convincing(lines: list[Ints], counted: Detections, frame: Size) -> list[Ints]:
+def _crossed(flat: Floats, left: float, right: float, level: float, depth: float = 0) -> float:
+    """The length over which a line runs through the upper parts of boxes, at least `depth` below their tops."""
+    through = flat[(flat[:, 1] + depth < level) & (level < 0.35 * flat[:, 1] + 0.65 * flat[:, 3])]
+    return float((np.minimum(through[:, 2], right) - np.maximum(through[:, 0], left)).clip(0).sum())
+
+
+def _support(lines: list[Ints], counted: Detections) -> Floats:
+    """Each line's scores, weighted by size, against a good line's. A carton weighs little more than a product."""
+    weights = counted.scores * np.minimum(np.sqrt(areas_of(counted.boxes)), 1.3 * typical_side(counted.boxes))
+    support = np.array([weights[line].sum() for line in lines])
+    return support / np.percentile(support, 75) if lines else support
+
+
+def _convincing(lines: list[Ints], counted: Detections) -> list[Ints]:
     """Reflections and price tags line up too, but they are few and score low beside the photo's real rows."""
-    lines = [
-        line for line in lines if len(line) >= MIN_FACINGS and np.median(counted.boxes[line, 3]) < frame.height - 3
-    ]
-    typical = np.median(counted.scores)
-    support = [((counted.scores[line] / typical) ** 2) @ np.sqrt(areas_of(counted.boxes[line])) for line in lines]
-    return [line for line, own in zip(lines, support, strict=True) if own > _WEAKEST * np.percentile(support, 75)]
+    return [line for line, own in zip(lines, _support(lines, counted), strict=True) if own > _WEAKEST]
+
+
+def _trimmed(rows: list[Row], counted: Detections) -> list[Row]:
+    if len(rows) < 3:
+        return rows
+    whole = np.array([row.height for row in rows]) >= _SLIVER * np.median([row.height for row in rows])
+    first = np.argmax(whole & (_support([row.base for row in rows], counted) >= _WEAKEST_AT_TOP))
+    return rows[first : np.flatnonzero(whole)[-1] + 1]
 
 
 def _without_riders(lines: list[Ints], flat: Floats) -> list[Ints]:

@@ -8,15 +8,16 @@ from PIL import Image
 from densedet.boxes import Detections, Floats, Size, rescaled, typical_side
 from densedet.settings import Settings
 from densedet.shelves.copies import likeness_hash
-from densedet.shelves.gaps import extent, find_gaps
+from densedet.shelves.gaps import extent, find_gaps, is_visible
 from densedet.shelves.perspective import Perspective
 from densedet.shelves.quality import faults
-from densedet.shelves.rows import MIN_FACINGS, Row, bays_of, count_levels, find_rows
+from densedet.shelves.rows import MIN_FACINGS, Row, bays_of, count_levels, find_rows, share_through_products
 
-STEEP_RATIO = 1.6
+STEEP_RATIO = 1.5
 """How much larger products look at one side of the photo than at the other."""
-STEEP_DEGREES = 15
-MIN_SHARE_IN_ROWS = 0.7
+STEEP_DEGREES = 20
+MIN_SHARE_IN_ROWS = 0.75
+MAX_SHARE_THROUGH_PRODUCTS = 0.08
 NO_SHELF, STEEP = "no shelf", "steep angle"
 
 Box = tuple[float, float, float, float]
@@ -27,8 +28,8 @@ class ShelfRow(Settings):
     """From 1, bay by bay and from the top down."""
     bay: int
     facings: int
-    occupancy: float
-    """The share of its length that is not a gap candidate."""
+    occupancy: float | None
+    """The share of its length that is not a gap candidate. None where the shelf lies below the picture."""
     line: Box
     """The shelf's edge, from its left end to its right."""
 
@@ -64,11 +65,14 @@ def survey(picture: Image.Image, found: Detections, threshold: float, photo: Siz
     if len(counted) < MIN_FACINGS:
         return _unassessed(seen, "no shelf with products was found", NO_SHELF)
     view = Perspective.of(counted.boxes)
+    if len(rows := find_rows(counted, view)) > 2:
+        view = view.refined(counted.boxes, [row.base for row in rows])
+        rows = find_rows(counted, view)
     if _is_steep(view, counted.boxes, frame):
         return _unassessed(seen, "the view is too steep", STEEP)
-    if not (rows := find_rows(counted, view, frame)):
+    if not rows:
         return _unassessed(seen, "no shelf with products was found", NO_SHELF)
-    if reason := _not_shelves(rows, len(counted)):
+    if reason := _not_shelves(rows, view.straightened(counted.boxes)):
         return _unassessed(seen, reason)
 
     def placed(box: Floats) -> Box:
@@ -78,15 +82,14 @@ def survey(picture: Image.Image, found: Detections, threshold: float, photo: Siz
     records, gaps, row_of = [], [], np.zeros(len(counted), int)
     in_order = sorted(zip(bays_of(rows, typical_side(counted.boxes)), rows, strict=True), key=lambda pair: pair[0])
     for number, (bay, row) in enumerate(in_order, 1):
-        empty = list(find_gaps(pixels, row, extent(row, rows, frame.width), found, threshold))
+        visible = is_visible(row, frame.height)
+        empty = list(find_gaps(pixels, row, extent(row, rows, frame.width), found, threshold)) if visible else []
         ends = np.array(
             [min([row.left, *(gap.box[0] for gap in empty)]), max([row.right, *(gap.box[2] for gap in empty)])]
         )
-        occupancy = 1 - sum(gap.box[2] - gap.box[0] for gap in empty) / np.ptp(ends)
+        occupancy = round(1 - sum(gap.box[2] - gap.box[0] for gap in empty) / np.ptp(ends), 3) if visible else None
         line = placed(np.column_stack([ends, row.floor(ends)]).ravel())
-        records.append(
-            ShelfRow(row=number, bay=bay, facings=len(row.facings), occupancy=round(occupancy, 3), line=line)
-        )
+        records.append(ShelfRow(row=number, bay=bay, facings=len(row.facings), occupancy=occupancy, line=line))
         gaps += [
             GapCandidate(
                 row=number,
@@ -118,10 +121,12 @@ def _is_steep(view: Perspective, boxes: Floats, frame: Size) -> bool:
     return bool(sizes.max() > STEEP_RATIO * sizes.min() or abs(math.degrees(math.atan(slope))) > STEEP_DEGREES)
 
 
-def _not_shelves(rows: list[Row], counted: int) -> str | None:
+def _not_shelves(rows: list[Row], flat: Floats) -> str | None:
     standing, placed = sum(len(row.base) for row in rows), sum(len(row.facings) for row in rows)
-    if count_levels(rows) <= 2 and standing < 0.3 * counted:
+    if count_levels(rows) <= 2 and standing < 0.3 * len(flat):
         return "the products are piled, as on a pallet"
-    if placed < MIN_SHARE_IN_ROWS * counted:
+    if placed < MIN_SHARE_IN_ROWS * len(flat):
         return "the products do not stand in rows, as on pegs or in a heap"
+    if share_through_products(rows, flat) > MAX_SHARE_THROUGH_PRODUCTS:
+        return "the shelves do not line up, as in a corner or across several fixtures"
     return None

@@ -87,6 +87,25 @@ def test_bays_with_their_own_shelves_are_split():
     assert result.levels == 4
 
 
+def test_two_bays_are_not_joined_across_a_third():
+    outer = [100, 200, 300]
+    result = of_boxes(np.vstack([shelves_at(outer), shelves_at([150, 250], left=410), shelves_at(outer, left=820)]))
+    assert (sorted(row.facings for row in result.rows)[:-1], result.levels) == ([10] * 6, 3)
+
+
+@pytest.mark.parametrize(("visible", "levels"), [(60, 4), (25, 3)])
+def test_a_row_at_the_pictures_edge_counts_if_most_of_it_is_seen(visible, levels):
+    frame = Size(400, 330 + visible)
+    found = Detections.of(shelves_at([100, 200, 300, 400]).clip(0, (*frame, *frame)), [0.9] * 40)
+    result = survey(Image.new("RGB", frame, "grey"), found, 0.5, frame, "")
+    assert [row.occupancy for row in result.rows] == [1, 1, 1, None][:levels]
+
+
+def test_cartons_above_the_shelves_are_no_row():
+    boxes = np.vstack([shelves_at([200, 300, 400], count=14), shelf(3, 1, 180, 80)])
+    assert of_boxes(boxes).levels == 3
+
+
 @given(st.integers(0, 10**6), st.integers(0, 150), st.sampled_from([1, 60, 400]), st.sampled_from([1, 30]))
 def test_any_boxes_give_a_consistent_survey(seed, count, height, lattice):
     found, rng = scattered(seed, count)
