@@ -8,14 +8,13 @@ worse gives 105 that should fail.
 
 import itertools
 import json
-import resource
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.measuring import run_module
 from densedet import score_arrays
 from densedet.boxes import Detections, Size
 from densedet.data.formats.reading import read_labels
@@ -46,9 +45,7 @@ def finished(folder: Location, photos: list[Photo], found: list[Detections]) -> 
 
 
 def cpu_seconds(*arguments: object) -> float:
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, "-m", "densedet", *map(str, arguments)], check=True, capture_output=True)
-    return round(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, 1)
+    return run_module("densedet", *arguments, "--json").cpu_seconds
 
 
 def timings(folder: Path, labels: Location, photos: list[Photo]) -> dict[str, float]:

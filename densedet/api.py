@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from pydantic import TypeAdapter
 
 from densedet.boxes import Candidates, Detections, Floats, Size, Targets, as_boxes
+from densedet.compiled import compiled
 from densedet.data.location import Location
 from densedet.merge import AnyMerger, Merger
 from densedet.metrics.scorer import Metrics, Protocol, Scorer
@@ -92,9 +93,19 @@ def score_arrays(
 
 
 def _checked(boxes: Floats) -> Floats:
-    if (bad := ~(np.isfinite(boxes).all(axis=1) & (boxes[:, 2:] >= boxes[:, :2]).all(axis=1))).any():
-        raise ValueError(f"box {bad.argmax()} is {boxes[bad][0].tolist()}, not finite corners x1, y1, x2, y2")
+    if (bad := _first_bad(boxes)) >= 0:
+        raise ValueError(f"box {bad} is {boxes[bad].tolist()}, not finite corners x1, y1, x2, y2")
     return boxes
+
+
+@compiled
+def _first_bad(boxes: Floats) -> int:
+    for box in range(len(boxes)):
+        if not (
+            -np.inf < boxes[box, 0] <= boxes[box, 2] < np.inf and -np.inf < boxes[box, 1] <= boxes[box, 3] < np.inf
+        ):
+            return box
+    return -1
 
 
 def _probabilities(scores: ArrayLike) -> Floats:

@@ -47,7 +47,7 @@ class _Rows:
     boxes: Floats
 
     def __post_init__(self) -> None:
-        if self.boxes.shape[1:] != (4,) or any(len(column) != len(self) for column in self._columns().values()):
+        if self.boxes.shape[1:] != (4,) or len(set(map(len, self._columns().values()))) > 1:
             shapes = {name: column.shape for name, column in self._columns().items()}
             raise ValueError(f"{type(self).__name__} needs N x 4 boxes and N of everything else, not {shapes}")
 
@@ -134,11 +134,11 @@ class Detections(_Rows):
     @classmethod
     def of(cls, boxes: ArrayLike = (), scores: ArrayLike = (), labels: ArrayLike = 0) -> Self:
         """Sorted by score; equal scores keep their order."""
-        corners, values = as_boxes(boxes), np.asarray(scores, np.float64)
-        return cls(corners, values, np.full(len(corners), labels, np.int64)).best_first()
+        corners, values = as_boxes(boxes), np.array(scores, np.float64)
+        return cls(corners.copy(), values, np.full(len(corners), labels, np.int64)).best_first()
 
     def best_first(self) -> Self:
-        return self[np.argsort(-self.scores, kind="stable")]
+        return self if (self.scores[:-1] >= self.scores[1:]).all() else self[np.argsort(-self.scores, kind="stable")]
 
     def counted(self, threshold: float) -> Self:
         return self[self.scores >= threshold]

@@ -1,5 +1,6 @@
 """Time spent, by stage."""
 
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,7 +16,10 @@ def total_seconds(readings: Iterable[Mapping[str, float]]) -> dict[str, float]:
 
 
 class Stopwatch:
+    """Threads may share one, and their times add up."""
+
     def __init__(self) -> None:
+        self._lock = threading.Lock()
         self._seconds: dict[str, float] = defaultdict(float)
 
     @contextmanager
@@ -24,7 +28,8 @@ class Stopwatch:
         try:
             yield
         finally:
-            self._seconds[stage] += time.perf_counter() - start
+            with self._lock:
+                self._seconds[stage] += time.perf_counter() - start
 
     def take(self) -> dict[str, float]:
         """The seconds of each stage since the last call."""

@@ -1,8 +1,8 @@
-"""Waiting for several files at once."""
+"""Working on several items at once."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -12,12 +12,20 @@ THREADS = 8
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    with ThreadPoolExecutor(THREADS) as pool:
+        yield from in_pool(pool, function, items, 2 * THREADS)
+
+
+def in_pool(pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
     """As `map`, in order. Unlike `Executor.map`, it runs only a little ahead, so a million items cost no memory."""
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(THREADS) as pool:
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) >= 2 * THREADS:
+            if len(pending) >= ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        for unwanted in pending:
+            unwanted.cancel()

@@ -39,7 +39,7 @@ Threshold = Annotated[float | None, Option(help="The least score that counts.", 
 MaxFailed = Annotated[float | None, Option(help="The share of photos that may fail.", show_default="0.01")]
 Address = Annotated[str | None, Option(metavar="HOST:PORT", help="A Ray cluster.", show_default="embedded")]
 Gpus = Annotated[float | None, Option(help="A whole GPU or a share of one.", show_default="1")]
-Threads = Annotated[int | None, Option(help="CPU cores for each worker.", show_default="1")]
+Threads = Annotated[int | None, Option(help="CPU cores for each worker.", show_default="1, or a GPU's share")]
 Timeout = Annotated[float | None, Option(help="Seconds until a worker counts as hung.", show_default="600")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace --out if it exists.")]
 

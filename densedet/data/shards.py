@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 import numpy as np
@@ -82,6 +82,16 @@ class Sample:
         if self.photo.error:
             raise PhotoError(self.photo.error)
         return read_file(self.source) if self.source else self.data
+
+    def fetched(self) -> "Sample":
+        """With its file's bytes in hand, or with the reason why they cannot be had."""
+        try:
+            return Sample(self.photo, self.readable())
+        except PhotoError as error:
+            return self.failed(str(error))
+
+    def failed(self, reason: str) -> "Sample":
+        return Sample(replace(self.photo, error=reason), b"")
 
     def to_row(self) -> dict[str, Any]:
         row = self.photo.to_row() | {"image": self.data, "source": self.source and self.source.uri}

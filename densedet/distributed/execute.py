@@ -26,8 +26,7 @@ def execute(factory: WorkerFactory, schedule: Schedule, resources: Resources) ->
 
 
 def _in_this_process(factory: WorkerFactory, schedule: Schedule, resources: Resources) -> None:
-    threads = resources.threads_per_worker if "threads_per_worker" in resources.model_fields_set else None
-    worker = factory(pick_device(resources.device).type, threads)
+    worker = factory(pick_device(resources.device).type, resources.threads_per_worker)
     while task := schedule.take():
         try:
             schedule.succeeded(task, worker.run(task))
@@ -41,4 +40,5 @@ def _ray(resources: Resources) -> contextlib.AbstractContextManager[None]:
     if resources.address:
         return cluster.joined(resources.address)
     gpus = torch.cuda.device_count() if pick_device(resources.device).type == "cuda" else 0
-    return cluster.embedded(resources.workers and resources.workers * resources.threads_per_worker, gpus)
+    threads = resources.threads_per_worker or (None if gpus else 1)
+    return cluster.embedded(resources.workers and threads and resources.workers * threads, gpus)

@@ -13,6 +13,7 @@ from densedet.settings import Settings
 
 Node = Mapping[str, float]
 """A live node's resources, by Ray's names."""
+MAX_FEEDING_CORES = 16
 
 
 class Resources(Settings):
@@ -21,7 +22,8 @@ class Resources(Settings):
     address: str | None = None
     device: DeviceName = "auto"
     gpus_per_worker: Annotated[float, Field(ge=0.01, le=1)] = 1
-    threads_per_worker: PositiveInt = 1
+    threads_per_worker: PositiveInt | None = None
+    """By default one on a CPU. A GPU's worker takes its share of the node's cores, to decode photos for it."""
     shard_timeout: PositiveFloat = 600
     """Seconds after which a worker counts as hung."""
 
@@ -37,7 +39,9 @@ class Slot:
     def on(cls, nodes: list[Node], resources: Resources) -> "Slot":
         """The slot for this cluster. Ray would wait silently and for ever for one that it cannot supply."""
         on_gpu = resources.device == "cuda" or (resources.device == "auto" and any(node.get("GPU") for node in nodes))
-        slot = cls(resources.threads_per_worker, resources.gpus_per_worker if on_gpu else 0)
+        gpus = resources.gpus_per_worker if on_gpu else 0
+        shares = [int(node.get("CPU", 0) * gpus / node["GPU"]) for node in nodes if node.get("GPU")]
+        slot = cls(resources.threads_per_worker or min(max(min(shares, default=1), 1), MAX_FEEDING_CORES), gpus)
         if (wanted := resources.workers or 1) > (room := slot.room(nodes)):
             cpus, gpus = (sum(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))
             raise InputError(

@@ -76,7 +76,7 @@ class _Surveyed:
 def pack(job: PackJob, *, generated: bool = False) -> Packed:
     """Check every photo against its labels first, so that bad input writes nothing."""
     ids = list(find_photos(job.images))
-    labels = read_labels(job.labels, job.split) if job.labels else None
+    labels = read_labels(job.labels, job.split, polygons=True) if job.labels else None
     entries = _labelled(labels, ids, job.images) if labels else dict.fromkeys(ids)
     classes = labels.classes if labels else ()
 

@@ -148,7 +148,7 @@ def _optimise(
             if trainer.done % job.checkpoint_every == 0:
                 checkpoint.save(trainer)
             if trainer.done % job.validate_every == 0 and trainer.done < steps:
-                seen = look_at(val, Predictor(trainer.average, job.scaling, device), Em().min_objectness)
+                seen = look_at(val, Predictor.of(trainer.average, job.scaling, device), Em().min_objectness)
                 metrics = validate(seen, [Em()], classes)[0].metrics
                 say(f"Step {trainer.done:,}: validation AP {metrics.ap or 0:.3f}, MAE {metrics.mae:.1f}")
 

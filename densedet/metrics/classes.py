@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from densedet.boxes import Detections, Targets
 from densedet.errors import InputError, some_of
+
+Labelled = TypeVar("Labelled", Detections, Targets)
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,10 @@ class ClassMap:
         return cls(tuple(labelled), tuple(places[name.casefold()] for name in detected), tuple(range(len(labelled))))
 
     def apply(self, detections: Detections, targets: Targets) -> tuple[Detections, Targets]:
-        return (
-            replace(detections, labels=np.array(self.of_detections, np.int64)[detections.labels]),
-            replace(targets, labels=np.array(self.of_labels, np.int64)[targets.labels]),
-        )
+        return _renumbered(detections, self.of_detections), _renumbered(targets, self.of_labels)
+
+
+def _renumbered(boxes: Labelled, numbers: tuple[int, ...]) -> Labelled:
+    if numbers == tuple(range(len(numbers))):
+        return boxes
+    return replace(boxes, labels=np.array(numbers, np.int64)[boxes.labels])

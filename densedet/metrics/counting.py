@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Floats, Ints
+from densedet.compiled import compiled
 
 THRESHOLDS = np.round(np.linspace(0.01, 0.99, 197), 3)
 
@@ -26,10 +27,8 @@ class CountTally:
 
     def add(self, scores: Floats, true_count: int) -> Ints:
         """Add one photo, whose scores are best first, and return its error at each threshold."""
-        errors = np.searchsorted(-scores, -self.thresholds, "right") - true_count
-        self._sums += (np.abs(errors), errors**2, errors)
         self.photos += 1
-        return errors
+        return _add_errors(scores, self.thresholds, true_count, self._sums)
 
     def errors(self) -> list[CountErrors]:
         means = (self._sums / self.photos).T.tolist()
@@ -40,3 +39,13 @@ class CountTally:
         smooth = np.convolve(np.pad(self._sums[0], 4, "edge"), [1, 2, 3, 4, 5, 4, 3, 2, 1], "valid")
         least = np.flatnonzero(smooth == smooth.min())
         return float(self.thresholds[least[len(least) // 2]])
+
+
+@compiled
+def _add_errors(scores: Floats, thresholds: Floats, true_count: int, sums: Ints) -> Ints:
+    errors: Ints = np.searchsorted(-scores, -thresholds, "right") - true_count
+    for place, error in enumerate(errors):
+        sums[0, place] += abs(error)
+        sums[1, place] += error**2
+        sums[2, place] += error
+    return errors

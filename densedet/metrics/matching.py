@@ -11,6 +11,7 @@ IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 AREA_RANGES = np.array([[0, 1e10], [0, 32**2], [32**2, 96**2], [96**2, 1e10]])
 """All, small, medium and large, with both ends included."""
 CURVES = len(AREA_RANGES) * len(IOU_THRESHOLDS)
+ONE_RANGE, _ALL_CURVES = (1 << len(IOU_THRESHOLDS)) - 1, (1 << CURVES) - 1
 
 
 class Matches(NamedTuple):
@@ -32,58 +33,71 @@ def missed(detections: Detections, targets: Targets) -> Flags:
 
 
 def _matched(detections: Detections, targets: Targets) -> tuple[Ints, Ints, Ints]:
-    counted = counted_in_ranges(targets)
-    return _match(detections.boxes, detections.labels, targets.boxes, targets.labels, targets.crowd, counted)
+    return _match(detections.boxes, detections.labels, targets.boxes, targets.labels, targets.crowd, targets.areas)
 
 
-def counted_in_ranges(targets: Targets) -> Flags:
-    """Area ranges x labels: which labels a detector must find."""
-    in_range = (targets.areas >= AREA_RANGES[:, :1]) & (targets.areas <= AREA_RANGES[:, 1:])
-    in_range[0] |= np.isnan(targets.areas)
-    return np.asarray(in_range & ~targets.crowd)
+@compiled
+def curves_of_size(area: float) -> int:
+    """The mask of the curves whose area range holds an area. An unknown one is in the first alone."""
+    mask = ONE_RANGE if np.isnan(area) else 0
+    for size in range(len(AREA_RANGES)):
+        if AREA_RANGES[size, 0] <= area <= AREA_RANGES[size, 1]:
+            mask |= ONE_RANGE << size * len(IOU_THRESHOLDS)
+    return mask
 
 
 @compiled
 def _match(
-    boxes: Floats, labels: Ints, true_boxes: Floats, true_labels: Ints, crowd: Flags, counted: Flags
+    boxes: Floats, labels: Ints, true_boxes: Floats, true_labels: Ints, crowd: Flags, areas: Floats
 ) -> tuple[Ints, Ints, Ints]:
+    """All curves are matched at once, as bits."""
     hits, ignored = np.zeros(len(boxes), np.int64), np.zeros(len(boxes), np.int64)
     taken = np.zeros(len(true_boxes), np.int64)
+    counted = np.array([0 if crowd[label] else curves_of_size(areas[label]) for label in range(len(areas))])
     rivals, overlaps = np.empty(len(true_boxes), np.int64), np.empty(len(true_boxes))
     crowds, by_centre = np.flatnonzero(crowd), np.flatnonzero(~crowd)
-    centres = (true_boxes[:, 0] + true_boxes[:, 2]) / 2
-    by_centre = by_centre[np.argsort(centres[by_centre])]
-    centres = centres[by_centre]
+    across, down = (true_boxes[:, 0] + true_boxes[:, 2]) / 2, (true_boxes[:, 1] + true_boxes[:, 3]) / 2
+    by_centre = by_centre[np.argsort(across[by_centre])]
+    across, down = across[by_centre], down[by_centre]
 
     for box in range(len(boxes)):
         # At an IoU of 0.5 or more, each box holds the other's centre.
-        first, last = np.searchsorted(centres, boxes[box, 0] - 1), np.searchsorted(centres, boxes[box, 2] + 1)
+        left, top, right, bottom = boxes[box, 0], boxes[box, 1], boxes[box, 2], boxes[box, 3]
+        near, place = 0, np.searchsorted(across, left - 1)
+        while place < len(across) and across[place] <= right + 1:
+            rivals[near] = by_centre[place]
+            near, place = near + ((top - 1 <= down[place]) & (down[place] <= bottom + 1)), place + 1
+
+        # The higher IoU comes first; of equals, the later label.
         count = 0
-        for place in range(first, last + len(crowds)):
-            label = by_centre[place] if place < last else crowds[place - last]
+        for place in range(near + len(crowds)):
+            label = rivals[place] if place < near else crowds[place - near]
             overlap = overlap_of(boxes, box, true_boxes, label, crowd[label])
             if overlap >= IOU_THRESHOLDS[0] and true_labels[label] == labels[box]:
-                rivals[count], overlaps[count] = label, overlap
-                count += 1
+                rank, count = count, count + 1
+                while rank and (overlaps[rank - 1], rivals[rank - 1]) < (overlap, label):
+                    overlaps[rank], rivals[rank], rank = overlaps[rank - 1], rivals[rank - 1], rank - 1
+                overlaps[rank], rivals[rank] = overlap, label
 
-        area = (boxes[box, 2] - boxes[box, 0]) * (boxes[box, 3] - boxes[box, 1])
-        for curve in range(CURVES):
-            size, bit = curve // len(IOU_THRESHOLDS), 1 << curve
-            threshold = IOU_THRESHOLDS[curve % len(IOU_THRESHOLDS)]
-            # A counted label beats an ignored one; then the higher IoU wins; then the later label.
-            counts, closest, best = False, 0.0, -1
-            for place in range(count):
-                label, overlap = rivals[place], overlaps[place]
-                free = overlap >= threshold and not taken[label] & bit
-                if free and (counted[size, label], overlap, label) > (counts, closest, best):
-                    counts, closest, best = counted[size, label], overlap, label
-            if best >= 0 and not crowd[best]:
-                taken[best] |= bit
-            if counts:
-                hits[box] |= bit
-            elif best >= 0 or not AREA_RANGES[size, 0] <= area <= AREA_RANGES[size, 1]:
-                ignored[box] |= bit
+        # Any counted label beats an ignored one.
+        unmatched = _ALL_CURVES
+        for outcome, flip in ((hits, 0), (ignored, _ALL_CURVES)):
+            for rank in range(count):
+                label = rivals[rank]
+                won = _curves_reached(overlaps[rank]) & (counted[label] ^ flip) & unmatched & ~taken[label]
+                outcome[box] |= won
+                unmatched &= ~won
+                taken[label] |= 0 if crowd[label] else won
+        ignored[box] |= unmatched & ~curves_of_size((right - left) * (bottom - top))
     return hits, ignored, taken
+
+
+@compiled
+def _curves_reached(overlap: float) -> int:
+    passed = 0
+    for threshold in IOU_THRESHOLDS:
+        passed += overlap >= threshold
+    return ((1 << passed) - 1) * (_ALL_CURVES // ONE_RANGE)
 
 
 @compiled

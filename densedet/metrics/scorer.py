@@ -9,7 +9,7 @@ from densedet.boxes import Detections, Flags, Floats, Ints, Targets
 from densedet.compiled import compiled
 from densedet.metrics.bootstrap import Bootstrap
 from densedet.metrics.counting import CountTally
-from densedet.metrics.matching import AREA_RANGES, IOU_THRESHOLDS, Matches, counted_in_ranges, match
+from densedet.metrics.matching import AREA_RANGES, IOU_THRESHOLDS, Matches, curves_of_size, match
 from densedet.metrics.precision import interpolated_precision
 from densedet.metrics.ranking import RECORD, Ranking
 from densedet.settings import Settings, Share
@@ -75,14 +75,11 @@ class Scorer:
         hits, ignored = matches or match(detections, targets)
         [count_error] = self._counts.add(detections.scores, targets.count)
         positives = np.zeros_like(self._positives)
-        records, ranks = np.empty(len(detections), RECORD), np.empty(len(detections), np.int64)
-        _tally(targets.labels, counted_in_ranges(targets), positives, detections.labels, hits, ranks, self._recalled)
+        _count_labels(targets.labels, targets.areas, targets.crowd, positives)
         self._positives += positives
 
-        records["key"], records["label"] = -detections.scores, detections.labels
-        records["hits"], records["ignored"] = hits, ignored
-        if (cap := self._protocol.max_detections) and len(records) > cap:
-            records = records[ranks < cap]
+        cap = self._protocol.max_detections or len(detections)
+        records = _tally(detections.scores, detections.labels, hits, ignored, cap, self._recalled).view(RECORD)[:, 0]
         self._ranking.add(records)
         if self._bootstrap:
             self._bootstrap.add(records, positives[:, 0], count_error)
@@ -107,20 +104,32 @@ class Scorer:
 
 
 @compiled
-def _tally(
-    true_labels: Ints, counted: Flags, positives: Ints, labels: Ints, hits: Ints, ranks: Ints, recalled: Ints
-) -> None:
-    """Count the labels into `positives`, give each detection its rank in its class, and add to `recalled`."""
-    for place, label in enumerate(true_labels):
-        for size in range(len(AREA_RANGES)):
-            positives[label, size] += counted[size, place]
-    seen = np.zeros(len(positives), np.int64)
+def _count_labels(labels: Ints, areas: Floats, crowd: Flags, positives: Ints) -> None:
     for place, label in enumerate(labels):
-        ranks[place] = seen[label]
-        seen[label] += 1
-        if ranks[place] < RECALL_DETECTIONS:
+        curves = 0 if crowd[place] else curves_of_size(areas[place])
+        for size in range(len(AREA_RANGES)):
+            positives[label, size] += curves >> size * len(IOU_THRESHOLDS) & 1
+
+
+@compiled
+def _tally(scores: Floats, labels: Ints, hits: Ints, ignored: Ints, cap: int, recalled: Ints) -> Ints:
+    """Add to `recalled`, and return the words of a `RECORD` for the first `cap` detections of each class."""
+    words, keys = np.empty((len(scores), 4), np.int64), (-scores).view(np.int64)
+    seen, kept = np.zeros(len(recalled), np.int64), 0
+    for place, label in enumerate(labels):
+        if seen[label] < RECALL_DETECTIONS and hits[place]:
             for threshold in range(len(IOU_THRESHOLDS)):
                 recalled[label, threshold] += hits[place] >> threshold & 1
+        if seen[label] < cap:
+            words[kept, 0], words[kept, 1], words[kept, 2], words[kept, 3] = (
+                keys[place],
+                hits[place],
+                ignored[place],
+                label,
+            )
+            kept += 1
+        seen[label] += 1
+    return words[:kept]
 
 
 def _mean(values: Floats) -> float | None:

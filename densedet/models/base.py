@@ -25,6 +25,10 @@ class BasePredictor(ABC):
     def look(self, data: bytes, min_objectness: float) -> tuple[Image.Image, Candidates]:
         """An encoded photo as the network saw it, and its raw boxes there."""
 
+    def lanes(self, cores: int) -> int:
+        """How many photos to work on at once, each in a thread of its own."""
+        return 1
+
     def candidates(self, data: bytes, min_objectness: float) -> Candidates:
         return self.look(data, min_objectness)[1]
 

@@ -1,5 +1,7 @@
 """Where the network runs, and in what precision."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 import torch
@@ -25,5 +27,22 @@ def compute_type(device: torch.device, precision: Precision = "auto") -> torch.d
     return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
 
 
+def use_threads(count: int) -> None:
+    """For this thread, and for those that start later."""
+    if torch.get_num_threads() != count:  # setting it empties the cache of convolution kernels
+        torch.set_num_threads(count)
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    use_threads(count)
+    try:
+        yield
+    finally:
+        use_threads(before)
+
+
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+    """Without its cache of cast weights, which a CUDA graph cannot hold."""
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)

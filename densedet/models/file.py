@@ -82,10 +82,12 @@ class Model(DetectionModel):
         return detector
 
     def predictor(self, device: torch.device, precision: Precision = "auto") -> Predictor:
-        return Predictor(self.detector(), self.card.scaling, device, precision)
+        return Predictor.of(self.detector(), self.card.scaling, device, precision)
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps([self.card.classes, self.card.scaling.model_dump()]).encode())
+        head = self.card.architecture.head
+        decoding = [getattr(head, name) for name in sorted(head.DECODING)]
+        digest = hashlib.sha256(json.dumps([self.card.classes, self.card.scaling.model_dump(), *decoding]).encode())
         for name in sorted(self.weights):
             digest.update(name.encode() + self.weights[name].numpy().tobytes())
         return digest.hexdigest()

@@ -1,21 +1,21 @@
 """Running a detector on a photo of any size and scale."""
 
-import copy
-import itertools
+from typing import Self
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from densedet.boxes import Candidates, Size, typical_side
 from densedet.data.images import decode, read_header
 from densedet.merge import Nms
 from densedet.models.base import BasePredictor
+from densedet.models.batching import BatchedNetwork
 from densedet.models.detector import Detector
-from densedet.models.devices import Precision, autocast, compute_type
+from densedet.models.devices import Precision, compute_type
+from densedet.models.graphs import record_on_gpu
 from densedet.models.memory import keep_freed_memory
+from densedet.models.network import DirectNetwork, Network
 from densedet.models.scaling import Scaling
 from densedet.models.tiles import SMALLEST_TILE, TILE, tiles
 
@@ -28,19 +28,20 @@ _ENOUGH = 5
 
 
 class Predictor(BasePredictor):
-    def __init__(
-        self,
-        detector: Detector,
-        scaling: Scaling,
-        device: torch.device,
-        precision: Precision = "auto",
-        tile: int = TILE,
-    ) -> None:
+    def __init__(self, network: Network, scaling: Scaling, tile: int = TILE) -> None:
         super().__init__()
         keep_freed_memory()
-        self._detector = _folded(detector).to(device)
-        self._scaling, self._device, self._tile = scaling, device, tile
-        self._type = compute_type(device, precision)
+        self._network, self._scaling, self._tile = network, scaling, tile
+
+    @classmethod
+    def of(cls, detector: Detector, scaling: Scaling, device: torch.device, precision: Precision = "auto") -> Self:
+        dtype = compute_type(device, precision)
+        if device.type == "cuda":
+            return cls(BatchedNetwork(detector, device, dtype, record_on_gpu), scaling)
+        return cls(DirectNetwork(detector, device, dtype), scaling)
+
+    def lanes(self, cores: int) -> int:
+        return self._network.lanes(cores)
 
     def look(self, data: bytes, min_objectness: float) -> tuple[Image.Image, Candidates]:
         """Looks again until the objects have a fitting size."""
@@ -67,27 +68,11 @@ class Predictor(BasePredictor):
                     raise
                 self._tile = max(min(self._tile, max(picture.size)) * 2 // 3, SMALLEST_TILE)
 
-    @torch.inference_mode()
     def _run_in_tiles(self, picture: Image.Image, min_objectness: float) -> Candidates:
         parts = []
         for tile in tiles(Size(*picture.size), self._tile):
             left, top = tile.across.start, tile.down.start
-            size = Size(*(-(-(span.stop - span.start) // 32) * 32 for span in (tile.across, tile.down)))
-            pixels = torch.from_numpy(np.array(picture.crop((left, top, left + size.width, top + size.height))))
-            with autocast(self._device, self._type):
-                outputs = self._detector(pixels[None].to(self._device))
-            parts.append(tile.own(self._detector.head.decode(outputs, size, min_objectness)[0], Size(*picture.size)))
+            width, height = (-(-(span.stop - span.start) // 32) * 32 for span in (tile.across, tile.down))
+            pixels = np.array(picture.crop((left, top, left + width, top + height)))
+            parts.append(tile.own(self._network(pixels, min_objectness), Size(*picture.size)))
         return Candidates.joined(parts)
-
-
-def _folded(detector: Detector) -> Detector:
-    """A copy for inference, with each batch norm folded into the convolution before it."""
-    detector = copy.deepcopy(detector).eval()
-    for module in list(detector.modules()):
-        for (conv_name, conv), (norm_name, norm) in itertools.pairwise(list(module.named_children())):
-            # Neighbours in a Sequential run one after the other, as do ResNet's conv1 and bn1.
-            follows = isinstance(module, nn.Sequential) or norm_name == conv_name.replace("conv", "bn")
-            if follows and type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
-                setattr(module, conv_name, fuse_conv_bn_eval(conv, norm))
-                setattr(module, norm_name, nn.Identity())
-    return detector

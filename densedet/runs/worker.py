@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import torch
@@ -16,10 +17,11 @@ from densedet.merge import AnyMerger
 from densedet.metrics.classes import ClassMap
 from densedet.metrics.matching import match
 from densedet.models.base import BasePredictor, DetectionModel, in_photo
-from densedet.models.devices import Precision
+from densedet.models.devices import Precision, torch_threads, use_threads
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.tasks import Done, Task
 from densedet.shelves.survey import survey
+from densedet.threads import in_pool
 
 
 @dataclass(frozen=True)
@@ -39,29 +41,42 @@ class WorkOrder:
     def __call__(self, device: str, threads: int | None) -> "ShardWorker":
         if hidden := next((place for place in (self.set / MANIFEST, *self.needs) if not place.exists()), None):
             raise InputError(f"A worker cannot see {hidden}. Use S3, or mount it at that path on every node.")
-        if threads:
-            torch.set_num_threads(threads)
-        return ShardWorker(self, self.model.predictor(torch.device(device), self.precision))
+        cores = threads or torch.get_num_threads()
+        with torch_threads(cores):
+            return ShardWorker(self, self.model.predictor(torch.device(device), self.precision), cores)
 
 
 class ShardWorker:
-    def __init__(self, order: WorkOrder, predictor: BasePredictor) -> None:
-        self._order, self._predictor, self._stopwatch = order, predictor, predictor.stopwatch
+    """Photos go side by side in lanes, which scales better than all cores on one photo. Reading runs ahead of them."""
+
+    def __init__(self, order: WorkOrder, predictor: BasePredictor, cores: int) -> None:
+        self._order, self._predictor, self._stopwatch, self._cores = order, predictor, predictor.stopwatch, cores
+        # The threads last, and so does the working memory that each has gathered.
+        self._width = predictor.lanes(cores)
+        self._rows, self._files, self._lanes = map(ThreadPoolExecutor, (1, self._width, self._width))
 
     def run(self, task: Task) -> Done:
-        results = []
+        lanes = min(self._width, len(task.rows))
+        threads = max(self._cores // lanes, 1)
         with self._stopwatch("read"):
             samples = itertools.islice(checked_samples(self._order.set, task.shard), task.rows.start, None)
-        for _ in task.rows:
+
+        def fetch(row: Future[Sample]) -> Sample:
+            return row.result().failed(task.given_up) if task.given_up else row.result().fetched()
+
+        def finish(fetched: Future[Sample]) -> PhotoResult:
+            use_threads(threads)
             with self._stopwatch("read"):
-                sample = next(samples)
-            results.append(self._result(sample, task.given_up))
+                sample = fetched.result()
+            return self._result(sample)
+
+        fetching = (self._files.submit(fetch, self._rows.submit(next, samples)) for _ in task.rows)
+        with torch_threads(threads):
+            results = list(in_pool(self._lanes, finish, fetching, 2 * lanes))
         return Done(to_table(results), self._stopwatch.take())
 
-    def _result(self, sample: Sample, given_up: str | None) -> PhotoResult:
+    def _result(self, sample: Sample) -> PhotoResult:
         try:
-            if given_up:
-                raise PhotoError(given_up)
             result = self._detected(sample)
         except PhotoError as error:
             result = PhotoResult(replace(sample.photo, error=str(error)), Detections.of(), None)

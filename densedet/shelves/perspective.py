@@ -54,8 +54,8 @@ class Perspective:
             )
             spread = np.average((levels - mean_level) * (slopes - mean_slope), weights=weights) / variance
             limit = 1.6 / max(np.ptp(boxes[:, 0] + boxes[:, 2]) / 2, 1)  # keeps the vanishing point outside the shelves
-            spread = float(np.clip(spread, -limit, limit))
-            view = Perspective(view.middle, float(mean_slope - spread * mean_level), spread)
+            spread = np.clip(spread, -limit, limit)
+            view = Perspective(view.middle, float(mean_slope - spread * mean_level), float(spread))
         return view
 
     def slope(self, level: Floats) -> Floats:

@@ -188,7 +188,7 @@ def test_coco_crowds_and_areas_are_used(texts):
             "annotation 1: the box from 9,9 to 7,12 has a negative",
         ),
         ('[{"image_id": "a", "bbox": [120, 20, 150, 90], "score": 1}]', "annotation 1: the boxes of a"),
-        ('[{"image_id": "a", "score": 1}]', "annotation 1: it has no 'bbox'"),
+        ('[{"image_id": "a", "score": 1}]', "annotation 1: Object missing required field `bbox`"),
         ('[{"image_id": "a", "bbox": [1, 1, 2', "not valid JSON"),
         ("a.jpg,10,10,50,60,object,93", "line 1: the score 93 is not between 0 and 1"),
         ("image,x1,y1,x2,y2,sureness\na.jpg,10,10,50,60,0.9", "line 1: no column is named score"),
@@ -220,7 +220,8 @@ def test_an_export_scores_as_its_run_did(scenes, clean_run, tmp_path, kind):
     file = tmp_path / f"found.{'json' if kind == 'coco' else 'csv'}"
     densedet("export", scenes / "run", "--format", kind, "--out", file)
     result = score(scenes / "labels.csv", file, "--count-threshold", clean_run["protocol"]["count_threshold"])
-    assert result["metrics"] == pytest.approx(clean_run["metrics"], abs=1e-3)
+    # Exported corners are rounded, which can move a box across one IoU threshold.
+    assert result["metrics"] == pytest.approx(clean_run["metrics"], abs=4e-3)
 
 
 def test_scoring_imports_neither_ray_nor_torch(tmp_path):

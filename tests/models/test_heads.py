@@ -22,7 +22,9 @@ CPU, FRAME = torch.device("cpu"), Size(96, 96)
 SMALL = {"backbone": "resnet10t", "channels": 32, "top_stride": 16}
 HEADS = {
     "soft-iou": Architecture(pyramid=SMALL),
-    "soft-iou with anchors": Architecture(pyramid=SMALL | {"strides": (8, 16)}, head={"name": "soft-iou", "anchors": True}),
+    "soft-iou with anchors": Architecture(
+        pyramid=SMALL | {"strides": (8, 16)}, head={"name": "soft-iou", "anchors": True}
+    ),
     "fsaf": Architecture(pyramid=SMALL | {"strides": (8, 16)}, head={"name": "fsaf"}),
     "cornernet": Architecture(pyramid=SMALL, head={"name": "cornernet"}),
     "extremenet": Architecture(pyramid=SMALL, head={"name": "extremenet"}),

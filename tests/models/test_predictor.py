@@ -18,6 +18,7 @@ from densedet.data.scenes.paint import surface
 from densedet.merge import Em
 from densedet.models.detector import Detector
 from densedet.models.file import BUNDLED, Model
+from densedet.models.network import DirectNetwork
 from densedet.models.predictor import Predictor
 from densedet.models.tiles import SMALLEST_TILE, TILE, tiles
 from tests.driving import encoded
@@ -67,7 +68,9 @@ def test_a_close_up_is_looked_at_from_further_away():
 
 def test_a_product_across_a_seam_is_counted_once():
     whole, tiled = (
-        counted(scene(0).image, Predictor(MODEL.detector(), MODEL.card.scaling, CPU, tile=tile))
+        counted(
+            scene(0).image, Predictor(DirectNetwork(MODEL.detector(), CPU, torch.float32), MODEL.card.scaling, tile)
+        )
         for tile in (TILE, SMALLEST_TILE)
     )
     assert len(tiled) == pytest.approx(len(whole), abs=2)
@@ -102,7 +105,7 @@ def test_folding_and_half_precision_keep_the_boxes():
     detector = MODEL.detector().eval()
     [expected] = detector.head.decode(detector(torch.from_numpy(np.array(image))[None]), Size(512, 512), 0.5)
     for precision, least in (("fp32", 0.999), ("auto", 0.9)):
-        found = Predictor(detector, as_is, CPU, precision).candidates(encoded(image, "PNG"), 0.1)
+        found = Predictor.of(detector, as_is, CPU, precision).candidates(encoded(image, "PNG"), 0.1)
         assert box_iou(torch.tensor(expected.boxes.clip(0, 512)), torch.tensor(found.boxes)).amax(1).min() > least
 
 

@@ -1,65 +1,142 @@
 """Reading COCO's JSON: a whole file, or a list of results."""
 
+import itertools
 import json
-from typing import Any
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
 
+import msgspec
 import numpy as np
 
-from densedet.boxes import Size
+from densedet.boxes import Floats, Ints, Size
 from densedet.data.folders import stem
 from densedet.data.formats.labels import DEFAULT_CLASS, Labels, PhotoBuilder, PhotoLabels, blaming, number
+from densedet.data.formats.polygons import extremes_of
 from densedet.data.location import Location
 from densedet.errors import InputError
 
 Entry = dict[str, Any]
+Id = int | float | str | None
 
 
-def read(file: Location, labels: Labels | None = None) -> Labels:
+class _Box(msgspec.Struct, gc=False):
+    image_id: Id
+    bbox: tuple[float, float, float, float]
+    category_id: Id = DEFAULT_CLASS
+
+
+class _Label(_Box, gc=False):
+    area: float | None = None
+    iscrowd: Any = 0
+    segmentation: msgspec.Raw = msgspec.Raw()
+
+
+class _Prediction(_Box, gc=False):
+    score: float = 1
+
+
+Box = TypeVar("Box", bound=_Box)
+
+
+class _Document(msgspec.Struct, Generic[Box]):
+    images: list[Entry] | None = None
+    annotations: list[Box] | None = None
+    categories: Sequence[Entry] = ()
+
+
+def read(file: Location, labels: Labels | None = None, *, polygons: bool = False) -> Labels:
     """Predictions come with their `labels`, whose ids a bare list of results refers to. Annotation ids are unused."""
-    document = _load(file)
-    if isinstance(document, list) and labels:
+    document = _load(file, list[_Prediction] | _Document[_Prediction] if labels else list[Any] | _Document[_Label])
+    if (bare := isinstance(document, list)) and labels:
         names, categories, annotations = labels.photo_ids, labels.class_ids, document
         photos: dict[str, PhotoBuilder] = {}
-    elif isinstance(document, dict) and {"images", "annotations"} <= document.keys():
-        photos, categories = _images(file, document["images"]), _categories(file, document.get("categories", []))
-        names, annotations = {key: photo.name for key, photo in photos.items()}, document["annotations"]
+    elif not bare and None not in (document.images, document.annotations):
+        photos, categories = _images(file, document.images), _categories(document.categories)
+        names, annotations = {key: photo.name for key, photo in photos.items()}, document.annotations
     else:
         raise InputError(f"{file} is not a COCO file: it needs `images` and `annotations`.")
 
-    classes = (
-        {}
-        if document is annotations
-        else {name: place for place, name in enumerate(dict.fromkeys(categories.values()))}
-    )
-    for place, entry in enumerate(_entries(file, annotations, "annotations"), 1):
-        try:
-            key, category = _key(entry["image_id"]), _key(entry.get("category_id", DEFAULT_CLASS))
-            if key not in photos:
-                if document is not annotations:
-                    raise ValueError(f"image_id {key} is not among the images. Add it, or remove the box")
-                photos[key] = PhotoBuilder(names.get(key, key), f"{file}, annotation {place}")
-            name = categories.get(category, f"category {category}")
-            _add(photos[key], entry, classes.setdefault(name, len(classes)), scored=labels is not None)
-        except (ValueError, KeyError) as error:
-            fault = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"{file}, annotation {place}: {fault}.") from None
+    keys, kinds = _distinct(annotations, "category_id")
+    named = [categories.get(key, f"category {key}") for key in keys]
+    classes = list(dict.fromkeys([*(() if bare else categories.values()), *named]))
+    numbers = {name: place for place, name in enumerate(classes)}
+    rows = _rows(file, annotations, np.array([numbers[name] for name in named])[kinds], scored=labels is not None)
+
+    keys, owners = _distinct(annotations, "image_id")
+    places = dict(zip(keys, np.split(np.argsort(owners, kind="stable"), np.bincount(owners).cumsum()), strict=False))
+    for key, own in places.items():
+        with blaming(origin := f"{file}, annotation {own[0] + 1}"):
+            if key not in photos and not bare:
+                raise ValueError(f"image_id {key} is not among the images. Add it, or remove the box")
+            photos.setdefault(key, PhotoBuilder(names.get(key, key), origin)).add_all(rows[own])
 
     entries = [photo.build() for photo in photos.values()]
+    if polygons:
+        entries = [
+            _outlined(e, [annotations[n] for n in places.get(key, ())]) for key, e in zip(photos, entries, strict=True)
+        ]
     _refuse_corners(entries, labels)
     return Labels(tuple(classes) or (DEFAULT_CLASS,), entries, numbered=True, photo_ids=names, class_ids=categories)
 
 
-def _load(file: Location) -> Any:
+def _load(file: Location, kind: Any) -> Any:
+    """Python writes NaN and Windows writes byte-order marks, which only the slower standard parser takes."""
+    data, decode = file.read_bytes(), msgspec.json.Decoder(kind, strict=False).decode
     try:
-        return json.loads(file.read_bytes())
+        try:
+            return decode(data)
+        except msgspec.DecodeError:
+            return decode(json.dumps(json.loads(data, parse_constant=str)))
+    except msgspec.ValidationError as error:
+        if not (at := re.fullmatch(r"(.*) - at `\$(?:\.annotations)?\[(\d+)\]\.?(.*)`", str(error))):
+            raise InputError(f"{file} is not a COCO file: {error}.") from None
+        fault = f"{at[3]}: {at[1]}" if at[3] else at[1]
+        raise InputError(f"{file}, annotation {int(at[2]) + 1}: {fault}. Correct or remove the box.") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file} is not valid JSON: {error}.") from None
 
 
-def _entries(file: Location, entries: Any, name: str) -> list[Entry]:
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-        raise InputError(f"{file}: `{name}` must be a list of objects.")
-    return entries
+def _distinct(annotations: list[_Box], field: str) -> tuple[list[str], Ints]:
+    """A field's values in the order of their first use, and each annotation's place among them."""
+    values = list(map(attrgetter(field), annotations))
+    keys: dict[str, int] = {}
+    places = {value: keys.setdefault(_key(value), len(keys)) for value in dict.fromkeys(values)}
+    return list(keys), np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+
+
+def _rows(file: Location, annotations: list[Any], classes: Ints, *, scored: bool) -> Floats:
+    """As `PhotoBuilder.add_all` takes them. The first bad one is refused."""
+    rows = np.zeros((len(annotations), 8))
+    sized = np.fromiter(itertools.chain.from_iterable(map(attrgetter("bbox"), annotations)), float).reshape(-1, 4)
+    with np.errstate(invalid="ignore", over="ignore"):
+        rows[:, :2], rows[:, 2:4], rows[:, 4], rows[:, 7] = sized[:, :2], sized[:, :2] + sized[:, 2:], classes, 1
+        rows[:, 6] = (rows[:, 2] - rows[:, 0]) * (rows[:, 3] - rows[:, 1])
+    if scored:
+        rows[:, 7] = np.fromiter(map(attrgetter("score"), annotations), float)
+    else:
+        rows[:, 5] = [entry.iscrowd in (1, "1") for entry in annotations]
+        stated = np.array([entry.area or 0 for entry in annotations], float)
+        rows[stated != 0, 6] = stated[stated != 0]
+
+    sound = (
+        np.isfinite(rows).all(axis=1)
+        & (rows[:, 2:4] >= rows[:, :2]).all(axis=1)
+        & (rows[:, 7] >= 0)
+        & (rows[:, 7] <= 1)
+    )
+    for place in np.flatnonzero(~sound)[:1]:
+        with blaming(f"{file}, annotation {place + 1}"):
+            box = [number(value, "a bbox value") for value in rows[place, :4]]
+            PhotoBuilder("", "").add(box, 0, number(rows[place, 7], "score"), area=number(rows[place, 6], "area"))
+    return rows
+
+
+def _outlined(entry: PhotoLabels, annotations: list[_Label]) -> PhotoLabels:
+    extremes = extremes_of([each.segmentation for each in annotations], entry.targets.boxes)
+    return replace(entry, targets=replace(entry.targets, extremes=extremes))
 
 
 def _key(value: object) -> str:
@@ -67,9 +144,9 @@ def _key(value: object) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _images(file: Location, entries: Any) -> dict[str, PhotoBuilder]:
+def _images(file: Location, entries: list[Entry]) -> dict[str, PhotoBuilder]:
     photos: dict[str, PhotoBuilder] = {}
-    for place, entry in enumerate(_entries(file, entries, "images"), 1):
+    for place, entry in enumerate(entries, 1):
         with blaming(origin := f"{file}, image {place}"):
             if "id" not in entry or (key := _key(entry["id"])) in photos:
                 raise ValueError("its id is missing or repeated. Give each image its own")
@@ -78,25 +155,10 @@ def _images(file: Location, entries: Any) -> dict[str, PhotoBuilder]:
     return photos
 
 
-def _categories(file: Location, entries: Any) -> dict[str, str]:
+def _categories(entries: Sequence[Entry]) -> dict[str, str]:
     """Names by id, in the order of the ids."""
-    named = {
-        _key(entry.get("id")): str(entry.get("name", entry.get("id")))
-        for entry in _entries(file, entries, "categories")
-    }
+    named = {_key(entry.get("id")): str(entry.get("name", entry.get("id"))) for entry in entries}
     return dict(sorted(named.items(), key=lambda pair: (len(pair[0]), pair[0])))
-
-
-def _add(photo: PhotoBuilder, entry: Entry, label: int, *, scored: bool) -> None:
-    if not isinstance(box := entry["bbox"], list) or len(box) != 4:
-        raise ValueError("bbox must be [x, y, width, height]")
-    x, y, width, height = (number(value, "a bbox value") for value in box)
-    corners = (x, y, x + width, y + height)
-    if scored:
-        photo.add(corners, label, number(entry.get("score", 1), "score"))
-    else:
-        area = number(entry["area"], "area") if entry.get("area") else None
-        photo.add(corners, label, crowd=entry.get("iscrowd") in (1, "1"), area=area)
 
 
 def _refuse_corners(photos: list[PhotoLabels], labels: Labels | None) -> None:

@@ -91,9 +91,17 @@ class PhotoBuilder:
             )
         if not 0 <= score <= 1:
             raise ValueError(f"the score {score:g} is not between 0 and 1. Give a probability")
-        if len(self._rows) >= 8 * MAX_BOXES:
-            raise ValueError(f"{self.name} has over {MAX_BOXES:,} boxes, the limit. Split the photo")
+        self._make_room(1)
         self._rows.extend((x1, y1, x2, y2, label, crowd, (x2 - x1) * (y2 - y1) if area is None else area, score))
+
+    def add_all(self, rows: Floats) -> None:
+        """Boxes that are known to be sound, as rows of four corners, label, crowd, area and score."""
+        self._make_room(len(rows))
+        self._rows.frombytes(rows.tobytes())
+
+    def _make_room(self, boxes: int) -> None:
+        if len(self._rows) // 8 + boxes > MAX_BOXES:
+            raise ValueError(f"{self.name} has over {MAX_BOXES:,} boxes, the limit. Split the photo")
 
     def build(self, places: Sequence[int] | None = None) -> PhotoLabels:
         """`places` renumbers the classes."""

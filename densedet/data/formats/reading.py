@@ -17,9 +17,9 @@ _CONFIGS = (".yaml", ".yml")
 _WHOLE_FILES = (".csv", ".tsv", ".json")
 
 
-def read_labels(place: Location, split: str | None = None) -> Labels:
+def read_labels(place: Location, split: str | None = None, *, polygons: bool = False) -> Labels:
     """`split` picks from a data.yaml, from VOC's or CARPK's ImageSets, or among files and folders by name."""
-    labels = _read(place, split, None)
+    labels = _read(place, split, None, polygons)
     if not labels.photos:
         raise InputError(f"{place} names no photo. Check --labels.")
     return _without_placeholders(labels)
@@ -29,9 +29,9 @@ def read_predictions(place: Location, labels: Labels) -> Labels:
     return _read(place, None, labels)
 
 
-def _read(place: Location, split: str | None, labels: Labels | None) -> Labels:
+def _read(place: Location, split: str | None, labels: Labels | None, polygons: bool = False) -> Labels:
     if place.is_dir():
-        return _read_folder(place, split, labels)
+        return _read_folder(place, split, labels, polygons)
     if not place.is_file():
         raise InputError(f"There is no file or folder at {place}. Check the path.")
     if _suffix(place.uri) in _CONFIGS:
@@ -40,10 +40,12 @@ def _read(place: Location, split: str | None, labels: Labels | None) -> Labels:
         raise InputError(f"{place} is one file and has no splits. Leave out --split.")
     if _suffix(place.uri) == ".xml":
         return voc.read(place.parent, [PurePosixPath(place.uri).name])
-    return coco.read(place, labels) if _suffix(place.uri) == ".json" else box_csv.read(place, scored=labels is not None)
+    if _suffix(place.uri) == ".json":
+        return coco.read(place, labels, polygons=polygons)
+    return box_csv.read(place, scored=labels is not None)
 
 
-def _read_folder(folder: Location, split: str | None, labels: Labels | None) -> Labels:
+def _read_folder(folder: Location, split: str | None, labels: Labels | None, polygons: bool) -> Labels:
     files = sorted(visible_files(folder))
     if labels is None and (config := next((f for f in files if f.lower() in ("data.yaml", "data.yml")), None)):
         return yolo.read_config(folder / config, split)
@@ -57,7 +59,7 @@ def _read_folder(folder: Location, split: str | None, labels: Labels | None) -> 
         listing = some_of([str(folder / file) for file in [*whole, *xml[:1], *text[:1]]])
         raise InputError(f"{folder} holds several sets of boxes ({listing}). Name one file or folder, or a --split.")
     if whole:
-        return _read(folder / whole[0], None, labels)
+        return _read(folder / whole[0], None, labels, polygons)
     if xml:
         return voc.read(folder, xml)
     if not text and (files or labels is None):  # YOLO writes no file where it finds nothing

@@ -124,7 +124,8 @@ def _uncrowded(boxes: Floats, own: Floats, table: Floats) -> Floats:
 @compiled
 def _join(points: tuple[Floats, ...], grids: tuple[Grid, ...], warm: Ints, columns: int, nearest: int) -> Ints:
     lefts, tops, rights, bottoms = points
-    rows, scratch = [], np.empty(max(len(lefts), len(tops), len(rights), len(bottoms)), np.int64)
+    rows: list[int] = []
+    scratch = np.empty(max(len(lefts), len(tops), len(rights), len(bottoms)), np.int64)
     for cell in warm:
         row, column = divmod(cell, columns)
         near = [
@@ -156,5 +157,6 @@ def _nearest(points: Floats, grid: Grid, kind: int, x: float, y: float, count: i
         met = around(grid, x, y, reach, reach, scratch)
         own = scratch[:met][sign * (points[scratch[:met], axis] - (y if axis else x)) <= 0.5]
         if len(own) >= count or met == len(points):
-            return own[np.argsort((points[own, 0] - x) ** 2 + (points[own, 1] - y) ** 2)[:count]]
+            order: Ints = np.argsort((points[own, 0] - x) ** 2 + (points[own, 1] - y) ** 2)
+            return own[order[:count]]
         reach *= 2

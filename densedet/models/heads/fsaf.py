@@ -5,14 +5,14 @@ from typing import Literal, NamedTuple
 
 import torch
 from pydantic import PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision.ops import box_area, generalized_box_iou_loss, sigmoid_focal_loss
 
 from densedet.boxes import Candidates, Size
 from densedet.models.heads.assignment import by_anchor_overlap
 from densedet.models.heads.base import BaseHeadSettings, Head, Truth
 from densedet.models.heads.positions import by_prior, likely_boxes, tower
-from densedet.models.heads.priors import ANCHORS, POINT, apply_offsets, centred_in, tile_priors
+from densedet.models.heads.priors import ANCHORS, POINT, Priors, apply_offsets, centred_in
 from densedet.models.layers import linear_branch
 
 EFFECTIVE, IGNORED = 0.2, 0.5
@@ -59,18 +59,19 @@ class FsafHead(Head[list[Branch]]):
         self.online, self.strides = settings.selection == "online", strides
         self.shapes = [POINT, ANCHORS] if settings.anchors else [POINT]
         self.object_tower, self.box_tower = (tower(channels, settings.depth, len(strides)) for _ in range(2))
-        self.objectness = torch.nn.ModuleList(linear_branch(channels, len(s) * classes, _PRIOR) for s in self.shapes)
-        self.offsets = torch.nn.ModuleList(linear_branch(channels, len(s) * 4) for s in self.shapes)
+        self.priors = nn.ModuleList(Priors(strides, shapes) for shapes in self.shapes)
+        self.objectness = nn.ModuleList(linear_branch(channels, len(s) * classes, _PRIOR) for s in self.shapes)
+        self.offsets = nn.ModuleList(linear_branch(channels, len(s) * 4) for s in self.shapes)
 
     def forward(self, levels: list[Tensor]) -> list[Branch]:
         object_features = [self.object_tower(level).float() for level in levels]
         box_features = [self.box_tower(level).float() for level in levels]
         branches = []
         with torch.autocast(levels[0].device.type, enabled=False):
-            for shapes, objectness, offsets in zip(self.shapes, self.objectness, self.offsets, strict=True):
-                priors = tile_priors(levels, self.strides, shapes)
-                boxes = apply_offsets(priors, by_prior(offsets, box_features, len(shapes)))
-                branches.append(Branch(by_prior(objectness, object_features, len(shapes)), boxes, priors))
+            for branch, shapes in enumerate(map(len, self.shapes)):
+                priors = self.priors[branch](levels)
+                boxes = apply_offsets(priors, by_prior(self.offsets[branch], box_features, shapes))
+                branches.append(Branch(by_prior(self.objectness[branch], object_features, shapes), boxes, priors))
         return branches
 
     def loss(self, outputs: list[Branch], truths: list[Truth]) -> dict[str, Tensor]:
@@ -133,7 +134,8 @@ class FsafHead(Head[list[Branch]]):
 def iou_loss(boxes: Tensor, wanted: Tensor) -> Tensor:
     """Minus the logarithm of each pair's IoU."""
     shared = (boxes[:, 2:].minimum(wanted[:, 2:]) - boxes[:, :2].maximum(wanted[:, :2])).clamp(min=0).prod(1)
-    return -((shared + 1) / (box_area(boxes) + box_area(wanted) - shared + 1)).log()
+    union: Tensor = box_area(boxes) + box_area(wanted) - shared
+    return ((union + 1) / (shared + 1)).log()
 
 
 def _effective_regions(priors: Tensor, strides: Tensor, boxes: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """The reference boxes that a head's positions predict from."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 POINT = [(4.0, 4.0)]
 ANCHORS = [
@@ -10,15 +10,23 @@ ANCHORS = [
 """RetinaNet's nine."""
 
 
-def tile_priors(levels: list[Tensor], strides: tuple[int, ...], shapes: list[tuple[float, float]]) -> Tensor:
+class Priors(nn.Module):
     """Rows of `centre x, centre y, width, height`, by level, row, column and shape. Shapes are in strides."""
-    priors = []
-    for level, stride in zip(levels, strides, strict=True):
-        rows, columns = (torch.arange(count, device=level.device) + 0.5 for count in level.shape[-2:])
-        centres = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).reshape(-1, 1, 2)
-        sizes = torch.tensor(shapes, device=level.device)
-        priors.append(torch.cat(torch.broadcast_tensors(centres, sizes), -1).reshape(-1, 4) * stride)
-    return torch.cat(priors)
+
+    shapes: Tensor
+
+    def __init__(self, strides: tuple[int, ...], shapes: list[tuple[float, float]]) -> None:
+        super().__init__()
+        self.strides = strides
+        self.register_buffer("shapes", torch.tensor(shapes), persistent=False)  # a CUDA graph cannot upload them
+
+    def forward(self, levels: list[Tensor]) -> Tensor:
+        priors = []
+        for level, stride in zip(levels, self.strides, strict=True):
+            rows, columns = (torch.arange(count, device=level.device) + 0.5 for count in level.shape[-2:])
+            centres = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1).reshape(-1, 1, 2)
+            priors.append(torch.cat(torch.broadcast_tensors(centres, self.shapes), -1).reshape(-1, 4) * stride)
+        return torch.cat(priors)
 
 
 def corners(priors: Tensor) -> Tensor:

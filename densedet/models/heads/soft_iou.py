@@ -13,7 +13,7 @@ from densedet.boxes import Candidates, Size
 from densedet.models.heads.assignment import by_anchor_overlap, by_quality
 from densedet.models.heads.base import BaseHeadSettings, Head, Truth
 from densedet.models.heads.positions import by_prior, likely_boxes, tower
-from densedet.models.heads.priors import ANCHORS, POINT, apply_offsets, centred_in, tile_priors
+from densedet.models.heads.priors import ANCHORS, POINT, Priors, apply_offsets, centred_in
 from densedet.models.layers import linear_branch
 
 SOFT_IOU_OBJECTNESS = 0.1
@@ -50,8 +50,8 @@ class _Goals(NamedTuple):
 class SoftIouHead(Head[Outputs]):
     def __init__(self, settings: SoftIouSettings, channels: int, strides: tuple[int, ...], classes: int) -> None:
         super().__init__()
-        self.anchored, self.strides = settings.anchors, strides
-        self.shapes = ANCHORS if settings.anchors else POINT
+        self.anchored, self.shapes = settings.anchors, ANCHORS if settings.anchors else POINT
+        self.priors = Priors(strides, self.shapes)
         self.object_tower, self.box_tower = (tower(channels, settings.depth, len(strides)) for _ in range(2))
         self.objectness = linear_branch(channels, len(self.shapes) * classes, bias=math.log(0.02))
         self.offsets = linear_branch(channels, len(self.shapes) * 4)
@@ -61,7 +61,7 @@ class SoftIouHead(Head[Outputs]):
         object_features = [self.object_tower(level).float() for level in levels]
         box_features = [self.box_tower(level).float() for level in levels]
         with torch.autocast(levels[0].device.type, enabled=False):  # bf16 has too few digits for a box's edge
-            priors, shapes = tile_priors(levels, self.strides, self.shapes), len(self.shapes)
+            priors, shapes = self.priors(levels), len(self.shapes)
             return Outputs(
                 by_prior(self.objectness, object_features, shapes),
                 apply_offsets(priors, by_prior(self.offsets, box_features, shapes)),
