@@ -66,7 +66,9 @@ class Eager:
     @torch.inference_mode()
     def detect(self, pixels: torch.Tensor, view: list[int], photo: list[int]) -> np.ndarray:
         """Rows of corners and a score."""
-        outputs = self.detector(pixels[None].to(self.device, non_blocking=True).permute(0, 2, 3, 1))
+        mean, deviation = self.detector.mean[:, None, None], self.detector.deviation[:, None, None]
+        batch = (pixels[None].to(self.device, non_blocking=True) - mean) / deviation
+        outputs = self.detector.head(self.detector.pyramid(batch))
         [found] = self.detector.head.decode(outputs, Size(*view), self.nms.min_objectness)
         boxes, scores, labels = (
             torch.as_tensor(column, device=self.device)

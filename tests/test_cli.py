@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -17,3 +18,11 @@ def test_help_imports_no_heavy_library():
 def test_an_internal_error_exits_5_without_a_traceback(monkeypatch):
     monkeypatch.setattr(catalogue, "perform", lambda *_: 1 / 0)
     assert densedet("status", "anywhere", exits=5)["error"].startswith("Internal error: ZeroDivisionError")
+
+
+def test_a_second_run_compiles_nothing(scenes, clean_run, tmp_path):
+    options = {"env": os.environ | {"NUMBA_DEBUG_CACHE": "1"}, "capture_output": True, "text": True, "check": True}
+    command = [sys.executable, "-m", "densedet", "eval", scenes / "set", "--out", tmp_path / "run", "--workers", "0"]
+    log = subprocess.run(command, **options).stdout
+    assert "data loaded" in log
+    assert "data saved" not in log

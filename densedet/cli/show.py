@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from densedet.jobs.explain import Explained
     from densedet.jobs.export import Exported
     from densedet.jobs.job import Outcome
+    from densedet.jobs.leaderboard import Leaderboard
     from densedet.jobs.nightly import Judged
     from densedet.jobs.pack import Packed
     from densedet.jobs.scoring import Scored
@@ -209,6 +210,21 @@ def _ablated(result: Ablated) -> None:
     print(f"Settings and thresholds were chosen on the validation photos. They are in {result.out}.")
 
 
+def _ranked(result: Leaderboard) -> None:
+    keys = ("ap", "ap50", "ap75", "mae")
+    rows = (
+        (
+            row.name,
+            row.merger.name,
+            *(NAMES[k].show(getattr(row.metrics, k)) for k in keys),
+            f"{row.seconds_per_photo:.2f}",
+        )
+        for row in result.entries
+    )
+    _table(("Model", "Merger", *(NAMES[key].title for key in keys), "s a photo"), rows, text=(0, 1))
+    print(f"Settings and thresholds were chosen on the validation photos. They are in {result.out}.")
+
+
 def _explained(result: Explained) -> None:
     print(f"Counted {result.count:,} objects with a score of at least {result.count_threshold:g}.")
     print(f"Wrote {result.out}.")
@@ -231,6 +247,7 @@ _SHOW: dict[str, Callable[[Any], None]] = {
     "train": _trained,
     "calibrate": _calibrated,
     "ablate": _ablated,
+    "leaderboard": _ranked,
     "explain": _explained,
     "submit": _submitted,
 }

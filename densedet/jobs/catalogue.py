@@ -22,6 +22,7 @@ JOBS = {
     "train": ("train", "TrainJob"),
     "calibrate": ("calibrate", "CalibrateJob"),
     "ablate": ("ablate", "AblateJob"),
+    "leaderboard": ("leaderboard", "LeaderboardJob"),
     "explain": ("explain", "ExplainJob"),
     "status": ("status", "StatusJob"),
     "demo": ("demo", "DemoJob"),

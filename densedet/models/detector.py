@@ -41,4 +41,6 @@ class Detector(nn.Module):
 
     def forward(self, pictures: Tensor) -> Any:
         """The head's outputs for `uint8` RGB pictures, batch x height x width x 3."""
-        return self.head(self.pyramid(((pictures - self.mean) / self.deviation).permute(0, 3, 1, 2)))
+        mean, deviation = (colour.repeat(pictures.shape[2]) for colour in (self.mean, self.deviation))
+        lines = (pictures.flatten(2) - mean) / deviation  # whole lines at once: threes are slow
+        return self.head(self.pyramid(lines.view(pictures.shape).permute(0, 3, 1, 2)))

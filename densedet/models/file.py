@@ -9,17 +9,17 @@ from typing import Any
 import safetensors
 import safetensors.torch
 import torch
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from densedet.data.documents import parse_document
 from densedet.data.location import Location
-from densedet.errors import InputError
+from densedet.errors import InputError, some_of
 from densedet.models.base import DetectionModel
 from densedet.models.detector import Architecture, Detector
 from densedet.models.devices import Precision
 from densedet.models.predictor import Predictor
 from densedet.models.scaling import Scaling
-from densedet.settings import Settings, Share
+from densedet.settings import Settings, Share, describe
 
 BUNDLED = Location.of(Path(__file__).with_name("shelves.safetensors"))
 _CARD = "densedet"
@@ -72,6 +72,20 @@ class Model(DetectionModel):
     def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
         card = self.card.model_copy(update={"count_thresholds": count_thresholds or self.count_thresholds})
         path.publish(safetensors.torch.save(self.weights, {_CARD: card.model_dump_json()}))
+
+    def decoding_with(self, changes: dict[str, Any]) -> "Model":
+        """The same weights, read in another way. The count thresholds no longer fit, and are dropped."""
+        head = self.card.architecture.head
+        if fixed := changes.keys() - head.DECODING:
+            free = some_of(sorted(head.DECODING)) or "none"
+            raise InputError(f"A trained {head.name} head cannot change `{min(fixed)}`. Those that it can: {free}.")
+        try:
+            architecture = Architecture(
+                pyramid=self.card.architecture.pyramid, head=head.model_validate(dict(head) | changes)
+            )
+        except ValidationError as error:
+            raise InputError(f"head.{describe(error)}.") from None
+        return Model(self.card.model_copy(update={"architecture": architecture, "count_thresholds": {}}), self.weights)
 
     def detector(self) -> Detector:
         detector = Detector(self.card.architecture, len(self.card.classes))

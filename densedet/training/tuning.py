@@ -21,7 +21,8 @@ CHOICES: dict[str, dict[str, tuple[float, ...]]] = {
 
 def tune(merger: AnyMerger, photos: Sequence[Seen], classes: ClassMap, max_detections: int | None) -> AnyMerger:
     """One setting after another takes the value of best AP or, among values as good as that, of least MAE."""
-    mixtures = _MIXTURES if 0 < merger.soft_iou_share < 1 else {}
+    mixed = 0 < merger.soft_iou_share < 1 and photos[0].candidates.soft_iou is not None
+    mixtures = _MIXTURES if mixed else {}
     for setting, values in (CHOICES[merger.name] | mixtures).items():
         variants = [merger.model_copy(update={setting: value}) for value in values]
         metrics = [result.metrics for result in validate(photos, variants, classes, max_detections)]

@@ -57,6 +57,20 @@ def test_more_than_the_cluster_has_is_refused(scenes, tmp_path):
         Slot.on([{"CPU": 64}], Resources(device="cuda"))
 
 
+@pytest.mark.parametrize(
+    ("resources", "slot"),
+    [
+        ({}, (12, 1)),
+        ({"gpus_per_worker": 0.5}, (6, 0.5)),
+        ({"threads_per_worker": 2}, (2, 1)),
+        ({"device": "cpu"}, (1, 0)),
+    ],
+)
+def test_a_gpus_worker_takes_its_share_of_the_cores(resources, slot):
+    nodes = [{"CPU": 2}, {"CPU": 48, "GPU": 4}, {"CPU": 128, "GPU": 8}]
+    assert Slot.on(nodes, Resources(**resources)) == Slot(*slot)
+
+
 def test_workers_that_cannot_start_end_the_run(monkeypatch):
     monkeypatch.setattr("densedet.distributed.pool.PATIENCE", 1)
     with pytest.raises(IncompleteError, match=r"lost in a row.*no driver"):

@@ -166,3 +166,8 @@ def test_a_run_from_a_newer_release_is_refused(rerun, tmp_path):
 )
 def test_bad_options_exit_2(rerun, options, message):
     assert message in refusal(*rerun, *options)
+
+
+def test_photos_side_by_side_give_the_results_of_one_after_another(scenes, clean_run, tmp_path):
+    result = densedet("eval", scenes / "set", "--out", tmp_path / "run", "--workers", 0, "--threads-per-worker", 2)
+    assert result["metrics"] == clean_run["metrics"]

@@ -1,9 +1,10 @@
+from dataclasses import replace
 from random import Random
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from densedet.boxes import Targets
 from densedet.training.augment import Augmentation, random_crop
@@ -20,3 +21,17 @@ def test_a_box_follows_its_object_through_every_change(seed):
         np.testing.assert_allclose(targets.boxes[0], bright, atol=7)
     else:
         assert bright is None or len(targets) or min(np.subtract(bright[2:], bright[:2])) < 7
+
+
+@given(st.integers(0, 10**6))
+def test_extreme_points_follow_their_object(seed):
+    picture = Image.new("RGB", (256, 256))
+    ImageDraw.Draw(picture).polygon([(80, 100), (150, 80), (180, 150), (120, 180)], "white")
+    labelled = replace(Targets.of([80, 80, 180, 180]), extremes=np.array([[0.2, 0.7, 0.7, 0.4]]))
+    settings = Augmentation(tilt=0, sideways_share=0.5, far_zoom_share=0, zoom=1, blur_share=0)
+    crop, targets = random_crop(Random(seed), picture, labelled, 1, 256, settings)
+    rows, columns = np.nonzero(np.asarray(crop.convert("L")) > 100)
+    (left, top), size = targets.boxes[0, :2], targets.boxes[0, 2:] - targets.boxes[0, :2]
+    down, across = (rows - top) / size[1], (columns - left) / size[0]
+    seen = [down[columns.argmin()], across[rows.argmin()], down[columns.argmax()], across[rows.argmax()]]
+    np.testing.assert_allclose(targets.extremes[0], seen, atol=0.06)

@@ -1,0 +1,70 @@
+"""What `ablate` and `leaderboard` share: settings are chosen on one set, and figures are reported on another."""
+
+from pydantic import PositiveInt
+
+from densedet.data.documents import read_document, require_free
+from densedet.data.location import Location
+from densedet.data.sets import PhotoSet
+from densedet.errors import InputError
+from densedet.jobs.job import Job, Outcome
+from densedet.merge import AnyMerger, Merger
+from densedet.metrics.classes import ClassMap
+from densedet.metrics.scorer import Metrics
+from densedet.models.base import DetectionModel
+from densedet.models.devices import DeviceName, pick_device
+from densedet.settings import Settings
+from densedet.training.tuning import LEAST_OBJECTNESS, tune
+from densedet.training.validation import look_at, validate
+
+
+class TrialJob(Job):
+    set: Location
+    """The photos to report on."""
+    val: Location
+    """The photos that choose settings and count thresholds."""
+    out: Location
+    max_detections: PositiveInt | None = None
+    class_agnostic: bool = False
+    device: DeviceName = "auto"
+
+    def require_out(self, kind: type[Outcome]) -> None:
+        """Only an earlier outcome of the same job is written over."""
+        try:
+            earlier = self.out.is_file() and bool(read_document(kind, self.out))
+        except InputError:
+            earlier = False
+        require_free(self.out, overwrite=earlier)
+
+
+class Row(Settings):
+    name: str
+    merger: Merger
+    count_threshold: float
+    metrics: Metrics
+
+
+class Trial:
+    """One model. Its network runs once on each photo, however many mergers are tried."""
+
+    def __init__(self, job: TrialJob, model: DetectionModel) -> None:
+        self._photos, val = (PhotoSet.open(folder, labelled=True) for folder in (job.set, job.val))
+        self._classes, self._val_classes = (
+            ClassMap.between(model.classes, each.manifest.classes, agnostic=job.class_agnostic)
+            for each in (self._photos, val)
+        )
+        self._cap, self.predictor = job.max_detections, model.predictor(pick_device(job.device))
+        self.seen = list(look_at(val, self.predictor, LEAST_OBJECTNESS))
+
+    def tuned(self, merger: AnyMerger) -> AnyMerger:
+        return tune(merger, self.seen, self._val_classes, self._cap)
+
+    def rows(self, methods: dict[str, AnyMerger]) -> tuple[list[Row], int]:
+        """With the number of photos that they are of."""
+        mergers = list(methods.values())
+        thresholds = [result.threshold for result in validate(self.seen, mergers, self._val_classes)]
+        results = validate(look_at(self._photos, self.predictor, LEAST_OBJECTNESS), mergers, self._classes, self._cap)
+        rows = [
+            Row(name=name, merger=merger, count_threshold=threshold, metrics=result.metrics_at(threshold))
+            for (name, merger), threshold, result in zip(methods.items(), thresholds, results, strict=True)
+        ]
+        return rows, results[0].counts.photos
