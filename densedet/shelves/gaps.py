@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densedet.boxes import Detections, Flags, Floats, Ints
+from densedet.boxes import Detections, Flags, Floats, Ints, areas_of
 from densedet.shelves.rows import Row
 
 MIN_WIDTH = 0.65
@@ -30,6 +30,11 @@ class Gap:
     confidence: float
     """From 0 to 1. It ranks gaps, and is no probability."""
     at_end: bool
+
+    def repeats(self, other: "Gap") -> bool:
+        """Two rows can reach the same space where their bays meet."""
+        shared = (np.minimum(self.box[2:], other.box[2:]) - np.maximum(self.box[:2], other.box[:2])).clip(0).prod()
+        return bool(shared > 0.5 * areas_of(np.stack([self.box, other.box])).min())
 
 
 def extent(row: Row, rows: list[Row], picture_width: int) -> tuple[int, int]:

@@ -8,7 +8,7 @@ from PIL import Image
 from densedet.boxes import Detections, Floats, Size, rescaled, typical_side
 from densedet.settings import Settings
 from densedet.shelves.copies import likeness_hash
-from densedet.shelves.gaps import extent, find_gaps, is_visible
+from densedet.shelves.gaps import Gap, extent, find_gaps, is_visible
 from densedet.shelves.perspective import Perspective
 from densedet.shelves.quality import faults
 from densedet.shelves.rows import MIN_FACINGS, Row, bays_of, count_levels, find_rows, share_through_products
@@ -80,10 +80,13 @@ def survey(picture: Image.Image, found: Detections, threshold: float, photo: Siz
         return x1, y1, x2, y2
 
     records, gaps, row_of = [], [], np.zeros(len(counted), int)
+    known: list[Gap] = []
     in_order = sorted(zip(bays_of(rows, typical_side(counted.boxes)), rows, strict=True), key=lambda pair: pair[0])
     for number, (bay, row) in enumerate(in_order, 1):
         visible = is_visible(row, frame.height)
         empty = list(find_gaps(pixels, row, extent(row, rows, frame.width), found, threshold)) if visible else []
+        empty = [gap for gap in empty if not any(map(gap.repeats, known))]
+        known += empty
         ends = np.array(
             [min([row.left, *(gap.box[0] for gap in empty)]), max([row.right, *(gap.box[2] for gap in empty)])]
         )

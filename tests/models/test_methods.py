@@ -69,7 +69,7 @@ def test_identical_neighbours_defeat_the_embedding_but_not_the_layout():
 @given(st.integers(0, 10**6), st.integers(0, 7))
 def test_fast_centre_grouping_equals_brute_force(seed, count):
     rng = np.random.default_rng(seed)
-    sides = [Peaks(None, rng.uniform(0, 12, (count, 2)), np.ones(count)) for _ in range(4)]
+    sides = [Peaks(rng.uniform(0, 12, (count, 2)), np.ones(count), None) for _ in range(4)]
     warm, expected = rng.random((12, 12)) < 0.6, set()
     for members in itertools.product(range(count), repeat=4):
         points = np.array([side.points[member] for side, member in zip(sides, members, strict=True)])

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints
+from densedet.boxes import Floats
 from densedet.compiled import compiled
 
 _PER_CELL = 2
@@ -12,11 +12,11 @@ _PER_CELL = 2
 
 
 class Peaks(NamedTuple):
-    cells: Ints
-    """Column and row."""
     points: Floats
     """x and y, with the predicted offset."""
     scores: Floats
+    embeddings: Floats
+    """No columns where the head predicts none."""
 
 
 def find_peaks(heat: Floats, extras: Floats, floor: float) -> Peaks:
@@ -25,8 +25,8 @@ def find_peaks(heat: Floats, extras: Floats, floor: float) -> Peaks:
     across = np.maximum(np.maximum(padded[:, :-2], padded[:, 2:]), padded[:, 1:-1])
     highest = np.maximum(np.maximum(across[:-2], across[2:]), across[1:-1])
     rows, columns = np.nonzero((heat == highest) & (heat > floor))
-    cells = np.column_stack([columns, rows])
-    return Peaks(cells, cells + extras[rows, columns, :2], heat[rows, columns])
+    own = extras[rows, columns]
+    return Peaks(np.column_stack([columns, rows]) + own[:, :2], heat[rows, columns], own[:, 2:].copy())
 
 
 def mass_table(peaks: Peaks, shape: tuple[int, ...]) -> Floats:
