@@ -69,9 +69,11 @@ class Perspective:
         return (y - self.tilt * (x - self.middle)) / self.magnification(x)
 
     def straightened(self, boxes: Floats) -> Floats:
-        """The boxes with levels in place of y."""
+        """The boxes with levels in place of y, less the height that a slope adds to a product's box."""
         x = (boxes[:, 0] + boxes[:, 2]) / 2
-        return np.stack([boxes[:, 0], self.level(x, boxes[:, 1]), boxes[:, 2], self.level(x, boxes[:, 3])], axis=1)
+        top, bottom = self.level(x, boxes[:, 1]), self.level(x, boxes[:, 3])
+        added = np.minimum(np.abs(self.slope(bottom)) * (boxes[:, 2] - boxes[:, 0]), bottom - top) / 4
+        return np.stack([boxes[:, 0], top + added, boxes[:, 2], bottom - added], axis=1)
 
 
 @compiled

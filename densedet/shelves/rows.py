@@ -18,6 +18,8 @@ _WEAKEST, _WEAKEST_AT_TOP = 0.2, 0.35
 """Of a good row's support. Above the shelves lie signs, lamps and cartons."""
 _SLIVER = 0.55
 """A first or last row is cut off by the picture's edge if it has less than this of the usual height."""
+_HEADROOM = 0.3
+"""Between a row's products and the next shelf up, in typical object sides. Tiers behind a rail have less."""
 _STACK_GAP = 0.13
 """A run is stacked if it is closer than this to what is under it, in typical object sides. A shelf is thicker."""
 
@@ -69,14 +71,14 @@ def find_rows(counted: Detections, view: Perspective) -> list[Row]:
     return _trimmed(sorted(rows, key=lambda row: row.level), counted)
 
 
-def count_levels(rows: list[Row]) -> int:
+def count_levels(rows: list[Row], side: float) -> int:
     """The most rows that fit above one another: with several bays, the shelves of the fullest."""
     counts: list[int] = []
     for row in rows:
         fitting = (
             count
             for count, above in zip(counts, rows, strict=False)
-            if above.level <= row.level - row.height and above.shares_length_with(row) > 0
+            if above.level <= row.level - row.height - _HEADROOM * side and above.shares_length_with(row) > 0
         )
         counts.append(1 + max(fitting, default=0))
     return max(counts)

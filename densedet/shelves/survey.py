@@ -5,7 +5,7 @@ import math
 import numpy as np
 from PIL import Image
 
-from densedet.boxes import Detections, Floats, Size, rescaled, typical_side
+from densedet.boxes import Detections, Flags, Floats, Size, rescaled, typical_side
 from densedet.settings import Settings
 from densedet.shelves.copies import likeness_hash
 from densedet.shelves.gaps import Gap, extent, find_gaps, is_visible
@@ -14,9 +14,9 @@ from densedet.shelves.quality import faults
 from densedet.shelves.rows import MIN_FACINGS, Row, bays_of, count_levels, find_rows, share_through_products
 
 STEEP_RATIO = 1.5
-"""How much larger products look at one side of the photo than at the other."""
+"""How much larger products look at one end of a shelf than at the other."""
 STEEP_DEGREES = 20
-MIN_SHARE_IN_ROWS = 0.75
+MIN_SHARE_IN_ROWS = 0.8
 MAX_SHARE_THROUGH_PRODUCTS = 0.08
 NO_SHELF, STEEP = "no shelf", "steep angle"
 
@@ -68,11 +68,12 @@ def survey(picture: Image.Image, found: Detections, threshold: float, photo: Siz
     if len(rows := find_rows(counted, view)) > 2:
         view = view.refined(counted.boxes, [row.base for row in rows])
         rows = find_rows(counted, view)
-    if _is_steep(view, counted.boxes, frame):
-        return _unassessed(seen, "the view is too steep", STEEP)
     if not rows:
         return _unassessed(seen, "no shelf with products was found", NO_SHELF)
-    if reason := _not_shelves(rows, view.straightened(counted.boxes)):
+    if _is_steep(view, rows, frame):
+        return _unassessed(seen, "the view is too steep", STEEP)
+    flat = view.straightened(counted.boxes)
+    if reason := _not_shelves(rows, flat, (counted.boxes[:, 1] < 3) | (counted.boxes[:, 3] > frame.height - 3)):
         return _unassessed(seen, reason)
 
     def placed(box: Floats) -> Box:
@@ -106,7 +107,7 @@ def survey(picture: Image.Image, found: Detections, threshold: float, photo: Siz
         row_of[row.facings] = number
     gaps.sort(key=lambda gap: -gap.confidence)
     shelves = {
-        "levels": count_levels(rows),
+        "levels": count_levels(rows, typical_side(flat)),
         "rows": tuple(records),
         "gaps": tuple(gaps),
         "row_of": tuple(row_of.tolist()),
@@ -118,17 +119,19 @@ def _unassessed(seen: Survey, reason: str, *flags: str) -> Survey:
     return seen.model_copy(update={"not_assessed": reason, "flags": [*seen.flags, *flags]})
 
 
-def _is_steep(view: Perspective, boxes: Floats, frame: Size) -> bool:
-    sizes = view.magnification(np.array([boxes[:, 0].min(), boxes[:, 2].max()]))
+def _is_steep(view: Perspective, rows: list[Row], frame: Size) -> bool:
+    length = np.percentile([row.right - row.left for row in rows], 75)
+    sizes = view.magnification(view.middle + np.array([-0.5, 0.5]) * length)
     slope = view.tilt + view.spread * frame.height / 2
     return bool(sizes.max() > STEEP_RATIO * sizes.min() or abs(math.degrees(math.atan(slope))) > STEEP_DEGREES)
 
 
-def _not_shelves(rows: list[Row], flat: Floats) -> str | None:
-    standing, placed = sum(len(row.base) for row in rows), sum(len(row.facings) for row in rows)
-    if count_levels(rows) <= 2 and standing < 0.3 * len(flat):
+def _not_shelves(rows: list[Row], flat: Floats, cut: Flags) -> str | None:
+    """A box that the picture's edge has `cut` need not be in a row."""
+    standing, placed = sum(len(row.base) for row in rows), np.concatenate([row.facings for row in rows])
+    if count_levels(rows, typical_side(flat)) <= 2 and standing < 0.3 * len(flat):
         return "the products are piled, as on a pallet"
-    if placed < MIN_SHARE_IN_ROWS * len(flat):
+    if len(placed) < MIN_SHARE_IN_ROWS * len(np.union1d(placed, np.flatnonzero(~cut))):
         return "the products do not stand in rows, as on pegs or in a heap"
     if share_through_products(rows, flat) > MAX_SHARE_THROUGH_PRODUCTS:
         return "the shelves do not line up, as in a corner or across several fixtures"
