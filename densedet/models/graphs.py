@@ -10,7 +10,7 @@ from torch import Tensor
 Recorder = Callable[[Callable[[], Any]], tuple[Callable[[], None], Any]]
 """Records a computation. Returns what replays it, and the outputs that each replay overwrites."""
 
-MAX_GRAPHS = 8
+MAX_GRAPHS = 4
 _SIGHTINGS = 3
 """The first runs of a shape are plain. They warm the libraries up, and spare a rare shape the cost of recording."""
 
