@@ -63,7 +63,9 @@ def leaderboard(job: LeaderboardJob) -> Leaderboard:
         rows, photos = trial.rows(methods)
         looking = sum(trial.predictor.stopwatch.take().values()) / photos
         entries += [
-            TimedRow(**dict(row) | {"name": name}, seconds_per_photo=looking + _merging_seconds(trial, row.merger))
+            TimedRow.model_validate(
+                dict(row, name=name, seconds_per_photo=looking + _merging_seconds(trial, row.merger))
+            )
             for row in rows
         ]
     outcome = Leaderboard(out=job.out, photos=photos, entries=entries)

@@ -29,7 +29,7 @@ class _Box(msgspec.Struct, gc=False):
 
 
 class _Label(_Box, gc=False):
-    area: float | None = None
+    area: float | str | None = None
     iscrowd: Any = 0
     segmentation: msgspec.Raw = msgspec.Raw()
 
@@ -118,7 +118,8 @@ def _rows(file: Location, annotations: list[Any], classes: Ints, *, scored: bool
         rows[:, 7] = np.fromiter(map(attrgetter("score"), annotations), float)
     else:
         rows[:, 5] = [entry.iscrowd in (1, "1") for entry in annotations]
-        stated = np.array([entry.area or 0 for entry in annotations], float)
+        with blaming(f"{file}, an area"):
+            stated = np.array([entry.area or 0 for entry in annotations], float)
         rows[stated != 0, 6] = stated[stated != 0]
 
     sound = (

@@ -155,8 +155,8 @@ def _nearest(points: Floats, grid: Grid, kind: int, x: float, y: float, count: i
     axis, sign, reach = kind % 2, 1 if kind < 2 else -1, grid.cell * np.sqrt(count)
     while True:
         met = around(grid, x, y, reach, reach, scratch)
-        own = scratch[:met][sign * (points[scratch[:met], axis] - (y if axis else x)) <= 0.5]
+        own: Ints = scratch[:met][sign * (points[scratch[:met], axis] - (y if axis else x)) <= 0.5]
         if len(own) >= count or met == len(points):
-            order: Ints = np.argsort((points[own, 0] - x) ** 2 + (points[own, 1] - y) ** 2)
+            order = np.argsort((points[own, 0] - x) ** 2 + (points[own, 1] - y) ** 2)
             return own[order[:count]]
         reach *= 2
