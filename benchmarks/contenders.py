@@ -102,14 +102,20 @@ def ray_data(photos: PhotoSet, model: str, device: str, cores: int) -> Report:
         shards = ray.data.read_parquet(
             [(photos.folder / s.name).uri for s in photos.manifest.shards], columns=["id", "image"]
         )
-        rows = shards.map_batches(
-            Eager,
-            fn_constructor_args=(model, device),
-            batch_size=min(photos.manifest.shards[0].photos, 4),
-            compute=ray.data.ActorPoolStrategy(size=cores),
-            num_cpus=1,
-            num_gpus=(device == "cuda") / cores,
-        ).take_all()
+        batch = min(photos.manifest.shards[0].photos, 4)
+        # Ray Data would read a small set as one block, and give it all to one actor.
+        rows = (
+            shards.repartition(target_num_rows_per_block=batch)
+            .map_batches(
+                Eager,
+                fn_constructor_args=(model, device),
+                batch_size=batch,
+                compute=ray.data.ActorPoolStrategy(size=cores),
+                num_cpus=1,
+                num_gpus=(device == "cuda") / cores,
+            )
+            .take_all()
+        )
     found = {row["id"]: np.frombuffer(row["found"]).reshape(-1, 5) for row in rows}
     truth = {sample.photo.id: sample.photo.targets for sample in photos}
     return {"ap": _coco_ap([found[name] for name in truth], truth.values()), "ended": [row["ended"] for row in rows]}

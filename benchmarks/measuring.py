@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 
 import psutil
 
+_SURVEY_EVERY_S = 8
+"""Adding up the processes' pages takes time from them."""
 _ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 
 
@@ -34,9 +36,13 @@ def measure(function: Callable[..., Any], *arguments: Any) -> Measured:
 def _measured(function: Callable[..., Any], *arguments: Any) -> Measured:
     start = time.process_time()
     result = function(*arguments)
-    # Linux only. `getrusage` would include the parent's peak.
-    [peak] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return Measured(result, round(time.process_time() - start, 2), int(peak) >> 10)
+    return Measured(result, round(time.process_time() - start, 2), _own_peak(os.getpid()) >> 20)
+
+
+def _own_peak(process: int) -> int:
+    """Linux only. `getrusage` would include the parent's peak."""
+    [peak] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(peak) << 10
 
 
 class Command(NamedTuple):
@@ -45,7 +51,7 @@ class Command(NamedTuple):
     seconds: float
     cpu_seconds: float
     peak_mib: int
-    """Of all its processes together, with shared pages counted once."""
+    """Of all its processes together, with shared pages counted once, or of the first if that is more."""
 
 
 def run_module(module: str, *arguments: object) -> Command:
@@ -54,12 +60,13 @@ def run_module(module: str, *arguments: object) -> Command:
         process = psutil.Popen(
             [sys.executable, "-m", module, *map(str, arguments)], stdout=output, stderr=log, env=_ENVIRONMENT
         )
-        while True:
-            try:
-                code = process.wait(max(0.1, (time.monotonic() - started) / 20))
-                break
-            except (psutil.TimeoutExpired, subprocess.TimeoutExpired):
-                peak = max(peak, _memory(process))
+        surveyed = started
+        while (code := process.poll()) is None:
+            with contextlib.suppress(ValueError):  # it has just ended
+                peak = max(peak, _own_peak(process.pid))
+            if time.monotonic() - surveyed > _SURVEY_EVERY_S:
+                peak, surveyed = max(peak, _memory(process)), time.monotonic()
+            time.sleep(0.05)
         seconds, cpu = time.monotonic() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
         output.seek(0), log.seek(0)
         if code:

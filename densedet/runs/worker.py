@@ -72,7 +72,10 @@ class ShardWorker:
 
         fetching = (self._files.submit(fetch, self._rows.submit(next, samples)) for _ in task.rows)
         with torch_threads(threads):
-            results = list(in_pool(self._lanes, finish, fetching, 2 * lanes))
+            if lanes > 1:
+                results = list(in_pool(self._lanes, finish, fetching, 2 * lanes))
+            else:  # one photo ahead, and in this thread: glibc keeps the main thread's memory best
+                results = [finish(now) for now, _ in itertools.pairwise(itertools.chain(fetching, [None])) if now]
         return Done(to_table(results), self._stopwatch.take())
 
     def _result(self, sample: Sample) -> PhotoResult:
