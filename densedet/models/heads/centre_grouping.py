@@ -9,19 +9,19 @@ import numpy as np
 from densedet.boxes import Floats, Ints
 from densedet.compiled import compiled
 from densedet.merge.grid import Grid, around, build_grid
-from densedet.models.heads.peaks import Peaks, find_peaks, mass_in, mass_table
+from densedet.models.heads.peaks import Peaks, find_peaks, highest_nearby, mass_in, mass_table
 
 FLOOR = 0.1
 EDGE_WEIGHT = 0.1
 NEAREST, BOXES_PER_CELL = 40, 10
 """The paper takes a photo's 40 best peaks of each kind. Here each centre has its own 40, so none goes without."""
 
-_DENSE_FLOOR, _DENSE_NEAREST, _DENSE_BOXES = 0.05, 8, 2
-_INTRUSION, _ASKEW = 1.0, 4.0
+_DENSE_NEAREST = 8
+_ASKEW = 3
 
 
 def group_as_published(heat: Floats, extras: Floats) -> tuple[Floats, Floats]:
-    sides = _sides(heat, extras, FLOOR)
+    sides = _sides(heat, extras)
     members, centres = join(sides, heat[4] > FLOOR, NEAREST)
     scores = (sum(side.scores[own] for side, own in zip(sides, members.T, strict=True)) + heat[4].ravel()[centres]) / 5
     kept = _best_of_each(centres, scores, BOXES_PER_CELL)
@@ -31,20 +31,19 @@ def group_as_published(heat: Floats, extras: Floats) -> tuple[Floats, Floats]:
 
 def group_densely(heat: Floats, extras: Floats, *, midpoints: bool) -> tuple[Floats, Floats]:
     """A ghost holds other products' centres, and its points are seldom opposite one another."""
-    sides, middles = _sides(heat, extras, _DENSE_FLOOR), find_peaks(heat[4], extras[4], _DENSE_FLOOR)
-    members, centres = join(sides, heat[4] > _DENSE_FLOOR, _DENSE_NEAREST)
+    sides = _sides(heat, extras)
+    members, centres = join(sides, heat[4] > FLOOR, _DENSE_NEAREST)
     boxes = _boxes(sides, members)
-    edges = np.prod([side.scores[own] for side, own in zip(sides, members.T, strict=True)], axis=0) ** 0.25
-    scores = np.sqrt(edges * heat[4].ravel()[centres])
-    scores *= _uncrowded(boxes, heat[4].ravel()[centres], mass_table(middles, heat.shape[1:]))
+    edges = np.prod([side.scores[own] for side, own in zip(sides, members.T, strict=True)], axis=0)
+    scores = (edges * heat[4].ravel()[centres]) ** (1 / 5)
+    table = mass_table(find_peaks(heat[4], extras[4], FLOOR), heat.shape[1:])
+    scores *= _uncrowded(boxes, highest_nearby(heat[4]).ravel()[centres], table)
     if midpoints:
         centre, size = (boxes[:, :2] + boxes[:, 2:]) / 2, np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
         for kind, side in enumerate(sides):
-            along = 1 - kind % 2
-            scores *= np.exp(
-                -_ASKEW * ((side.points[members[:, kind], along] - centre[:, along]) / size[:, along]) ** 2
-            )
-    kept = _best_of_each(centres, scores, _DENSE_BOXES)
+            askew = ((side.points[members[:, kind]] - centre) / size)[:, 1 - kind % 2]
+            scores *= np.exp(-_ASKEW * askew**2)
+    kept = _best_of_each(centres, scores, 1)
     return boxes[kept], scores[kept]
 
 
@@ -94,11 +93,11 @@ def without_ghosts(boxes: Floats, scores: Floats) -> Floats:
     return result
 
 
-def _sides(heat: Floats, extras: Floats, floor: float) -> list[Peaks]:
+def _sides(heat: Floats, extras: Floats) -> list[Peaks]:
     sides = []
     for kind in range(4):
         edges = aggregate_edges(heat[kind]) if kind % 2 else aggregate_edges(heat[kind].T.copy()).T
-        peaks = find_peaks(edges, extras[kind], floor)
+        peaks = find_peaks(edges, extras[kind], FLOOR)
         sides.append(peaks._replace(scores=np.minimum(peaks.scores, 1)))
     return sides
 
@@ -107,9 +106,18 @@ def _boxes(sides: list[Peaks], members: Ints) -> Floats:
     return np.column_stack([side.points[members[:, kind], kind % 2] for kind, side in enumerate(sides)])
 
 
+@compiled
 def _best_of_each(groups: Ints, scores: Floats, count: int) -> Ints:
-    order = np.lexsort((-scores, groups))
-    return order[np.arange(len(order)) - np.searchsorted(groups[order], groups[order]) < count]
+    """The places of each group's highest scores. A group's members lie together."""
+    kept, start = np.zeros(len(groups), np.bool_), 0
+    for stop in range(1, len(groups) + 1):
+        if stop == len(groups) or groups[stop] != groups[start]:
+            rest = scores[start:stop].copy()
+            for _ in range(min(count, len(rest))):
+                best = rest.argmax()
+                kept[start + best], rest[best] = True, -1
+            start = stop
+    return np.flatnonzero(kept)
 
 
 @compiled
@@ -117,7 +125,7 @@ def _uncrowded(boxes: Floats, own: Floats, table: Floats) -> Floats:
     factors = np.empty(len(boxes))
     for box in range(len(boxes)):
         left, top, right, bottom = boxes[box]
-        factors[box] = np.exp(-_INTRUSION * max(mass_in(table, left, top, right, bottom) / own[box] ** 2 - 1, 0))
+        factors[box] = np.exp(-max(mass_in(table, left, top, right, bottom) / own[box] ** 2 - 1, 0))
     return factors
 
 

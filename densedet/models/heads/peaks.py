@@ -19,12 +19,15 @@ class Peaks(NamedTuple):
     """No columns where the head predicts none."""
 
 
-def find_peaks(heat: Floats, extras: Floats, floor: float) -> Peaks:
-    """The 3 x 3 maxima above `floor`."""
+def highest_nearby(heat: Floats) -> Floats:
+    """Within each cell's 3 x 3 window."""
     padded = np.pad(heat, 1)
     across = np.maximum(np.maximum(padded[:, :-2], padded[:, 2:]), padded[:, 1:-1])
-    highest = np.maximum(np.maximum(across[:-2], across[2:]), across[1:-1])
-    rows, columns = np.nonzero((heat == highest) & (heat > floor))
+    return np.maximum(np.maximum(across[:-2], across[2:]), across[1:-1])
+
+
+def find_peaks(heat: Floats, extras: Floats, floor: float) -> Peaks:
+    rows, columns = np.nonzero((heat == highest_nearby(heat)) & (heat > floor))
     own = extras[rows, columns]
     return Peaks(np.column_stack([columns, rows]) + own[:, :2], heat[rows, columns], own[:, 2:].copy())
 
