@@ -6,7 +6,6 @@ import multiprocessing
 import os
 import re
 import resource
-import subprocess
 import sys
 import tempfile
 import time
