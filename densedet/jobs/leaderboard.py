@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from densedet.data.documents import write_document
+from densedet import __version__
+from densedet.data.documents import read_document, write_document
 from densedet.data.location import Location
+from densedet.data.sets import PhotoSet, hash_names
 from densedet.errors import InputError
 from densedet.jobs.job import Outcome
 from densedet.jobs.trial import Row, Trial, TrialJob
@@ -41,6 +43,9 @@ class LeaderboardJob(TrialJob):
 
 
 class TimedRow(Row):
+    key: str
+    """A hash of the model, the sets and the protocol."""
+    photos: int
     seconds_per_photo: float
     """Decoding, network and merger, one photo at a time."""
 
@@ -48,29 +53,37 @@ class TimedRow(Row):
 class Leaderboard(Outcome):
     format_version: int = 1
     out: Location
-    photos: int
     entries: list[TimedRow]
 
 
 def leaderboard(job: LeaderboardJob) -> Leaderboard:
+    """It is written after each model. One that was judged before on the same terms keeps its rows."""
     job.require_out(Leaderboard)
-    entries = []
-    for name, model in {name: entrant.open() for name, entrant in job.models.items()}.items():
-        say(f"Judging {name}.")
-        trial = Trial(job, model)
-        methods: dict[str, AnyMerger] = {merger.name: trial.tuned(merger) for merger in (Nms(), Em())}
-        trial.predictor.stopwatch.take()  # the validation photos have warmed it up
-        rows, photos = trial.rows(methods)
-        looking = sum(trial.predictor.stopwatch.take().values()) / photos
-        entries += [
-            TimedRow.model_validate(
-                dict(row, name=name, seconds_per_photo=looking + _merging_seconds(trial, row.merger))
-            )
-            for row in rows
-        ]
-    outcome = Leaderboard(out=job.out, photos=photos, entries=entries)
-    write_document(job.out, outcome)
+    earlier = read_document(Leaderboard, job.out).entries if job.out.is_file() else []
+    sets = [PhotoSet.open(folder, labelled=True) for folder in (job.set, job.val)]
+    terms = [*(each.manifest.fingerprint() for each in sets), f"{job.max_detections} {job.class_agnostic} {job.device}"]
+    models = {name: entrant.open() for name, entrant in job.models.items()}
+    keys = {name: hash_names([__version__, name, model.fingerprint(), *terms]) for name, model in models.items()}
+    rows = {name: [row for row in earlier if row.key == key] for name, key in keys.items()}
+    for name, model in models.items():
+        rows[name] = rows[name] or _judged(job, name, model, keys[name])
+        outcome = Leaderboard(out=job.out, entries=[row for own in rows.values() for row in own])
+        write_document(job.out, outcome)
     return outcome
+
+
+def _judged(job: LeaderboardJob, name: str, model: DetectionModel, key: str) -> list[TimedRow]:
+    say(f"Judging {name}.")
+    trial = Trial(job, model)
+    methods: dict[str, AnyMerger] = {merger.name: trial.tuned(merger) for merger in (Nms(), Em())}
+    trial.predictor.stopwatch.take()  # the validation photos have warmed it up
+    rows, photos = trial.rows(methods)
+    looking = sum(trial.predictor.stopwatch.take().values()) / photos
+    seconds = [looking + _merging_seconds(trial, row.merger) for row in rows]
+    return [
+        TimedRow.model_validate(dict(row, name=name, key=key, photos=photos, seconds_per_photo=own))
+        for row, own in zip(rows, seconds, strict=True)
+    ]
 
 
 def _merging_seconds(trial: Trial, merger: AnyMerger) -> float:

@@ -99,6 +99,7 @@ def test_the_leaderboard_sets_models_and_groupings_side_by_side(scenes, tmp_path
     ap = {(row["name"], row["merger"]["name"]): row["metrics"]["ap"] for row in board["entries"]}
     assert list(ap) == [("good", "nms"), ("good", "em"), ("raw", "nms"), ("raw", "em")]
     assert ap["good", "em"] > 0.5 > 0.1 > ap["raw", "em"]
+    assert densedet("run", tmp_path / "board.toml")["steps"] == [board]  # to the times, so nothing ran again
 
     model = Model.load(Location.of(tmp_path / "model"))
     assert model.fingerprint() != model.decoding_with({"grouping": "published"}).fingerprint()

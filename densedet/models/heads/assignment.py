@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torchvision.ops import box_iou
 
 from densedet.models.heads.base import Truth
+from densedet.models.heads.box_losses import box_iou
 from densedet.models.heads.priors import centred_in, corners
 
 POSITIONS_PER_OBJECT = 10

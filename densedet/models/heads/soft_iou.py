@@ -7,11 +7,11 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
-from torchvision.ops import box_iou, generalized_box_iou_loss, sigmoid_focal_loss
 
 from densedet.boxes import Candidates, Size
 from densedet.models.heads.assignment import by_anchor_overlap, by_quality
 from densedet.models.heads.base import BaseHeadSettings, Head, Truth
+from densedet.models.heads.box_losses import box_iou, generalized_box_iou_loss, sigmoid_focal_loss
 from densedet.models.heads.positions import by_prior, likely_boxes, tower
 from densedet.models.heads.priors import ANCHORS, POINT, Priors, apply_offsets, centred_in
 from densedet.models.layers import linear_branch
