@@ -1,5 +1,6 @@
 """The commands and their options. An option that is left out takes the job's own default."""
 
+import os
 from typing import Annotated, Any, Literal
 
 import typer
@@ -53,6 +54,7 @@ def _version(asked: bool) -> None:
 @app.callback()
 def main(version: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False) -> None:
     """Find and count objects in densely packed photos. Start with `densedet demo`."""
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or numpy's idle threads spin, on every core
 
 
 @app.command()

@@ -109,25 +109,21 @@ def _distinct(annotations: list[_Box], field: str) -> tuple[list[str], Ints]:
 
 def _rows(file: Location, annotations: list[Any], classes: Ints, *, scored: bool) -> Floats:
     """As `PhotoBuilder.add_all` takes them. The first bad one is refused."""
-    rows = np.zeros((len(annotations), 8))
-    sized = np.fromiter(itertools.chain.from_iterable(map(attrgetter("bbox"), annotations)), float).reshape(-1, 4)
-    with np.errstate(invalid="ignore", over="ignore"):
-        rows[:, :2], rows[:, 2:4], rows[:, 4], rows[:, 7] = sized[:, :2], sized[:, :2] + sized[:, 2:], classes, 1
-        rows[:, 6] = (rows[:, 2] - rows[:, 0]) * (rows[:, 3] - rows[:, 1])
+    bboxes = itertools.chain.from_iterable(map(attrgetter("bbox"), annotations))
+    x, y, width, height = np.fromiter(bboxes, float, 4 * len(annotations)).reshape(-1, 4).T
+    crowd, stated, scores = np.zeros_like(x), np.zeros_like(x), np.ones_like(x)
     if scored:
-        rows[:, 7] = np.fromiter(map(attrgetter("score"), annotations), float)
+        scores = np.fromiter(map(attrgetter("score"), annotations), float, len(annotations))
     else:
-        rows[:, 5] = [entry.iscrowd in (1, "1") for entry in annotations]
+        crowd = np.array([entry.iscrowd in (1, "1") for entry in annotations], float)
         with blaming(f"{file}, an area"):
             stated = np.array([entry.area or 0 for entry in annotations], float)
-        rows[stated != 0, 6] = stated[stated != 0]
+    with np.errstate(invalid="ignore", over="ignore"):
+        right, bottom = x + width, y + height
+        areas = np.where(stated == 0, (right - x) * (bottom - y), stated)
+        sound = np.isfinite(right + bottom + areas) & (right >= x) & (bottom >= y) & (scores >= 0) & (scores <= 1)
 
-    sound = (
-        np.isfinite(rows).all(axis=1)
-        & (rows[:, 2:4] >= rows[:, :2]).all(axis=1)
-        & (rows[:, 7] >= 0)
-        & (rows[:, 7] <= 1)
-    )
+    rows = np.stack([x, y, right, bottom, classes, crowd, areas, scores]).T
     for place in np.flatnonzero(~sound)[:1]:
         with blaming(f"{file}, annotation {place + 1}"):
             box = [number(value, "a bbox value") for value in rows[place, :4]]
