@@ -123,7 +123,7 @@ def _rows(file: Location, annotations: list[Any], classes: Ints, *, scored: bool
         areas = np.where(stated == 0, (right - x) * (bottom - y), stated)
         sound = np.isfinite(right + bottom + areas) & (right >= x) & (bottom >= y) & (scores >= 0) & (scores <= 1)
 
-    rows = np.stack([x, y, right, bottom, classes, crowd, areas, scores]).T
+    rows: Floats = np.stack([x, y, right, bottom, classes, crowd, areas, scores], dtype=float).T
     for place in np.flatnonzero(~sound)[:1]:
         with blaming(f"{file}, annotation {place + 1}"):
             box = [number(value, "a bbox value") for value in rows[place, :4]]
