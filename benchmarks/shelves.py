@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from densedet.boxes import Detections, Flags, Floats, Size, areas_of
+from densedet.boxes import Detections, Size, mostly_shared
 from densedet.data.images import decode, encode_jpeg
 from densedet.data.location import Location
 from densedet.data.sets import PhotoSet
@@ -23,11 +23,6 @@ from densedet.models.file import Model
 from densedet.shelves.survey import Survey, survey
 
 TRIALS = 5
-
-
-def mostly_inside(boxes: Floats, region: Floats) -> Flags:
-    shared = (np.minimum(boxes[:, 2:], region[2:]) - np.maximum(boxes[:, :2], region[:2])).clip(0).prod(axis=1)
-    return shared > 0.5 * np.minimum(areas_of(boxes), areas_of(region[None]))
 
 
 def main(photos: Location) -> None:
@@ -51,9 +46,9 @@ def main(photos: Location) -> None:
         counts.update(assessed=1, rows_unchanged=surveyed(*look(encode_jpeg(turned, 95))).levels == level.levels)
 
         for product in rng.choice(np.flatnonzero(level.row_of), TRIALS):
-            gaps = surveyed(picture, found[~mostly_inside(found.boxes, found.boxes[product])]).gaps
+            gaps = surveyed(picture, found[~mostly_shared(found.boxes, found.boxes[product])]).gaps
             boxes = np.array([gap.box for gap in gaps]).reshape(-1, 4)
-            counts.update(control_trials=1, control_gaps=bool(mostly_inside(boxes, found.boxes[product]).any()))
+            counts.update(control_trials=1, control_gaps=bool(mostly_shared(boxes, found.boxes[product]).any()))
     print(json.dumps({"photos": number + 1, **counts}, indent=1))
 
 

@@ -31,6 +31,12 @@ def areas_of(boxes: Floats) -> Floats:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
+def mostly_shared(boxes: Floats, other: Floats) -> Flags:
+    """Which boxes share with another one over half of the smaller of the two."""
+    shared = (np.minimum(boxes[:, 2:], other[2:]) - np.maximum(boxes[:, :2], other[:2])).clip(0).prod(axis=1)
+    return np.asarray(shared > 0.5 * np.minimum(areas_of(boxes), areas_of(other[None])))
+
+
 def typical_side(boxes: Floats) -> float:
     """The side of a square as large as the median box."""
     return float(np.sqrt(np.sort(areas_of(boxes))[len(boxes) // 2]))

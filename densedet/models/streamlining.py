@@ -20,8 +20,7 @@ def streamlined(detector: Detector, device: torch.device, dtype: torch.dtype) ->
             for name, layer in module.named_children():
                 if WinogradConv.suits(layer):
                     setattr(module, name, WinogradConv(layer))
-    if device.type == "cpu":
-        for module in list(detector.modules()):
+        if device.type == "cpu":
             _band_stem(module)
     return detector
 

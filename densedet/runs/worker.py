@@ -90,9 +90,8 @@ class ShardWorker:
 
     def _detected(self, sample: Sample) -> PhotoResult:
         merger, threshold, surveyed = self._order.merger, self._order.audit_threshold, None
-        with self._stopwatch("read"):
-            data = sample.readable()
-            photo = replace(sample.photo, size=read_header(data).upright)
+        data = sample.readable()
+        photo = replace(sample.photo, size=read_header(data).upright)
         picture, candidates = self._predictor.look(data, merger.min_objectness)
         with self._stopwatch("merge"):
             found = merger(candidates)

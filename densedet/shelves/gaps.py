@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densedet.boxes import Detections, Flags, Floats, Ints, areas_of
+from densedet.boxes import Detections, Flags, Floats, Ints, mostly_shared
 from densedet.shelves.rows import Row
 
 MIN_WIDTH = 0.65
@@ -33,8 +33,7 @@ class Gap:
 
     def repeats(self, other: "Gap") -> bool:
         """Two rows can reach the same space where their bays meet."""
-        shared = (np.minimum(self.box[2:], other.box[2:]) - np.maximum(self.box[:2], other.box[:2])).clip(0).prod()
-        return bool(shared > 0.5 * areas_of(np.stack([self.box, other.box])).min())
+        return bool(mostly_shared(self.box[None], other.box)[0])
 
 
 def extent(row: Row, rows: list[Row], picture_width: int) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """torchvision's box measures and losses, imported on first use.
 
-Only training needs them. Importing torchvision takes two seconds and 200 MiB, which a run's driver is spared.
+Only training needs them. Importing torchvision takes two seconds and 150 MiB, which a run's driver is spared.
 """
 
 from importlib import import_module
