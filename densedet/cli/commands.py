@@ -207,6 +207,9 @@ def train(
     preset: Annotated[
         Literal["compact", "paper"] | None, Option(help="paper is its published network.", show_default="compact")
     ] = None,
+    init: Annotated[
+        str | None, Option(metavar="MODEL", help="A model to train further: a file, hf://..., or `bundled`.")
+    ] = None,
     steps: Annotated[int | None, Option(help="Optimiser steps.", show_default="2000")] = None,
     batch_size: Annotated[int | None, Option(help="Crops in a step.", show_default="8")] = None,
     scenes: Annotated[int | None, Option(help="Generated shelves to train on as well.", show_default="0")] = None,

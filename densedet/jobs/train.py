@@ -3,10 +3,10 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
-from pydantic import PositiveInt, ValidationInfo, field_validator
+from pydantic import PositiveInt, ValidationInfo, field_validator, model_validator
 from torch.utils.data import DataLoader
 
 from densedet import __version__
@@ -21,6 +21,7 @@ from densedet.metrics.scorer import Metrics
 from densedet.models.detector import Architecture, Detector
 from densedet.models.devices import DeviceName, pick_device
 from densedet.models.file import Card, Model
+from densedet.models.loading import open_model
 from densedet.models.predictor import Predictor
 from densedet.models.presets import DetectorName, PresetName, preset
 from densedet.models.scaling import Scaling
@@ -43,7 +44,9 @@ class TrainJob(Job):
     preset: PresetName = "compact"
     architecture: Architecture | None = None
     """In place of the preset. What it leaves out is as in the detector's compact one."""
-    scaling: Scaling = Scaling()
+    init: str | None = None
+    """A model to train further. It brings its architecture, and its scaling unless one is given."""
+    scaling: Scaling | None = None
     recipe: Recipe = Recipe()
     device: DeviceName = "auto"
     validate_every: PositiveInt = 1000
@@ -62,6 +65,12 @@ class TrainJob(Job):
             del compact["pyramid"]
         return {part: compact.get(part, {}) | given.get(part, {}) for part in compact | given}
 
+    @model_validator(mode="after")
+    def _one_architecture(self) -> Self:
+        if self.init and (given := self.model_fields_set & {"detector", "preset", "architecture"}):
+            raise ValueError(f"the model in `init` brings its own architecture. Leave out `{min(given)}`")
+        return self
+
 
 class Trained(Outcome):
     out: Location
@@ -77,25 +86,28 @@ def train(job: TrainJob) -> Trained | None:
     with process_group(device):
         photos, val = PhotoSet.open(job.set, labelled=True), PhotoSet.open(job.val, labelled=True)
         classes = _validation_classes(photos, val)
-        architecture = job.architecture or preset(job.detector, job.preset)
+        init = _initial_model(job.init, photos) if job.init else None
+        architecture = init.card.architecture if init else job.architecture or preset(job.detector, job.preset)
         head = architecture.head.for_labels(polygons=photos.has_polygons())
         spec = TrainingSpec(
             train_set=photos.manifest.fingerprint(),
             val_set=val.manifest.fingerprint(),
             processes=process_count(),
             architecture=architecture.model_copy(update={"head": head}),
-            scaling=job.scaling,
+            scaling=job.scaling or (init.card.scaling if init else Scaling()),
             recipe=job.recipe,
+            init=init.fingerprint() if init else None,
         )
         if job.out.exists():
             return _finished(job.out, spec) if rank() == 0 else None
 
         checkpoint = Checkpoint(job.out, spec)
-        trainer = _trainer(spec, len(classes.names), device, checkpoint)
+        trainer = _trainer(spec, init, len(classes.names), device, checkpoint)
         with tempfile.TemporaryDirectory(prefix="densedet-") as folder:
-            pictures = keep_photos(photos, job.recipe.scaling or job.scaling, Path(folder))
+            pictures = keep_photos(photos, job.recipe.scaling or spec.scaling, Path(folder))
             scenes = keep_scenes(job.recipe.scenes, pictures, job.recipe.seed, Path(folder))
-            _optimise(job, trainer, Batches(pictures, scenes, job.recipe, rank()), checkpoint, val, classes)
+            batches = Batches(pictures, scenes, job.recipe, rank())
+            _optimise(job, spec.scaling, trainer, batches, checkpoint, val, classes)
     if rank() > 0:
         return None
 
@@ -115,12 +127,28 @@ def _validation_classes(photos: PhotoSet, val: PhotoSet) -> ClassMap:
     return ClassMap(names, tuple(range(len(names))), tuple(places[name.casefold()] for name in labelled))
 
 
-def _trainer(spec: TrainingSpec, classes: int, device: torch.device, checkpoint: Checkpoint) -> Trainer:
+def _initial_model(source: str, photos: PhotoSet) -> Model:
+    model, names = open_model(source), photos.manifest.classes
+    if not isinstance(model, Model):
+        raise InputError(f"{source} cannot be trained further. Give --init a model that `densedet train` wrote.")
+    same = [name.casefold() for name in names] == [name.casefold() for name in model.classes]
+    if not same and not len(names) == len(model.classes) == 1:
+        raise InputError(
+            f"The model {source} knows {some_of(model.classes)}, but {photos.folder} has {some_of(names)}. "
+            "To train a model further, the set needs the same classes, in the same order."
+        )
+    return model
+
+
+def _trainer(
+    spec: TrainingSpec, init: Model | None, classes: int, device: torch.device, checkpoint: Checkpoint
+) -> Trainer:
     if spec.recipe.scenes and classes > 1:
         raise InputError("Generated scenes have one class, and this set has several. Set scenes to 0.")
     torch.manual_seed(spec.recipe.seed)
     resuming = checkpoint.path.exists()
-    detector = Detector(spec.architecture, classes, pretrained=spec.recipe.pretrained and not resuming)
+    pretrained = spec.recipe.pretrained and not resuming
+    detector = init.detector() if init else Detector(spec.architecture, classes, pretrained=pretrained)
     trainer = Trainer(detector, spec.recipe, device)
     if resuming:
         checkpoint.restore(trainer)
@@ -131,7 +159,13 @@ def _trainer(spec: TrainingSpec, classes: int, device: torch.device, checkpoint:
 
 
 def _optimise(
-    job: TrainJob, trainer: Trainer, batches: Batches, checkpoint: Checkpoint, val: PhotoSet, classes: ClassMap
+    job: TrainJob,
+    scaling: Scaling,
+    trainer: Trainer,
+    batches: Batches,
+    checkpoint: Checkpoint,
+    val: PhotoSet,
+    classes: ClassMap,
 ) -> None:
     device, steps = pick_device(job.device), job.recipe.steps
     # On a CPU, cropping in other processes would only take cores from the network.
@@ -148,7 +182,7 @@ def _optimise(
             if trainer.done % job.checkpoint_every == 0:
                 checkpoint.save(trainer)
             if trainer.done % job.validate_every == 0 and trainer.done < steps:
-                seen = look_at(val, Predictor.of(trainer.average, job.scaling, device), Em().min_objectness)
+                seen = look_at(val, Predictor.of(trainer.average, scaling, device), Em().min_objectness)
                 metrics = validate(seen, [Em()], classes)[0].metrics
                 say(f"Step {trainer.done:,}: validation AP {metrics.ap or 0:.3f}, MAE {metrics.mae:.1f}")
 

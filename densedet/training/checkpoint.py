@@ -25,6 +25,8 @@ class TrainingSpec(Settings):
     architecture: Architecture
     scaling: Scaling
     recipe: Recipe
+    init: str | None = None
+    """The fingerprint of the model that gave the first weights."""
 
 
 class Checkpoint:

@@ -77,6 +77,24 @@ def test_two_processes_train_one_model(workflow, tmp_path):
     assert Model.load(Location.of(tmp_path / "model")).card.training["spec"]["processes"] == 2
 
 
+def test_a_model_is_trained_further_from_its_own_weights(workflow, scenes, tmp_path):
+    densedet("pack", scenes / "images", "--labels", tmp_path / "one.csv", "--out", tmp_path / "set")
+    command = ("train", tmp_path / "set", "--val", tmp_path / "set", "--out", tmp_path / "mine", "--steps", 1)
+    assert densedet(*command, "--batch-size", 1, "--init", "bundled")["metrics"]["ap50"] > 0.7
+    mine, bundled = Model.load(Location.of(tmp_path / "mine")), Model.load()
+    assert mine.card.scaling == bundled.card.scaling
+    assert mine.fingerprint() != bundled.fingerprint()
+    assert "init: " in refusal(*command, "--batch-size", 1, "--init", tmp_path / "mine")
+    assert "Leave out `detector`" in refusal(*command, "--init", "bundled", "--detector", "fsaf")
+
+
+def test_a_model_is_not_trained_further_on_other_classes(scenes, tmp_path):
+    write_files(tmp_path, {"two.csv": "scene-000.jpg,1,1,50,50,can,768,1024\nscene-000.jpg,60,1,99,50,box,768,1024"})
+    densedet("pack", scenes / "images", "--labels", tmp_path / "two.csv", "--out", tmp_path / "set")
+    sets = (tmp_path / "set", "--val", tmp_path / "set")
+    assert "the same classes" in refusal("train", *sets, "--out", tmp_path / "model", "--init", "bundled")
+
+
 def test_training_never_replaces_another_file(scenes, tmp_path):
     write_files(tmp_path, {"notes": "mine"})
     assert "already exists" in refusal("train", scenes / "set", "--val", scenes / "set", "--out", tmp_path / "notes")
