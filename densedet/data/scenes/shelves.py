@@ -8,10 +8,12 @@ from PIL import Image, ImageDraw
 
 from densedet.boxes import Floats, Size, as_boxes, rescaled
 from densedet.data.scenes.camera import photograph
+from densedet.data.scenes.fittings import Fitting
 from densedet.data.scenes.paint import colour, dimmed, grey, shaded, surface, write
 from densedet.data.scenes.products import Cutouts, Product, make_product
 
 PORTRAIT = Size(768, 1024)
+_Fronts = list[tuple[Image.Image, int, int]]
 
 
 @dataclass(frozen=True)
@@ -28,23 +30,25 @@ def draw_scene(
     stocked: float = 0.93,
     aslant: float = 0,
     piled: float = 0,
+    fitted: float = 0,
     cutouts: Cutouts = (),
 ) -> Scene:
     """The same seed gives the same scene.
 
-    `stocked` is the share of facings that hold a product, and `piled` that of bays which are stacks of cases with no
-    shelves. `aslant` goes from 0, facing the shelves, to 1, looking down the aisle.
+    `stocked` is the share of facings that hold a product, `piled` that of bays which are stacks of cases with no
+    shelves, and `fitted` that of rows with dividers and pushers. `aslant` goes from 0, facing the shelves, to 1,
+    looking down the aisle.
     """
     rng, wide = Random(seed), Size(round(size.width * (1 + 1.3 * aslant)), size.height)
-    store = _Store(rng, wide, stocked, cutouts)
+    store = _Store(rng, wide, stocked, fitted, cutouts)
     store.build(piled)
     drawing = store.canvas.resize(size, Image.Resampling.BILINEAR)
     return Scene(*photograph(rng, drawing, rescaled(as_boxes(store.boxes), wide, size), aslant))
 
 
 class _Store:
-    def __init__(self, rng: Random, size: Size, stocked: float, cutouts: Cutouts) -> None:
-        self.rng, self.size, self.stocked, self.cutouts = rng, size, stocked, cutouts
+    def __init__(self, rng: Random, size: Size, stocked: float, fitted: float, cutouts: Cutouts) -> None:
+        self.rng, self.size, self.stocked, self.fitted, self.cutouts = rng, size, stocked, fitted, cutouts
         self.canvas = surface(rng, size, rng.choice([grey(rng, 60, 235), dimmed(colour(rng), 0.8)]))
         self.draw = ImageDraw.Draw(self.canvas, "RGBA")
         self.boxes: list[tuple[int, int, int, int]] = []
@@ -116,19 +120,22 @@ class _Store:
         rng, clear = self.rng, floor - top
         board = max(0, floor - self.eye[1]) / self.size.height * clear * 0.6
         self.draw.rectangle((left, floor - board, right, floor), dimmed(self.rail, rng.uniform(0.45, 0.9)))
-        fronts: list[tuple[Image.Image, int, int]] = []
+        fronts: _Fronts = []
+        fitting = Fitting.pick(rng, clear) if self.fitted and rng.random() < self.fitted else None
         x, product = left + rng.randint(0, 8), make_product(rng, self.cutouts)
         while x < min(right, self.size.width):
             if rng.random() < 0.75:  # otherwise a variant of the last product follows it
                 product = make_product(rng, self.cutouts)
-            x = self._run(product, x, right, floor, clear, fronts)
+            x = self._run(product, x, right, floor, clear, fitting, fronts)
         for front in fronts:
             self._place(*front)
+        if fitting:
+            fitting.draw_front(self.draw, left, right, floor)
         shadow = 1 - rng.uniform(0.1, 0.65) * np.linspace(1, 0, clear)[:, None] ** rng.uniform(1.5, 3)
         self.canvas.paste(shaded(self.canvas.crop((left, top, right, floor)), shadow), (left, top))
 
     def _run(
-        self, product: Product, x: int, right: int, floor: int, clear: int, fronts: list[tuple[Image.Image, int, int]]
+        self, product: Product, x: int, right: int, floor: int, clear: int, fitting: Fitting | None, fronts: _Fronts
     ) -> int:
         """Place a few facings of one product, draw the stock behind them, and return where they end."""
         rng = self.rng
@@ -139,12 +146,16 @@ class _Store:
         picture = product.picture.resize((width, height), Image.Resampling.BILINEAR)
         behind = shaded(picture, rng.uniform(0.35, 0.75)) if rng.random() < 0.65 else None
         spacing, untidy = rng.choice([0, 0, 0.04, 0.12]), rng.choice([0, 1, 3])
-        sold_out = rng.random() > self.stocked
+        stocked = self.stocked**2 if fitting else self.stocked  # a pusher shows only where its lane is empty
+        sold_out = rng.random() > stocked
         for _ in range(rng.randint(1, 6)):
             if x + width > right:
                 return right
+            if fitting:
+                depth = np.subtract(self.eye, (x, floor)) / self.size * (0.9 * clear, 0.5 * clear)
+                fitting.draw_lane(self.draw, x, x + width, floor, height * layers, (depth[0], min(depth[1], -2)))
             for layer in range(
-                0 if sold_out or rng.random() > self.stocked**0.5 else layers - (layers > 1 and rng.random() < 0.2)
+                0 if sold_out or rng.random() > stocked**0.5 else layers - (layers > 1 and rng.random() < 0.2)
             ):
                 y = floor - (layer + 1) * height
                 if behind:
