@@ -35,6 +35,8 @@ from densedet.training.recipe import Recipe
 from densedet.training.trainer import Trainer
 from densedet.training.validation import look_at, validate
 
+MAX_LOADERS = 12
+
 
 class TrainJob(Job):
     set: Location
@@ -105,7 +107,7 @@ def train(job: TrainJob) -> Trained | None:
         trainer = _trainer(spec, init, len(classes.names), device, checkpoint)
         with tempfile.TemporaryDirectory(prefix="densedet-") as folder:
             pictures = keep_photos(photos, job.recipe.scaling or spec.scaling, Path(folder))
-            scenes = keep_scenes(job.recipe.scenes, pictures, job.recipe.seed, Path(folder))
+            scenes = keep_scenes(job.recipe.scenes, pictures, job.recipe.seed, Path(folder), _loaders(device))
             batches = Batches(pictures, scenes, job.recipe, rank())
             _optimise(job, spec.scaling, trainer, batches, checkpoint, val, classes)
     if rank() > 0:
@@ -158,6 +160,11 @@ def _trainer(
     return trainer
 
 
+def _loaders(device: torch.device) -> int:
+    """Processes that draw and crop. On a CPU they would only take cores from the network."""
+    return 0 if device.type == "cpu" else min((os.cpu_count() or 1) // torch.cuda.device_count(), MAX_LOADERS)
+
+
 def _optimise(
     job: TrainJob,
     scaling: Scaling,
@@ -168,9 +175,7 @@ def _optimise(
     classes: ClassMap,
 ) -> None:
     device, steps = pick_device(job.device), job.recipe.steps
-    # On a CPU, cropping in other processes would only take cores from the network.
-    loaders = 0 if device.type == "cpu" else min((os.cpu_count() or 1) // torch.cuda.device_count(), 8)
-    loader = DataLoader(batches, batch_size=None, sampler=range(trainer.done, steps), num_workers=loaders)
+    loader = DataLoader(batches, batch_size=None, sampler=range(trainer.done, steps), num_workers=_loaders(device))
     smoothed = None
     with bar("Training", steps, trainer.done) as progress:
         for batch in loader:

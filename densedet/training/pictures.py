@@ -9,15 +9,18 @@ from pathlib import Path
 from random import Random
 
 from PIL import Image
+from torch.utils.data import DataLoader, Dataset
 
 from densedet.boxes import Size, Targets, rescaled, typical_side
 from densedet.data.images import decode
 from densedet.data.scenes import draw_scene
 from densedet.data.scenes.products import Cutouts
 from densedet.data.sets import PhotoSet
+from densedet.data.shards import Sample
 from densedet.errors import InputError, PhotoError
 from densedet.models.scaling import Scaling
 from densedet.progress import say, track
+from densedet.threads import in_threads
 
 HEADROOM = 1.35
 """Photos are kept this much larger than the network sees them, for crops that zoom in."""
@@ -46,22 +49,15 @@ def _load(path: Path) -> Image.Image:
 
 def keep_photos(photos: PhotoSet, scaling: Scaling, folder: Path) -> list[Picture]:
     """An unreadable photo is named and left out."""
-    pictures: list[Picture] = []
-    for sample in track(photos, "Preparing photos", len(photos)):
-        photo, targets = sample.photo, sample.photo.targets
-        assert targets is not None
+
+    def attempt(numbered: tuple[int, Sample]) -> Picture | None:
         try:
-            data, view = sample.readable(), scaling.first(photo.size)
-            if targets.count:
-                side = typical_side(rescaled(targets.boxes[~targets.crowd], photo.size, view))
-                view = scaling.refit(photo.size, view, max(side, 1))
-            kept = min(photo.size, view.scaled(HEADROOM))
-            image = decode(data, kept)
+            return _keep_photo(numbered[1], scaling, folder / f"photo-{numbered[0]}.jpg")
         except PhotoError as error:
-            say(f"Left out {photo.id}: {error}.")
-            continue
-        moved = replace(targets, boxes=rescaled(targets.boxes, photo.size, kept).clip(0, (*kept, *kept)))
-        pictures.append(Picture.keep(folder / f"photo-{len(pictures)}.jpg", image, moved, view.width / kept.width))
+            say(f"Left out {numbered[1].photo.id}: {error}.")
+            return None
+
+    pictures = list(filter(None, track(in_threads(attempt, enumerate(photos)), "Preparing photos", len(photos))))
     if not any(picture.targets.count for picture in pictures):
         raise InputError(
             f"{photos.folder} has no readable photo with a labelled box, so there is nothing to learn from."
@@ -69,18 +65,49 @@ def keep_photos(photos: PhotoSet, scaling: Scaling, folder: Path) -> list[Pictur
     return pictures
 
 
-def keep_scenes(count: int, photos: list[Picture], seed: int, folder: Path) -> list[Picture]:
-    """Shelves stocked with drawn products and the photos' own; a few are sparse or empty."""
+def _keep_photo(sample: Sample, scaling: Scaling, path: Path) -> Picture:
+    data, size, targets = sample.readable(), sample.photo.size, sample.photo.targets
+    assert targets is not None
+    view = scaling.first(size)
+    if targets.count:
+        side = typical_side(rescaled(targets.boxes[~targets.crowd], size, view))
+        view = scaling.refit(size, view, max(side, 1))
+    kept = min(size, view.scaled(HEADROOM))
+    moved = replace(targets, boxes=rescaled(targets.boxes, size, kept).clip(0, (*kept, *kept)))
+    return Picture.keep(path, decode(data, kept), moved, view.width / kept.width)
+
+
+def keep_scenes(count: int, photos: list[Picture], seed: int, folder: Path, processes: int) -> list[Picture]:
+    """Shelves stocked with drawn products and the photos' own. With no `processes`, this one draws them."""
+    if not count:
+        return []
     rng = Random(seed)
-    cutouts = _cutouts(rng.sample(photos, min(len(photos), 200)), rng)
-    pictures = []
-    for number in track(range(count), "Drawing scenes", count):
+    scenes = _Scenes(seed, _cutouts(rng.sample(photos, min(len(photos), 200)), rng), folder)
+    drawn = DataLoader(scenes, batch_size=None, sampler=range(count), num_workers=processes)
+    return list(track(drawn, "Drawing scenes", count))
+
+
+@dataclass(frozen=True)
+class _Scenes(Dataset[Picture]):
+    """A few are sparse or empty."""
+
+    seed: int
+    cutouts: Cutouts
+    folder: Path
+
+    def __getitem__(self, number: int) -> Picture:
+        rng = Random(f"{self.seed} {number}")
         stocked = rng.choices([0.97, 0.85, 0.4, 0], weights=[60, 30, 6, 4])[0]
-        aslant, piled = rng.choice([0, 0, rng.random()]), rng.choice([0, 0, 0, 0.6]) * (stocked > 0.5)
-        seed = 2**62 + rng.getrandbits(62)  # far from the seeds of the demo and the tests
-        scene = draw_scene(seed, Size(768, 768), stocked=stocked, aslant=aslant, piled=piled, cutouts=cutouts)
-        pictures.append(Picture.keep(folder / f"scene-{number}.jpg", scene.image, Targets.of(scene.boxes), 1))
-    return pictures
+        scene = draw_scene(
+            2**62 + rng.getrandbits(62),  # far from the seeds of the demo and the tests
+            Size(768, 768),
+            stocked=stocked,
+            aslant=rng.choice([0, 0, rng.random()]),
+            piled=rng.choice([0, 0, 0, 0.6]) * (stocked > 0.5),
+            fitted=rng.choice([0, 0, 0.3, 0.9]),
+            cutouts=self.cutouts,
+        )
+        return Picture.keep(self.folder / f"scene-{number}.jpg", scene.image, Targets.of(scene.boxes), 1)
 
 
 def _cutouts(photos: Iterable[Picture], rng: Random) -> Cutouts:
