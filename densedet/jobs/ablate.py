@@ -31,7 +31,7 @@ class Ablated(Outcome):
 
 
 def ablate(job: AblateJob) -> Ablated:
-    job.require_out(Ablated)
+    job.claim_out(Ablated)
     trial = Trial(job, open_model(job.model))
     methods = {name: trial.tuned(merger) for name, merger in track(_pairs(), "Tuning", len(SCORES) * len(MERGERS))}
     methods |= {f"em without {step}": methods["em, both"].model_copy(update=off) for step, off in EM_WITHOUT.items()}

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from densedet import __version__
-from densedet.data.documents import read_document, write_document
+from densedet.data.documents import write_document
 from densedet.data.location import Location
 from densedet.data.sets import PhotoSet, hash_names
 from densedet.errors import InputError
@@ -58,8 +58,7 @@ class Leaderboard(Outcome):
 
 def leaderboard(job: LeaderboardJob) -> Leaderboard:
     """It is written after each model. One that was judged before on the same terms keeps its rows."""
-    job.require_out(Leaderboard)
-    earlier = read_document(Leaderboard, job.out).entries if job.out.is_file() else []
+    earlier = board.entries if (board := job.claim_out(Leaderboard)) else []
     sets = [PhotoSet.open(folder, labelled=True) for folder in (job.set, job.val)]
     terms = [*(each.manifest.fingerprint() for each in sets), f"{job.max_detections} {job.class_agnostic} {job.device}"]
     models = {name: entrant.open() for name, entrant in job.models.items()}

@@ -1,5 +1,7 @@
 """What `ablate` and `leaderboard` share: settings are chosen on one set, and figures are reported on another."""
 
+from typing import TypeVar
+
 from pydantic import PositiveInt
 
 from densedet.data.documents import read_document, require_free
@@ -16,6 +18,8 @@ from densedet.settings import Settings
 from densedet.training.tuning import LEAST_OBJECTNESS, tune
 from densedet.training.validation import look_at, validate
 
+Earlier = TypeVar("Earlier", bound=Outcome)
+
 
 class TrialJob(Job):
     set: Location
@@ -27,13 +31,14 @@ class TrialJob(Job):
     class_agnostic: bool = False
     device: DeviceName = "auto"
 
-    def require_out(self, kind: type[Outcome]) -> None:
-        """Only an earlier outcome of the same job is written over."""
+    def claim_out(self, kind: type[Earlier]) -> Earlier | None:
+        """Only an earlier outcome of the same job is written over, and that is returned."""
         try:
-            earlier = self.out.is_file() and bool(read_document(kind, self.out))
+            earlier = read_document(kind, self.out) if self.out.is_file() else None
         except InputError:
-            earlier = False
-        require_free(self.out, overwrite=earlier)
+            earlier = None
+        require_free(self.out, overwrite=earlier is not None)
+        return earlier
 
 
 class Row(Settings):

@@ -12,6 +12,7 @@ from densedet.metrics.counting import CountTally
 from densedet.metrics.scorer import Metrics, Protocol, Scorer
 from densedet.models.base import BasePredictor, in_photo
 from densedet.progress import say, track
+from densedet.threads import in_threads
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,8 @@ def validate(
 ) -> list[Validation]:
     judges = [(Scorer(len(classes.names), Protocol(max_detections=max_detections)), CountTally()) for _ in mergers]
     for photo in photos:
-        for merger, (scorer, counts) in zip(mergers, judges, strict=True):
-            detections, targets = classes.apply(photo.merged(merger), photo.targets)
+        for merged, (scorer, counts) in zip(in_threads(photo.merged, mergers), judges, strict=True):
+            detections, targets = classes.apply(merged, photo.targets)
             scorer.add(detections, targets)
             counts.add(detections.scores, targets.count)
     return [Validation(scorer.finish().metrics, counts) for scorer, counts in judges]
