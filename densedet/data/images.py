@@ -1,12 +1,12 @@
 """From a photo's bytes to upright RGB pixels."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from densedet.boxes import Floats, Size
@@ -18,10 +18,16 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp"}
 )
 
+Extent = tuple[float, float]
+"""The part of a picture's width and height that holds the photo."""
+Resize = Callable[[Image.Image, Extent, Size], Image.Image]
+
 register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `_opened` applies MAX_PIXELS; Pillow's limit is below a 200 MP phone photo.
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP")
+_BLOCK_BYTES = 4 << 20
+"""Pillow takes the GIL back after each block that it decodes."""
 _END_OF_JPEG = b"\xff\xd9"
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -71,13 +77,17 @@ def read_header(data: bytes) -> Header:
         return _header(image)
 
 
-def decode(data: bytes, size: Size | None = None) -> Image.Image:
+def bilinear(image: Image.Image, extent: Extent, size: Size) -> Image.Image:
+    return image.resize(size, Image.Resampling.BILINEAR, box=(0, 0, *extent))
+
+
+def decode(data: bytes, size: Size | None = None, resize: Resize = bilinear) -> Image.Image:
     """The upright photo in RGB and without metadata, resized to `size` if one is given."""
     try:
-        return _decode(data, size)
+        return _decode(data, size, resize)
     except PhotoError:
         if _lacks_only_its_end(data):
-            return _decode(data + _END_OF_JPEG, size)
+            return _decode(data + _END_OF_JPEG, size, resize)
         raise
 
 
@@ -88,7 +98,7 @@ def encode_jpeg(image: Image.Image, quality: int) -> bytes:
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def _opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
     if not data:
         raise PhotoError("the file is empty")
     try:
@@ -108,13 +118,14 @@ def _header(image: Image.Image) -> Header:
     return Header(Size(*image.size), orientation if orientation in _TO_UPRIGHT else 1)
 
 
-def _decode(data: bytes, size: Size | None) -> Image.Image:
+def _decode(data: bytes, size: Size | None = None, resize: Resize = bilinear) -> Image.Image:
     with _opened(data) as stored:
         header = _header(stored)
         target = header.turned(size or header.upright)
         # A JPEG decodes faster at 1/2, 1/4 or 1/8 size; the photo then ends part-way through the last pixel.
-        _, extent = stored.draft("RGB", target) or (None, None)
-        image = _as_rgb(stored).resize(target, Image.Resampling.BILINEAR, box=extent)
+        _, box = stored.draft("RGB", target) or (None, (0, 0, *stored.size))
+        stored.decodermaxblock = _BLOCK_BYTES
+        image = resize(_as_rgb(stored), box[2:], target)
     if header.orientation != 1:
         image = image.transpose(_TO_UPRIGHT[header.orientation])
     image.info = {}
@@ -134,7 +145,7 @@ def _lacks_only_its_end(data: bytes) -> bool:
     if not data.startswith(b"\xff\xd8"):
         return False
     try:
-        first, second = (_decode(data + filler * 64 + _END_OF_JPEG, None) for filler in (b"\x00", b"\xaa"))
+        first, second = (_decode(data + filler * 64 + _END_OF_JPEG) for filler in (b"\x00", b"\xaa"))
     except PhotoError:
         return False
     return first == second
