@@ -24,6 +24,7 @@ from benchmarks.coco import coco_labels, coco_results
 from benchmarks.scorers import MAX_DETECTIONS, average_precision
 from densedet import score_arrays
 from densedet.boxes import Detections, Size, Targets, rescaled
+from densedet.data.images import bilinear
 from densedet.data.location import Location
 from densedet.data.sets import PhotoSet
 from densedet.data.shards import Sample
@@ -133,7 +134,7 @@ def floor(photos: PhotoSet, model: str, device: str, cores: int) -> Report:
 
 
 def reference(photos: PhotoSet, model: str, device: str, cores: int) -> Report:
-    """The AP that speed must not cost: densedet on a CPU, with full decoding and the network as it is trained."""
+    """The AP that speed must not cost: densedet on a CPU, with Pillow's full decoding and the network as trained."""
     samples = list(photos)
     with _processes(model, "reference", cores) as pool:
         found, ended = zip(*pool.map(_detect, samples), strict=True)
@@ -150,6 +151,7 @@ def _load(model: str, device: str, precision: str) -> None:
     use_threads(1)
     if precision == "reference":
         mock.patch.object(JpegImagePlugin.JpegImageFile, "draft", return_value=None).start()
+        mock.patch("densedet.models.predictor.resized", bilinear).start()
         mock.patch("densedet.models.network.streamlined", lambda detector, *_: detector.eval()).start()
     _predictor = open_model(model).predictor(torch.device(device), "auto" if precision == "auto" else "fp32")
 

@@ -16,6 +16,7 @@ from densedet.models.devices import Precision, compute_type
 from densedet.models.graphs import record_on_gpu
 from densedet.models.memory import keep_freed_memory
 from densedet.models.network import DirectNetwork, Network
+from densedet.models.resizing import resized
 from densedet.models.scaling import Scaling
 from densedet.models.tiles import SMALLEST_TILE, TILE, tiles
 
@@ -51,7 +52,7 @@ class Predictor(BasePredictor):
         while size not in looked and len(looked) < MAX_LOOKS:
             looked.append(size)
             with self.stopwatch("decode"):
-                picture = decode(data, size)
+                picture = decode(data, size, resized)
             with self.stopwatch("network"):
                 found = self._run(picture, min(min_objectness, _SCOUT.min_objectness))
                 if len(sure := _SCOUT(found).counted(_SURE)) >= _ENOUGH:
