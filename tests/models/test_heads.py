@@ -106,6 +106,20 @@ def test_gradients_are_finite_with_nothing_to_find(architecture, targets):
     assert all(weight.grad.isfinite().all() for weight in detector.parameters())
 
 
+@pytest.mark.parametrize("architecture", ["soft-iou with anchors", "fsaf"], indirect=True)
+def test_the_faint_objectness_of_every_anchor_makes_no_candidates(architecture):
+    head = architecture.head.build(8, architecture.pyramid.strides, 1).eval()
+    outputs = head([torch.zeros(1, 8, 96 // stride, 96 // stride) for stride in architecture.pyramid.strides])
+
+    def candidates(objectness):
+        for branch in outputs if isinstance(outputs, list) else [outputs]:
+            branch.objectness.detach().fill_(torch.tensor(objectness).logit())
+        return len(head.decode(outputs, FRAME, 0.01)[0])
+
+    assert candidates(0.05) == 0
+    assert candidates(0.15) > 1000
+
+
 def test_an_empty_picture_gives_nothing(architecture):
     detector = Detector(architecture, 1).eval()
     [found] = detector.head.decode(detector(torch.zeros_like(scene())), FRAME, 0.2)

@@ -12,7 +12,7 @@ from densedet.models.heads.assignment import by_anchor_overlap
 from densedet.models.heads.base import BaseHeadSettings, Head, Truth
 from densedet.models.heads.box_losses import box_area, generalized_box_iou_loss, sigmoid_focal_loss
 from densedet.models.heads.positions import by_prior, likely_boxes, tower
-from densedet.models.heads.priors import ANCHORS, POINT, Priors, apply_offsets, centred_in
+from densedet.models.heads.priors import ANCHOR_FLOOR, ANCHORS, POINT, Priors, apply_offsets, centred_in
 from densedet.models.layers import linear_branch
 
 EFFECTIVE, IGNORED = 0.2, 0.5
@@ -57,6 +57,7 @@ class FsafHead(Head[list[Branch]]):
     def __init__(self, settings: FsafSettings, channels: int, strides: tuple[int, ...], classes: int) -> None:
         super().__init__()
         self.online, self.strides = settings.selection == "online", strides
+        self.floor = ANCHOR_FLOOR if settings.anchors else 0
         self.shapes = [POINT, ANCHORS] if settings.anchors else [POINT]
         self.object_tower, self.box_tower = (tower(channels, settings.depth, len(strides)) for _ in range(2))
         self.priors = nn.ModuleList(Priors(strides, shapes) for shapes in self.shapes)
@@ -128,7 +129,7 @@ class FsafHead(Head[list[Branch]]):
 
     def decode(self, outputs: list[Branch], frame: Size, min_objectness: float) -> list[Candidates]:
         objectness, boxes = (torch.cat([branch[part] for branch in outputs], 1) for part in range(2))
-        return likely_boxes(objectness, boxes, None, frame, min_objectness)
+        return likely_boxes(objectness, boxes, None, frame, max(min_objectness, self.floor))
 
 
 def iou_loss(boxes: Tensor, wanted: Tensor) -> Tensor:

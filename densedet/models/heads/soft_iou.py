@@ -13,7 +13,7 @@ from densedet.models.heads.assignment import by_anchor_overlap, by_quality
 from densedet.models.heads.base import BaseHeadSettings, Head, Truth
 from densedet.models.heads.box_losses import box_iou, generalized_box_iou_loss, sigmoid_focal_loss
 from densedet.models.heads.positions import by_prior, likely_boxes, tower
-from densedet.models.heads.priors import ANCHORS, POINT, Priors, apply_offsets, centred_in
+from densedet.models.heads.priors import ANCHOR_FLOOR, ANCHORS, POINT, Priors, apply_offsets, centred_in
 from densedet.models.layers import linear_branch
 
 SOFT_IOU_OBJECTNESS = 0.1
@@ -102,4 +102,5 @@ class SoftIouHead(Head[Outputs]):
         return _Goals(objectness, (strength > 0) | ~(ignored | unsure), truth.boxes[owner], overlaps.amax(0))
 
     def decode(self, outputs: Outputs, frame: Size, min_objectness: float) -> list[Candidates]:
-        return likely_boxes(outputs.objectness, outputs.boxes, outputs.soft_iou, frame, min_objectness)
+        floor = max(min_objectness, ANCHOR_FLOOR * self.anchored)
+        return likely_boxes(outputs.objectness, outputs.boxes, outputs.soft_iou, frame, floor)
