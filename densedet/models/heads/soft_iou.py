@@ -51,6 +51,7 @@ class SoftIouHead(Head[Outputs]):
     def __init__(self, settings: SoftIouSettings, channels: int, strides: tuple[int, ...], classes: int) -> None:
         super().__init__()
         self.anchored, self.shapes = settings.anchors, ANCHORS if settings.anchors else POINT
+        self.floor = ANCHOR_FLOOR if settings.anchors else 0
         self.priors = Priors(strides, self.shapes)
         self.object_tower, self.box_tower = (tower(channels, settings.depth, len(strides)) for _ in range(2))
         self.objectness = linear_branch(channels, len(self.shapes) * classes, bias=math.log(0.02))
@@ -102,5 +103,4 @@ class SoftIouHead(Head[Outputs]):
         return _Goals(objectness, (strength > 0) | ~(ignored | unsure), truth.boxes[owner], overlaps.amax(0))
 
     def decode(self, outputs: Outputs, frame: Size, min_objectness: float) -> list[Candidates]:
-        floor = max(min_objectness, ANCHOR_FLOOR * self.anchored)
-        return likely_boxes(outputs.objectness, outputs.boxes, outputs.soft_iou, frame, floor)
+        return likely_boxes(outputs.objectness, outputs.boxes, outputs.soft_iou, frame, max(min_objectness, self.floor))
