@@ -7,15 +7,15 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.measuring import measure
-from densedet.data.listing import Listing
-from densedet.data.location import Location
 from densedet.jobs.audit import AuditJob, audit
 from densedet.runs.folder import Run
 from densedet.runs.results import to_table
 from densedet.runs.spec import Attempt, SetIdentity
 from densedet.runs.tasks import Done
+from densedet.storage.listing import Listing
+from densedet.storage.location import Location
 from tests.driving import encoded
-from tests.shelves.fixtures import unit
+from tests.retail.fixtures import unit
 
 PHOTOS = 100_000
 

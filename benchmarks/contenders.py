@@ -24,15 +24,15 @@ from benchmarks.coco import coco_labels, coco_results
 from benchmarks.scorers import MAX_DETECTIONS, average_precision
 from densedet import score_arrays
 from densedet.boxes import Detections, Size, Targets, rescaled
-from densedet.data.images import bilinear
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
-from densedet.data.shards import Sample
 from densedet.distributed import cluster
+from densedet.inference.devices import use_threads
+from densedet.inference.loading import open_model
+from densedet.inference.scaling import Scaling
 from densedet.merge import Em, Nms
-from densedet.models.devices import use_threads
-from densedet.models.loading import open_model
-from densedet.models.scaling import Scaling
+from densedet.storage.images import bilinear
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
+from densedet.storage.shards import Sample
 
 Report = dict[str, Any]
 
@@ -70,7 +70,7 @@ class Eager:
         mean, deviation = self.detector.mean[:, None, None], self.detector.deviation[:, None, None]
         batch = (pixels[None].to(self.device, non_blocking=True) - mean) / deviation
         outputs = self.detector.head(self.detector.pyramid(batch))
-        [found] = self.detector.head.decode(outputs, Size(*view), self.nms.min_objectness)
+        [found] = self.detector.head.decode(outputs.objects, Size(*view), self.nms.min_objectness)
         boxes, scores, labels = (
             torch.as_tensor(column, device=self.device)
             for column in (found.boxes, self.nms.scores(found), found.labels)
@@ -151,8 +151,8 @@ def _load(model: str, device: str, precision: str) -> None:
     use_threads(1)
     if precision == "reference":
         mock.patch.object(JpegImagePlugin.JpegImageFile, "draft", return_value=None).start()
-        mock.patch("densedet.models.predictor.resized", bilinear).start()
-        mock.patch("densedet.models.network.streamlined", lambda detector, *_: detector.eval()).start()
+        mock.patch("densedet.inference.predictor.resized", bilinear).start()
+        mock.patch("densedet.inference.network.streamlined", lambda detector, *_: detector.eval()).start()
     _predictor = open_model(model).predictor(torch.device(device), "auto" if precision == "auto" else "fp32")
 
 

@@ -17,15 +17,15 @@ import numpy as np
 from benchmarks.measuring import run_module
 from densedet import score_arrays
 from densedet.boxes import Detections, Size
-from densedet.data.formats.reading import read_labels
-from densedet.data.location import Location
-from densedet.data.shards import Photo
+from densedet.evaluation.scorer import Protocol
+from densedet.formats.reading import read_labels
 from densedet.jobs.scoring import ScoringJob, conclude
-from densedet.metrics.scorer import Protocol
 from densedet.runs.comparison import Tolerances, compare_runs
 from densedet.runs.finished import Finished
 from densedet.runs.reducer import reduce
 from densedet.runs.results import PhotoResult
+from densedet.storage.location import Location
+from densedet.storage.shards import Photo
 from tests.made_up import start_run
 from tests.simulated import detect
 

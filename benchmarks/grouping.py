@@ -15,16 +15,16 @@ import torch
 
 from densedet import Detections, Targets, score_arrays
 from densedet.boxes import Size, rescaled
-from densedet.data.images import decode
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
+from densedet.inference.file import Model
+from densedet.inference.streamlining import streamlined
 from densedet.merge import Nms
-from densedet.models.file import Model
-from densedet.models.heads import Truth
-from densedet.models.heads.keypoints import KeypointHead, Maps
-from densedet.models.heads.peaks import find_peaks
-from densedet.models.streamlining import streamlined
-from tests.models.ideal import keypoint_maps
+from densedet.nets.heads import Truth
+from densedet.nets.heads.keypoints import KeypointHead, Maps
+from densedet.nets.heads.peaks import find_peaks
+from densedet.storage.images import decode
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
+from tests.nets.ideal import keypoint_maps
 
 CPU = torch.device("cpu")
 
@@ -51,7 +51,7 @@ def main(model: Model, photos: PhotoSet) -> None:
         frame = Size(*(-(-side // 32) * 32 for side in view))
         labels.append(Targets.of(rescaled(sample.photo.targets.boxes, sample.photo.size, view)))
         truth = Truth.of(labels[-1], CPU)
-        own = detector(torch.from_numpy(np.array(decode(sample.data, view).crop((0, 0, *frame))))[None])
+        own = detector(torch.from_numpy(np.array(decode(sample.data, view).crop((0, 0, *frame))))[None]).objects
         for source, maps in (("its own maps", own), ("true maps", keypoint_maps(detector.head, own, truth))):
             for way, head in heads.items():
                 found[f"{source}, {way} grouping"].append(Nms()(head.decode(maps, frame, 0.01)[0]))

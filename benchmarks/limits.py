@@ -11,21 +11,21 @@ from PIL import Image
 
 from benchmarks.measuring import measure
 from densedet.boxes import Size
-from densedet.data.images import decode, encode_jpeg
-from densedet.data.location import Location
-from densedet.data.scenes import draw_scene
-from densedet.data.sets import MANIFEST, Shard, write_shard
-from densedet.data.shards import Photo, Sample
 from densedet.errors import PhotoError
 from densedet.merge import Em
 from densedet.runs.tasks import Task
+from densedet.storage.images import decode, encode_jpeg
+from densedet.storage.location import Location
+from densedet.storage.sets import MANIFEST, Shard, write_shard
+from densedet.storage.shards import Photo, Sample
+from densedet.training.scenes import draw_scene
 
 PHOTO_BYTES = 8 << 20
 HEADROOM = 64 << 20
 
 
 def work(folder: Location, shard: Shard) -> None:
-    from densedet.models.file import Model
+    from densedet.inference.file import Model
     from densedet.runs.worker import WorkOrder
 
     WorkOrder(folder, Model.load(), Em(), "auto", None)("cpu", 1).run(Task(0, shard, range(shard.photos)))

@@ -14,10 +14,10 @@ import torch
 from torchvision.ops import nms
 
 from densedet.boxes import Candidates, Size
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
+from densedet.inference.file import Model
 from densedet.merge import MERGERS, Em, Nms
-from densedet.models.file import Model
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 
 
 def milliseconds(function: Callable[[Any], Any], inputs: Sequence[Any]) -> float:

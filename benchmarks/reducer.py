@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from benchmarks.measuring import measure
 from densedet.boxes import Detections, Floats, Size, Targets
-from densedet.data.location import Location
-from densedet.data.shards import Photo
-from densedet.metrics.matching import match
-from densedet.metrics.scorer import Protocol
+from densedet.evaluation.matching import match
+from densedet.evaluation.scorer import Protocol
 from densedet.runs.folder import Run
 from densedet.runs.reducer import reduce
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.tasks import Done
+from densedet.storage.location import Location
+from densedet.storage.shards import Photo
 from tests.made_up import start_run
 
 LABELS, DETECTIONS, SHARD = 150, 200, 60

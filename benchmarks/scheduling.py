@@ -4,11 +4,11 @@ import json
 import tempfile
 import time
 
-from densedet.data.location import Location
 from densedet.distributed.execute import execute
 from densedet.distributed.resources import Resources
 from densedet.runs.schedule import Schedule
 from densedet.runs.tasks import Done
+from densedet.storage.location import Location
 from tests.distributed.stand_ins import StandIn, shards
 from tests.made_up import start_run
 

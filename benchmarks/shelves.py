@@ -15,12 +15,12 @@ import torch
 from PIL import Image
 
 from densedet.boxes import Detections, Size, mostly_shared
-from densedet.data.images import decode, encode_jpeg
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
+from densedet.inference.file import Model
 from densedet.merge import Em
-from densedet.models.file import Model
-from densedet.shelves.survey import Survey, survey
+from densedet.retail.survey import Survey, survey
+from densedet.storage.images import decode, encode_jpeg
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 
 TRIALS = 5
 

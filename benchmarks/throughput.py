@@ -22,9 +22,9 @@ from rich.table import Table
 
 from benchmarks.measuring import Command, run_module
 from benchmarks.scorers import MAX_DETECTIONS
-from densedet.data.location import Location
-from densedet.models.devices import compute_type, pick_device
+from densedet.inference.devices import compute_type, pick_device
 from densedet.runs.folder import Run
+from densedet.storage.location import Location
 
 PEERS = ("plain", "ray_data", "floor", "reference")
 RATIOS = {

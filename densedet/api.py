@@ -13,13 +13,13 @@ from pydantic import TypeAdapter
 
 from densedet.boxes import Candidates, Detections, Floats, Size, Targets, as_boxes
 from densedet.compiled import compiled
-from densedet.data.location import Location
+from densedet.evaluation.scorer import Metrics, Protocol, Scorer
 from densedet.merge import AnyMerger, Merger
-from densedet.metrics.scorer import Metrics, Protocol, Scorer
+from densedet.storage.location import Location
 
 if TYPE_CHECKING:
-    from densedet.models.base import BasePredictor
-    from densedet.models.devices import DeviceName
+    from densedet.inference.base import BasePredictor
+    from densedet.inference.devices import DeviceName
 
 __all__ = ["Detections", "Targets", "load_model", "merge_boxes", "score_arrays"]
 
@@ -48,8 +48,8 @@ def load_model(
     name: str | os.PathLike[str] = "bundled", *, merger: str = "em", device: "DeviceName" = "auto"
 ) -> LoadedModel:
     """`name` is whatever `--model` takes."""
-    from densedet.models.devices import pick_device
-    from densedet.models.loading import open_model
+    from densedet.inference.devices import pick_device
+    from densedet.inference.loading import open_model
 
     model, chosen = open_model(os.fspath(name)), _MERGER.validate_python(merger)
     return LoadedModel(model.classes, model.count_threshold(chosen.name), model.predictor(pick_device(device)), chosen)

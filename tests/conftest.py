@@ -32,8 +32,8 @@ SHELVES = Path(__file__).parents[2] / "shared" / "data" / "supermarket-shelves"
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     """A folder with six generated scenes in images/, their labels.csv, and a set of three shards."""
-    from densedet.data.location import Location
     from densedet.jobs.demo import write_scenes
+    from densedet.storage.location import Location
 
     folder = tmp_path_factory.mktemp("scenes")
     write_scenes(Location.of(folder / "images"), Location.of(folder / "labels.csv"), 6)

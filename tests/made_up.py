@@ -1,12 +1,12 @@
 """Runs that hold given detections, with no photos or model behind them."""
 
 from densedet.boxes import Size
-from densedet.data.shards import Photo
-from densedet.metrics.matching import match
+from densedet.evaluation.matching import match
 from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
 from densedet.runs.tasks import Done
+from densedet.storage.shards import Photo
 
 
 def start_run(folder, photos, shards, classes=1):

@@ -9,10 +9,10 @@ import safetensors.torch
 import torch
 
 from densedet import load_model
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
 from densedet.runs.finished import Finished
 from densedet.runs.folder import Run
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 from tests.driving import densedet
 
 VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from densedet.data.formats.table import FORMULA_START
-from densedet.data.location import Location
+from densedet.formats.table import FORMULA_START
+from densedet.storage.location import Location
 
 _TEXT, _COUNT, _REAL, _DAY = pa.string(), pa.int64(), pa.float64(), pa.date32()
 _BOX = dict.fromkeys(("x1", "y1", "x2", "y2"), _REAL)

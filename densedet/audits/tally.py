@@ -11,11 +11,11 @@ import numpy as np
 from densedet.audits.tables import TableWriter, table_writers
 from densedet.audits.totals import Total, Visit, store_rows, visit_rows
 from densedet.boxes import Detections
-from densedet.data.location import Location
-from densedet.data.visits import Place
+from densedet.retail.copies import Copies
+from densedet.retail.survey import Survey
+from densedet.retail.visits import Place
 from densedet.runs.results import PhotoResult
-from densedet.shelves.copies import Copies
-from densedet.shelves.survey import Survey
+from densedet.storage.location import Location
 
 SHOWN_PHOTOS, LISTED = 12, 200
 _CORNERS = ("x1", "y1", "x2", "y2")

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Any
 
-from densedet.shelves.survey import Survey
+from densedet.retail.survey import Survey
 
 Visit = tuple[str | None, date | None]
 

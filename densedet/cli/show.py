@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 
 from densedet.errors import some_of
-from densedet.metrics.names import NAMES
+from densedet.evaluation.names import NAMES
 
 if TYPE_CHECKING:
     from densedet.jobs.ablate import Ablated

@@ -8,7 +8,7 @@ import torch
 from densedet.distributed import cluster
 from densedet.distributed.resources import Resources
 from densedet.errors import IncompleteError
-from densedet.models.devices import pick_device
+from densedet.inference.devices import pick_device
 from densedet.runs.schedule import Schedule
 from densedet.runs.tasks import WorkerFactory
 

@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from densedet.errors import InputError
-from densedet.models.devices import DeviceName
+from densedet.inference.devices import DeviceName
 from densedet.settings import Settings
 
 Node = Mapping[str, float]

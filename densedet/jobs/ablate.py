@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from densedet.data.documents import write_document
-from densedet.data.location import Location
+from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.jobs.job import Outcome
 from densedet.jobs.trial import Row, Trial, TrialJob
 from densedet.merge import MERGERS, AnyMerger, Em
-from densedet.models.loading import BUNDLED_NAME, open_model
 from densedet.progress import track
+from densedet.storage.documents import write_document
+from densedet.storage.location import Location
 
 SCORES = {"objectness": 0.0, "Soft-IoU": 1.0, "both": Em().soft_iou_share}
 EM_WITHOUT: dict[str, dict[str, float]] = {

@@ -3,27 +3,27 @@
 import time
 
 from densedet.audits.tally import tally
-from densedet.data.dates import DateOrder
-from densedet.data.documents import write_document
-from densedet.data.formats.metadata import read_metadata
-from densedet.data.images import decode, encode_jpeg
-from densedet.data.listing import Listing
-from densedet.data.location import Location
-from densedet.data.sets import MANIFEST, PhotoSet
-from densedet.data.shards import Sample
-from densedet.data.visits import Place, from_pattern, places
 from densedet.errors import DensedetError, PhotoError, too_many_failed
+from densedet.formats.dates import DateOrder
+from densedet.formats.metadata import read_metadata
+from densedet.inference.loading import open_model
 from densedet.jobs.detecting import Detecting, detect
 from densedet.jobs.job import Job, Outcome
-from densedet.models.loading import open_model
 from densedet.progress import say, track
 from densedet.report.audit import draw_survey, render_audit
+from densedet.retail.visits import Place, from_pattern, places
 from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult
 from densedet.runs.spec import Attempt
 from densedet.runs.worker import WorkOrder
 from densedet.settings import Settings, Share
 from densedet.stopwatch import total_seconds
+from densedet.storage.documents import write_document
+from densedet.storage.images import decode, encode_jpeg
+from densedet.storage.listing import Listing
+from densedet.storage.location import Location
+from densedet.storage.sets import MANIFEST, PhotoSet
+from densedet.storage.shards import Sample
 from densedet.threads import in_threads
 
 

@@ -1,16 +1,16 @@
 """Choose a model's count threshold for one merger on a user's labelled photos."""
 
-from densedet.data.documents import require_free
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
 from densedet.errors import InputError
+from densedet.evaluation.classes import ClassMap
+from densedet.inference.base import DetectionModel
+from densedet.inference.devices import DeviceName, pick_device
+from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.jobs.job import Job, Outcome
 from densedet.merge import Em, Merger
-from densedet.metrics.classes import ClassMap
-from densedet.models.base import DetectionModel
-from densedet.models.devices import DeviceName, pick_device
-from densedet.models.loading import BUNDLED_NAME, open_model
 from densedet.settings import Settings
+from densedet.storage.documents import require_free
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 from densedet.training.validation import look_at, validate
 
 

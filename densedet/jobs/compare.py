@@ -1,7 +1,5 @@
 """Judge a run against its baseline, and write the verdict for people and for CI."""
 
-from densedet.data.documents import claim, write_document
-from densedet.data.location import Location
 from densedet.errors import DensedetError, RegressionError
 from densedet.jobs.job import Job, Outcome
 from densedet.report.page import render_report
@@ -10,6 +8,8 @@ from densedet.runs.comparison import Comparison, Tolerances, compare_runs
 from densedet.runs.finished import Finished
 from densedet.runs.history import History
 from densedet.settings import Settings
+from densedet.storage.documents import claim, write_document
+from densedet.storage.location import Location
 
 
 class CompareJob(Job, Tolerances):

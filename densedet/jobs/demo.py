@@ -3,16 +3,16 @@
 from pydantic import NonNegativeInt, PositiveInt
 
 from densedet import __version__
-from densedet.data.documents import claim
-from densedet.data.images import encode_jpeg
-from densedet.data.location import Location
-from densedet.data.scenes import draw_scene
 from densedet.jobs.evaluate import EvalJob, evaluate
 from densedet.jobs.job import Job
 from densedet.jobs.pack import PackJob, pack
 from densedet.jobs.scoring import Scored
 from densedet.progress import track
 from densedet.settings import Settings
+from densedet.storage.documents import claim
+from densedet.storage.images import encode_jpeg
+from densedet.storage.location import Location
+from densedet.training.scenes import draw_scene
 
 
 class DemoJob(Job):

@@ -1,14 +1,12 @@
 """The part that `eval` and `audit` share: running a model over the shards that have no result yet."""
 
-from densedet.data.listing import Listing
-from densedet.data.sets import PhotoSet
 from densedet.distributed.execute import execute
 from densedet.distributed.resources import Resources
 from densedet.errors import IncompleteError, some_of
+from densedet.inference.base import DetectionModel
+from densedet.inference.devices import Precision
+from densedet.inference.loading import BUNDLED_NAME
 from densedet.merge import Em, Merger
-from densedet.models.base import DetectionModel
-from densedet.models.devices import Precision
-from densedet.models.loading import BUNDLED_NAME
 from densedet.progress import bar, say
 from densedet.runs.folder import Run
 from densedet.runs.schedule import Schedule
@@ -16,6 +14,8 @@ from densedet.runs.spec import ModelIdentity, RunSpec, SetIdentity
 from densedet.runs.tasks import Done
 from densedet.runs.worker import WorkOrder
 from densedet.settings import Share
+from densedet.storage.listing import Listing
+from densedet.storage.sets import PhotoSet
 
 
 class Detecting(Resources):

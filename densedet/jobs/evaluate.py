@@ -3,15 +3,15 @@
 import time
 from functools import partial
 
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
+from densedet.inference.loading import open_model
 from densedet.jobs.detecting import Detecting, detect
 from densedet.jobs.scoring import Scored, ScoringJob, conclude
-from densedet.models.loading import open_model
 from densedet.runs.folder import Run
 from densedet.runs.reducer import scored_classes
 from densedet.runs.spec import Attempt
 from densedet.runs.worker import WorkOrder
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 
 
 class EvalJob(ScoringJob, Detecting):

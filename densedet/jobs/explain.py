@@ -2,16 +2,16 @@
 
 from pathlib import PurePosixPath
 
-from densedet.data.documents import require_free
-from densedet.data.images import read_header
-from densedet.data.location import Location
 from densedet.errors import InputError, PhotoError
+from densedet.inference.devices import DeviceName, pick_device
+from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.jobs.job import Job, Outcome
 from densedet.merge import Em, Merger
-from densedet.models.devices import DeviceName, pick_device
-from densedet.models.loading import BUNDLED_NAME, open_model
 from densedet.report.method import method_picture
 from densedet.report.overlay import reduced
+from densedet.storage.documents import require_free
+from densedet.storage.images import read_header
+from densedet.storage.location import Location
 
 PANEL_SIDE = 1000
 

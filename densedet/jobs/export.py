@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from typing import Literal, TextIO
 
 from densedet.boxes import Detections
-from densedet.data.documents import require_free
-from densedet.data.formats import coco_writing as coco
-from densedet.data.formats.table import as_text
-from densedet.data.location import Location
-from densedet.data.shards import Photo
+from densedet.formats import coco_writing as coco
+from densedet.formats.table import as_text
 from densedet.jobs.job import Job, Outcome
 from densedet.runs.folder import Run
+from densedet.storage.documents import require_free
+from densedet.storage.location import Location
+from densedet.storage.shards import Photo
 
 Found = Iterable[tuple[Photo, Detections]]
 

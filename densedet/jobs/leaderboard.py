@@ -6,18 +6,18 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field
 
 from densedet import __version__
-from densedet.data.documents import write_document
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet, hash_names
 from densedet.errors import InputError
+from densedet.inference.base import DetectionModel
+from densedet.inference.file import Model
+from densedet.inference.loading import open_model
 from densedet.jobs.job import Outcome
 from densedet.jobs.trial import Row, Trial, TrialJob
 from densedet.merge import AnyMerger, Em, Nms
-from densedet.models.base import DetectionModel
-from densedet.models.file import Model
-from densedet.models.loading import open_model
 from densedet.progress import say
 from densedet.settings import Settings
+from densedet.storage.documents import write_document
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet, hash_names
 
 
 class Entrant(Settings):

@@ -3,18 +3,18 @@
 import itertools
 from datetime import date
 
-from densedet.data.documents import claim, read_document
-from densedet.data.sets import PhotoSet
 from densedet.errors import DensedetError, NotComparableError
+from densedet.inference.loading import open_model
 from densedet.jobs.compare import Compared, write_verdict
 from densedet.jobs.evaluate import EvalJob, evaluate
 from densedet.jobs.job import Outcome
 from densedet.jobs.scoring import Scored
-from densedet.models.loading import open_model
 from densedet.report.page import render_report
 from densedet.runs.comparison import Comparison, Tolerances, compare_runs
 from densedet.runs.finished import Finished
 from densedet.runs.history import HISTORY, History, Night, Verdict
+from densedet.storage.documents import claim, read_document
+from densedet.storage.sets import PhotoSet
 
 
 class NightlyJob(EvalJob, Tolerances):

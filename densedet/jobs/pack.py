@@ -7,16 +7,20 @@ from dataclasses import dataclass
 from pydantic import PositiveInt
 
 from densedet.boxes import Size
-from densedet.data.documents import claim, write_document
-from densedet.data.folders import PhotoIndex, find_photos, legible, read_file
-from densedet.data.formats.labels import LabelFrame, Labels, PhotoLabels
-from densedet.data.formats.metadata import read_metadata
-from densedet.data.formats.reading import read_labels
-from densedet.data.health import Health, examine
-from densedet.data.images import read_header
-from densedet.data.labelling import frame_of, match_photos, upright_targets
-from densedet.data.location import Location
-from densedet.data.sets import (
+from densedet.errors import InputError, PhotoError, some_of
+from densedet.formats.health import Health, examine
+from densedet.formats.labelling import frame_of, match_photos, upright_targets
+from densedet.formats.labels import LabelFrame, Labels, PhotoLabels
+from densedet.formats.metadata import read_metadata
+from densedet.formats.reading import read_labels
+from densedet.jobs.job import Job, Outcome
+from densedet.progress import track
+from densedet.settings import Settings
+from densedet.storage.documents import claim, write_document
+from densedet.storage.folders import PhotoIndex, find_photos, legible, read_file
+from densedet.storage.images import read_header
+from densedet.storage.location import Location
+from densedet.storage.sets import (
     MANIFEST,
     Manifest,
     PhotoSet,
@@ -26,11 +30,7 @@ from densedet.data.sets import (
     is_intact,
     write_shard,
 )
-from densedet.data.shards import Photo, Sample
-from densedet.errors import InputError, PhotoError, some_of
-from densedet.jobs.job import Job, Outcome
-from densedet.progress import track
-from densedet.settings import Settings
+from densedet.storage.shards import Photo, Sample
 from densedet.threads import in_threads
 
 

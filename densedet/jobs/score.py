@@ -5,18 +5,18 @@ import math
 import time
 from dataclasses import replace
 
-from densedet.data.formats.metadata import read_metadata
-from densedet.data.formats.reading import read_labels, read_predictions
-from densedet.data.location import Location
-from densedet.data.pairing import pair
+from densedet.evaluation.classes import ClassMap
+from densedet.evaluation.matching import match
+from densedet.formats.metadata import read_metadata
+from densedet.formats.pairing import pair
+from densedet.formats.reading import read_labels, read_predictions
 from densedet.jobs.scoring import Scored, ScoringJob, conclude
-from densedet.metrics.classes import ClassMap
-from densedet.metrics.matching import match
 from densedet.progress import say
 from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
 from densedet.runs.tasks import Done
+from densedet.storage.location import Location
 
 SHARD = 256
 COUNT_THRESHOLD = 0.5

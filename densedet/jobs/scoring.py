@@ -6,11 +6,10 @@ from collections.abc import Callable, Iterable
 from pydantic import PositiveInt
 
 from densedet.boxes import Targets
-from densedet.data.documents import write_document
 from densedet.errors import DensedetError, too_many_failed
+from densedet.evaluation.bootstrap import interval
+from densedet.evaluation.scorer import Protocol, Scores
 from densedet.jobs.job import Job, Outcome
-from densedet.metrics.bootstrap import interval
-from densedet.metrics.scorer import Protocol, Scores
 from densedet.progress import say
 from densedet.runs.finished import Finished
 from densedet.runs.folder import Run
@@ -20,6 +19,7 @@ from densedet.runs.spec import RunSpec
 from densedet.runs.summary import Coverage, Published, Summary
 from densedet.settings import Share
 from densedet.stopwatch import total_seconds
+from densedet.storage.documents import write_document
 
 
 class ScoringJob(Job):
@@ -87,7 +87,7 @@ def conclude(
 
 
 def _verify(spec: RunSpec, results: Iterable[PhotoResult], protocol: Protocol, scores: Scores) -> None:
-    from densedet.metrics.oracle import TOLERANCE, difference_from_pycocotools
+    from densedet.evaluation.oracle import TOLERANCE, difference_from_pycocotools
 
     say("Scoring again with pycocotools, which is slow.")
     classes = scored_classes(spec, protocol)

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from densedet.data.location import Location
 from densedet.jobs.job import Job, Outcome
 from densedet.runs.folder import Run
 from densedet.runs.summary import Coverage
+from densedet.storage.location import Location
 
 
 class StatusJob(Job):

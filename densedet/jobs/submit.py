@@ -5,13 +5,13 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from densedet.data.location import Location
 from densedet.distributed.submission import Submission
 from densedet.errors import DensedetError, InputError
+from densedet.inference.loading import BUNDLED_NAME, HUB
 from densedet.jobs.job import Outcome
 from densedet.jobs.workflow import Step, read_workflow
-from densedet.models.loading import BUNDLED_NAME, HUB
 from densedet.progress import say
+from densedet.storage.location import Location
 
 _NAME = "densedet-workflow.toml"
 

@@ -10,22 +10,22 @@ from pydantic import PositiveInt, ValidationInfo, field_validator, model_validat
 from torch.utils.data import DataLoader
 
 from densedet import __version__
-from densedet.data.documents import require_same
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
 from densedet.errors import InputError, some_of
+from densedet.evaluation.classes import ClassMap
+from densedet.evaluation.scorer import Metrics
+from densedet.inference.devices import DeviceName, pick_device
+from densedet.inference.file import Card, Model
+from densedet.inference.loading import open_model
+from densedet.inference.predictor import Predictor
+from densedet.inference.scaling import Scaling
 from densedet.jobs.job import Job, Outcome
 from densedet.merge import MERGERS, Em
-from densedet.metrics.classes import ClassMap
-from densedet.metrics.scorer import Metrics
-from densedet.models.detector import Architecture, Detector
-from densedet.models.devices import DeviceName, pick_device
-from densedet.models.file import Card, Model
-from densedet.models.loading import open_model
-from densedet.models.predictor import Predictor
-from densedet.models.presets import DetectorName, PresetName, preset
-from densedet.models.scaling import Scaling
+from densedet.nets.detector import Architecture, Detector
+from densedet.nets.presets import DetectorName, PresetName, preset
 from densedet.progress import bar, say
+from densedet.storage.documents import require_same
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 from densedet.training.batches import Batches
 from densedet.training.checkpoint import Checkpoint, TrainingSpec
 from densedet.training.pictures import keep_photos, keep_scenes

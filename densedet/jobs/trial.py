@@ -4,17 +4,17 @@ from typing import TypeVar
 
 from pydantic import PositiveInt
 
-from densedet.data.documents import read_document, require_free
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
 from densedet.errors import InputError
+from densedet.evaluation.classes import ClassMap
+from densedet.evaluation.scorer import Metrics
+from densedet.inference.base import DetectionModel
+from densedet.inference.devices import DeviceName, pick_device
 from densedet.jobs.job import Job, Outcome
 from densedet.merge import AnyMerger, Merger
-from densedet.metrics.classes import ClassMap
-from densedet.metrics.scorer import Metrics
-from densedet.models.base import DetectionModel
-from densedet.models.devices import DeviceName, pick_device
 from densedet.settings import Settings
+from densedet.storage.documents import read_document, require_free
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 from densedet.training.tuning import LEAST_OBJECTNESS, tune
 from densedet.training.validation import look_at, validate
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from densedet.data.location import Location
 from densedet.errors import InputError
 from densedet.jobs.catalogue import JOBS, job_type, perform, prepare
 from densedet.jobs.job import Job, Outcome
+from densedet.storage.location import Location
 from densedet.training.ranks import rank
 
 

@@ -7,13 +7,13 @@ from PIL import Image, ImageDraw
 
 from densedet.audits.tally import LISTED, Notable, Tally
 from densedet.boxes import Size, as_boxes, rescaled
-from densedet.data.images import encode_jpeg
-from densedet.data.sets import PhotoSet
 from densedet.report import gallery, overlay
 from densedet.report.page import TEMPLATES
+from densedet.retail.survey import GapCandidate
 from densedet.runs.results import PhotoResult
 from densedet.runs.spec import Attempt
-from densedet.shelves.survey import GapCandidate
+from densedet.storage.images import encode_jpeg
+from densedet.storage.sets import PhotoSet
 
 OVERLAYS, CROPS_PER_PHOTO, CROP_SIDE = 6, 2, 260
 

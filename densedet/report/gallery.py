@@ -7,12 +7,12 @@ import numpy as np
 from PIL import Image
 
 from densedet.boxes import Floats, Size
-from densedet.data.images import encode_jpeg
-from densedet.data.sets import PhotoSet
 from densedet.errors import DensedetError
 from densedet.report import overlay
 from densedet.runs.finished import Finished
 from densedet.runs.reducer import Example, scored_classes
+from densedet.storage.images import encode_jpeg
+from densedet.storage.sets import PhotoSet
 
 SIDE = 1000
 MAX_BYTES = 600_000

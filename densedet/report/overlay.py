@@ -3,8 +3,8 @@
 from PIL import Image, ImageDraw
 
 from densedet.boxes import Detections, Floats, Size, Targets, rescaled
-from densedet.data.images import decode
-from densedet.metrics.matching import match, missed
+from densedet.evaluation.matching import match, missed
+from densedet.storage.images import decode
 
 # Told apart with any colour vision.
 HIT, MISSED, FALSE = "#19d3ff", "#ffd400", "#ff2e88"

@@ -4,7 +4,7 @@ import base64
 
 import jinja2
 
-from densedet.metrics.names import NAMES
+from densedet.evaluation.names import NAMES
 from densedet.report import gallery, overlay, plots, verdict
 from densedet.runs.comparison import Comparison
 from densedet.runs.finished import Finished

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from densedet.boxes import Floats
-from densedet.metrics.precision import RECALLS
+from densedet.evaluation.precision import RECALLS
 from densedet.runs.history import Night
 
 _SIZE = (5.2, 3.8)

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from densedet.metrics.names import NAMES
+from densedet.evaluation.names import NAMES
 from densedet.runs.comparison import Check, Comparison
 
 HEADINGS = ("Metric", "Baseline", "Run", "Change", "95% interval", "Tolerance", "Verdict")

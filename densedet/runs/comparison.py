@@ -3,13 +3,13 @@
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from densedet.data.folders import stem
-from densedet.data.location import Location
 from densedet.errors import NotComparableError, some_of
-from densedet.metrics.bootstrap import interval
+from densedet.evaluation.bootstrap import interval
 from densedet.runs.finished import Finished
 from densedet.runs.reducer import GALLERY
 from densedet.settings import Settings, Share
+from densedet.storage.folders import stem
+from densedet.storage.location import Location
 
 _WORSE = {"ap": -1, "mae": 1, "rmse": 1}
 _LABEL_ROUNDING = 0.5

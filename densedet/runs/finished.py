@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from densedet.data.location import Location
 from densedet.runs.folder import Run
 from densedet.runs.reducer import Reduction, reduce
 from densedet.runs.summary import Summary
+from densedet.storage.location import Location
 
 
 @dataclass(frozen=True)

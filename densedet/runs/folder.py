@@ -13,14 +13,14 @@ import filelock
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from densedet.data.documents import claim, parse_document, read_document, write_document
-from densedet.data.location import Location
-from densedet.data.sets import shard_name
 from densedet.errors import IncompleteError, InputError
 from densedet.runs.results import Footer, PhotoResult, from_table
 from densedet.runs.spec import Attempt, RunSpec
 from densedet.runs.summary import Summary
 from densedet.runs.tasks import Done
+from densedet.storage.documents import claim, parse_document, read_document, write_document
+from densedet.storage.location import Location
+from densedet.storage.sets import shard_name
 from densedet.threads import THREADS, in_threads
 
 _SPEC, _ATTEMPT, _PREDICTIONS, _FOOTER = "run.json", "attempt.json", "predictions", b"densedet"

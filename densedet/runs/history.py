@@ -4,9 +4,9 @@ import csv
 import io
 from typing import Literal
 
-from densedet.data.documents import write_document
-from densedet.data.location import Location
 from densedet.settings import Settings
+from densedet.storage.documents import write_document
+from densedet.storage.location import Location
 
 HISTORY = "history.json"
 

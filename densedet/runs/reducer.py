@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Floats, Targets
-from densedet.metrics.bootstrap import Bootstrap
-from densedet.metrics.classes import ClassMap
-from densedet.metrics.matching import match
-from densedet.metrics.mistakes import Outcomes, outcomes
-from densedet.metrics.scorer import Protocol, Scorer, Scores
+from densedet.evaluation.bootstrap import Bootstrap
+from densedet.evaluation.classes import ClassMap
+from densedet.evaluation.matching import match
+from densedet.evaluation.mistakes import Outcomes, outcomes
+from densedet.evaluation.scorer import Protocol, Scorer, Scores
 from densedet.progress import track
 from densedet.runs.results import PhotoResult
 from densedet.runs.slices import Slices

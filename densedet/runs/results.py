@@ -8,10 +8,10 @@ from typing import Any
 import pyarrow as pa
 
 from densedet.boxes import Detections, as_boxes
-from densedet.data.shards import PHOTO_FIELDS, Photo, rows_of
-from densedet.metrics.matching import Matches
+from densedet.evaluation.matching import Matches
+from densedet.retail.survey import Survey
 from densedet.settings import Settings
-from densedet.shelves.survey import Survey
+from densedet.storage.shards import PHOTO_FIELDS, Photo, rows_of
 
 SCHEMA = pa.schema(
     [

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from densedet.data.sets import Shard, hash_names
 from densedet.errors import DensedetError
 from densedet.runs.tasks import Done, Task
 from densedet.stopwatch import total_seconds
+from densedet.storage.sets import Shard, hash_names
 
 ATTEMPTS = 2
 """A photo on its own is given up when it has cost this many workers."""

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from densedet.boxes import typical_side
-from densedet.data.shards import Photo
-from densedet.metrics.mistakes import Outcomes
+from densedet.evaluation.mistakes import Outcomes
+from densedet.storage.shards import Photo
 
 DENSITY, SIZE = "Objects in the photo", "Typical object, against the photo's short side"
 _DENSITIES = (

@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 
 from densedet import __version__
-from densedet.data.listing import Listing
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
 from densedet.merge import Merger
 from densedet.settings import Settings
+from densedet.storage.listing import Listing
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 
 
 class SetIdentity(Settings):

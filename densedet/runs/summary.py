@@ -1,9 +1,9 @@
 """The figures of a finished run, as `results.json` and `--json` give them."""
 
-from densedet.data.health import SKU110K_SPLITS, sku110k_splits
-from densedet.data.location import Location
-from densedet.metrics.scorer import Metrics, Protocol
+from densedet.evaluation.scorer import Metrics, Protocol
+from densedet.formats.health import SKU110K_SPLITS, sku110k_splits
 from densedet.settings import Settings
+from densedet.storage.location import Location
 
 PAPER = Metrics(ap=0.492, ap75=0.556, ar300=0.554, precision_at_recall_50=0.834, mae=14.52, rmse=23.99)
 """Soft-IoU with the EM-Merger on SKU-110K's test split (Goldman et al., CVPR 2019)."""

@@ -6,7 +6,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from densedet.data.sets import Shard
+from densedet.storage.sets import Shard
 
 
 @dataclass(frozen=True)

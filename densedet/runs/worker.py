@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 import torch
 
 from densedet.boxes import Detections
-from densedet.data.images import read_header
-from densedet.data.location import Location
-from densedet.data.sets import MANIFEST, checked_samples
-from densedet.data.shards import Sample
 from densedet.errors import InputError, PhotoError
+from densedet.evaluation.classes import ClassMap
+from densedet.evaluation.matching import match
+from densedet.inference.base import BasePredictor, DetectionModel, in_photo
+from densedet.inference.devices import Precision, torch_threads, use_threads
 from densedet.merge import AnyMerger
-from densedet.metrics.classes import ClassMap
-from densedet.metrics.matching import match
-from densedet.models.base import BasePredictor, DetectionModel, in_photo
-from densedet.models.devices import Precision, torch_threads, use_threads
+from densedet.retail.survey import survey
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.tasks import Done, Task
-from densedet.shelves.survey import survey
+from densedet.storage.images import read_header
+from densedet.storage.location import Location
+from densedet.storage.sets import MANIFEST, checked_samples
+from densedet.storage.shards import Sample
 from densedet.threads import in_pool
 
 

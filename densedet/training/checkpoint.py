@@ -5,12 +5,12 @@ import pickle
 
 import torch
 
-from densedet.data.documents import parse_document, require_same
-from densedet.data.location import Location
 from densedet.errors import InputError
-from densedet.models.detector import Architecture
-from densedet.models.scaling import Scaling
+from densedet.inference.scaling import Scaling
+from densedet.nets.detector import Architecture
 from densedet.settings import Settings
+from densedet.storage.documents import parse_document, require_same
+from densedet.storage.location import Location
 from densedet.training.recipe import Recipe
 from densedet.training.trainer import Trainer
 

@@ -12,15 +12,15 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
 from densedet.boxes import Size, Targets, rescaled, typical_side
-from densedet.data.images import decode
-from densedet.data.scenes import draw_scene
-from densedet.data.scenes.products import Cutouts
-from densedet.data.sets import PhotoSet
-from densedet.data.shards import Sample
 from densedet.errors import InputError, PhotoError
-from densedet.models.scaling import Scaling
+from densedet.inference.scaling import Scaling
 from densedet.progress import say, track
+from densedet.storage.images import decode
+from densedet.storage.sets import PhotoSet
+from densedet.storage.shards import Sample
 from densedet.threads import in_threads
+from densedet.training.scenes import draw_scene
+from densedet.training.scenes.products import Cutouts
 
 HEADROOM = 1.35
 """Photos are kept this much larger than the network sees them, for crops that zoom in."""

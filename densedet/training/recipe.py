@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from densedet.models.scaling import Scaling
+from densedet.inference.scaling import Scaling
 from densedet.settings import Settings, Share
 from densedet.training.augment import Augmentation
 

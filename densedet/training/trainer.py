@@ -7,10 +7,10 @@ import torch
 from torch import distributed, nn
 
 from densedet.errors import InputError
-from densedet.models.detector import Detector
-from densedet.models.devices import autocast, compute_type
-from densedet.models.heads import Truth
-from densedet.models.memory import keep_freed_memory
+from densedet.inference.devices import autocast, compute_type
+from densedet.inference.memory import keep_freed_memory
+from densedet.nets.detector import Detector
+from densedet.nets.heads import Truth
 from densedet.training.batches import Batch
 from densedet.training.muon import Muon
 from densedet.training.recipe import Recipe
@@ -49,7 +49,7 @@ class Trainer:
         pictures, targets = batch
         with autocast(self._device, self._type):
             outputs = self._network(pictures.to(self._device, non_blocking=True))
-        terms = self._detector.head.loss(outputs, [Truth.of(labels, self._device) for labels in targets])
+        terms = self._detector.head.loss(outputs.objects, [Truth.of(labels, self._device) for labels in targets])
         loss = torch.stack(list(terms.values())).sum()
         if not loss.isfinite():
             raise InputError(f"Training diverged at step {self.done + 1}. Lower learning_rate, and use a new --out.")

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from densedet.evaluation.classes import ClassMap
 from densedet.merge import AnyMerger
-from densedet.metrics.classes import ClassMap
 from densedet.training.validation import Seen, validate
 
 LEAST_OBJECTNESS = 0.01

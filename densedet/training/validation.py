@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from densedet.boxes import Candidates, Detections, Size, Targets
-from densedet.data.sets import PhotoSet
 from densedet.errors import InputError, PhotoError
+from densedet.evaluation.classes import ClassMap
+from densedet.evaluation.counting import CountTally
+from densedet.evaluation.scorer import Metrics, Protocol, Scorer
+from densedet.inference.base import BasePredictor, in_photo
 from densedet.merge import AnyMerger
-from densedet.metrics.classes import ClassMap
-from densedet.metrics.counting import CountTally
-from densedet.metrics.scorer import Metrics, Protocol, Scorer
-from densedet.models.base import BasePredictor, in_photo
 from densedet.progress import say, track
+from densedet.storage.sets import PhotoSet
 from densedet.threads import in_threads
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from densedet.boxes import Detections, Size
-from densedet.data.sets import Shard, hash_names, shard_name
-from densedet.data.shards import Photo
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.tasks import Done
+from densedet.storage.sets import Shard, hash_names, shard_name
+from densedet.storage.shards import Photo
 
 
 def shards(count, photos=3):

@@ -5,7 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from densedet.models.file import BUNDLED
+from densedet.inference.file import BUNDLED
 from tests.distributed.namespaces import isolated
 from tests.driving import refusal, write_files
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from tests.driving import densedet, encoded, invoke, refusal, write_files
-from tests.shelves.fixtures import unit
+from tests.retail.fixtures import unit
 
 FULL, GAPPY = unit(["#" * 12] * 3), unit(["#" * 12, "####....####", "#" * 12], seed=1)
 HERE = ("--workers", 0, "--max-failed", 0.5)

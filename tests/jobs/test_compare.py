@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from densedet import Targets, score_arrays
-from densedet.data.location import Location
-from densedet.models.file import Model
+from densedet.inference.file import Model
+from densedet.storage.location import Location
 from tests.driving import densedet, invoke, write_files
 from tests.label_formats import as_coco, as_csv
 from tests.merge.crowds import shelf

@@ -10,12 +10,12 @@ import pytest
 from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
-from densedet.data.location import Location
 from densedet.errors import InputError
+from densedet.evaluation.scorer import Scorer
+from densedet.inference.file import Model
 from densedet.merge import Em
-from densedet.metrics.scorer import Scorer
-from densedet.models.file import Model
 from densedet.runs.worker import WorkOrder
+from densedet.storage.location import Location
 from tests.driving import densedet, encoded, invoke, refusal, write_files
 
 HERE = ("--workers", 0)

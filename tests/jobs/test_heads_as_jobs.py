@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
-from densedet.models.file import Model
+from densedet.inference.file import Model
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 from tests.driving import densedet, encoded, refusal, write_files
 
 KITE = [20, 30, 90, 20, 120, 55, 60, 70]

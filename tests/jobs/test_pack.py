@@ -1,7 +1,7 @@
 import pytest
 
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 from tests.driving import densedet, encoded, refusal, write_files
 
 JPEG = encoded()

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from densedet.data.location import Location
-from densedet.data.sets import PhotoSet
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
 from tests.driving import densedet, encoded, refusal, write_files
 from tests.label_formats import LABEL_WRITERS, as_carpk, as_coco, as_csv, as_voc, as_yolo, split_of
 

@@ -7,8 +7,8 @@ import pytest
 from moto.server import ThreadedMotoServer
 from pyarrow import fs
 
-from densedet.data.location import Location
-from densedet.models.file import BUNDLED
+from densedet.inference.file import BUNDLED
+from densedet.storage.location import Location
 from tests.driving import densedet, refusal
 
 HERE = ("--workers", 0)

@@ -5,8 +5,8 @@ import sys
 import pytest
 import torch
 
-from densedet.data.location import Location
-from densedet.models.file import Model
+from densedet.inference.file import Model
+from densedet.storage.location import Location
 from densedet.training.trainer import Trainer
 from tests.distributed.namespaces import isolated
 from tests.driving import densedet, refusal, write_files

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
+from densedet.inference.predictor import Predictor
 from densedet.jobs.workflow import read_workflow
-from densedet.models.predictor import Predictor
 from tests.driving import densedet, invoke, refusal, write_files
 
 WORKFLOWS = Path(__file__).parents[2] / "workflows"

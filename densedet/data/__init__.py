@@ -1,1 +1,0 @@
-"""Photos, labels and the Parquet sets that hold them."""

@@ -1,5 +1,0 @@
-"""Generated shelf scenes with exact labels, for the demo, for tests and as extra training data."""
-
-from densedet.data.scenes.shelves import Scene, draw_scene
-
-__all__ = ["Scene", "draw_scene"]

@@ -1,1 +1,0 @@
-"""The detector: its network, its file, and running it on a photo."""

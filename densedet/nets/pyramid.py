@@ -1,0 +1,95 @@
+"""A pretrained timm backbone under a feature pyramid."""
+
+import logging
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from densedet.errors import InputError
+from densedet.nets.layers import HalvingMaxPool, conv_block, doubled
+from densedet.nets.trunk import Trunk
+from densedet.settings import Settings
+
+Stride = Literal[4, 8, 16, 32, 64, 128]
+
+
+class PyramidSettings(Settings):
+    backbone: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "resnet18.tv_in1k"
+    """A timm model name. The pattern keeps a model file from naming a place to load code or settings from."""
+    backbone_stride: Literal[8, 16, 32] = 16
+    """The backbone is cut off after this stride."""
+    top_stride: Stride = 64
+    """Strided convolutions carry on to this one, which gives context cheaply."""
+    strides: Annotated[tuple[Stride, ...], Field(min_length=1)] = (8,)
+    """The levels that the head sees."""
+    channels: PositiveInt = 96
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not min(self.strides) <= self.backbone_stride <= self.top_stride >= max(self.strides):
+            raise ValueError(
+                "backbone_stride must lie between the least of strides and top_stride, the greatest of all"
+            )
+        return self
+
+    def build(self, *, pretrained: bool) -> "Pyramid":
+        return Pyramid(self, pretrained=pretrained)
+
+
+class Pyramid(Trunk):
+    def __init__(self, settings: PyramidSettings, *, pretrained: bool) -> None:
+        super().__init__()
+        self.strides = [2**n for n in range(2, 8) if min(settings.strides) <= 2**n <= settings.top_stride]
+        self.outputs = [self.strides.index(stride) for stride in settings.strides]
+        self.backbone = _backbone(
+            settings.backbone, [s for s in self.strides if s <= settings.backbone_stride], pretrained
+        )
+        if settings.backbone.startswith("resnet") and type(self.backbone.maxpool) is nn.MaxPool2d:
+            self.backbone.maxpool = HalvingMaxPool()
+        width, inputs = settings.channels, self.backbone.feature_info.channels()
+        self.lateral = nn.ModuleList(conv_block(channels, width, kernel=1)[:2] for channels in inputs)
+        self.down = nn.ModuleList(
+            nn.Sequential(conv_block(width, width, stride=2), conv_block(width, width))
+            for _ in self.strides[len(inputs) :]
+        )
+        self.blend = nn.ModuleList(conv_block(width, width) for _ in self.strides[:-1])
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        levels = [lateral(features) for lateral, features in zip(self.lateral, self.backbone(images), strict=True)]
+        for down in self.down:
+            levels.append(down(levels[-1]))
+        for level in reversed(range(len(levels) - 1)):
+            levels[level] = self.blend[level](levels[level] + doubled(levels[level + 1], like=levels[level]))
+        return [levels[level] for level in self.outputs]
+
+    def colours(self) -> tuple[Sequence[float], Sequence[float]]:
+        return self.backbone.pretrained_cfg["mean"], self.backbone.pretrained_cfg["std"]
+
+    def borrowed(self) -> set[nn.Parameter]:
+        return set(self.backbone.parameters())
+
+    def stem(self) -> list[nn.Module]:
+        """The backbone's layers down to stride 2."""
+        last = self.backbone.feature_info.info[0]["module"].split(".")[0]
+        children = dict(self.backbone.named_children())
+        names = list(children)
+        return [children[name] for name in names[: names.index(last) + 1 if last in names else 1]]
+
+
+def _backbone(name: str, strides: list[int], pretrained: bool) -> Any:
+    import timm  # a driver only passes weights on, and is spared its import
+
+    if not timm.is_model(name):
+        raise InputError(f"timm has no backbone named '{name}'. Try resnet18.tv_in1k or resnet50.a1_in1k.")
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it reports the classifier weights that are left unused
+    try:
+        outline: Any = timm.create_model(name, features_only=True, device="meta")
+        levels = [outline.feature_info.reduction().index(stride) for stride in strides]
+        return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=levels)
+    except (OSError, RuntimeError, ValueError, TypeError) as error:
+        raise InputError(
+            f"The backbone '{name}' could not be loaded with strides {strides}: {error}\n"
+            "Choose a convolutional timm model. Pretrained weights need huggingface.co or its local cache."
+        ) from None

@@ -1,0 +1,1 @@
+"""Places, photos and sets."""

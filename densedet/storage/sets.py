@@ -1,0 +1,146 @@
+"""A set: shards, and a manifest that is written last."""
+
+import hashlib
+import itertools
+import math
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from densedet.errors import IncompleteError, InputError
+from densedet.settings import Settings
+from densedet.storage.documents import read_document
+from densedet.storage.location import Location
+from densedet.storage.shards import Sample, encode_shard, has_polygons, read_metadata, read_shard
+from densedet.threads import in_threads
+
+MANIFEST = "manifest.json"
+
+
+class Shard(Settings):
+    name: str
+    photos: int
+    boxes: int
+    sha256: str
+    ids_sha256: str
+    """Lets a driver check a shard's results without opening the shard."""
+    unreadable: dict[str, str]
+    """The photos that could not be opened, with the cause."""
+
+
+class Manifest(Settings):
+    format_version: int = 1
+    classes: tuple[str, ...]
+    labelled: bool
+    generated: bool = False
+    """The pictures are drawn scenes, not photos."""
+    pixels_sha256: str
+    """Of the photos' files alone: equal for two packings of the same photos."""
+    shards: tuple[Shard, ...]
+
+    @property
+    def photos(self) -> int:
+        return sum(shard.photos for shard in self.shards)
+
+    def fingerprint(self) -> str:
+        return hash_names([*self.classes, *(shard.sha256 for shard in self.shards)])
+
+
+def hash_names(names: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join(names).encode()).hexdigest()
+
+
+def default_shard_size(photos: int) -> int:
+    """A shard is the unit of work, so even a small set gets enough of them to share out."""
+    return min(math.ceil(photos / 32), 64)
+
+
+def shard_name(index: int) -> str:
+    return f"shard-{index:06d}.parquet"
+
+
+def write_shard(folder: Location, index: int, samples: Iterable[Sample], *, polygons: bool = False) -> Shard:
+    """Write a shard, unless an earlier attempt left the very same bytes."""
+    with tempfile.SpooledTemporaryFile(64 << 20) as spool:
+        photos = encode_shard(samples, spool, polygons=polygons)
+        spool.seek(0)
+        shard = Shard(
+            name=shard_name(index),
+            photos=len(photos),
+            boxes=sum(len(photo.targets or ()) for photo in photos),
+            sha256=_hash_file(spool),
+            ids_sha256=hash_names([photo.id for photo in photos]),
+            unreadable={photo.id: photo.error for photo in photos if photo.error},
+        )
+        if not is_intact(folder, shard):
+            spool.seek(0)
+            with (folder / shard.name).writing() as file:
+                shutil.copyfileobj(spool, file)
+    return shard
+
+
+def _hash_file(file: IO[bytes]) -> str:
+    digest = hashlib.sha256()
+    while block := file.read(8 << 20):
+        digest.update(block)
+    return digest.hexdigest()
+
+
+def is_intact(folder: Location, shard: Shard) -> bool:
+    try:
+        with (folder / shard.name).open() as file:
+            return _hash_file(file) == shard.sha256
+    except FileNotFoundError:
+        return False
+
+
+def checked_samples(folder: Location, shard: Shard) -> Iterator[Sample]:
+    if not is_intact(folder, shard):
+        raise IncompleteError(f"{folder / shard.name} is missing or damaged. Run `densedet pack` again to mend it.")
+    return read_shard(folder / shard.name)
+
+
+@dataclass(frozen=True)
+class PhotoSet:
+    folder: Location
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Location, *, labelled: bool = False) -> "PhotoSet":
+        if not (folder / MANIFEST).is_file():
+            raise InputError(
+                f"{folder} is not a finished set: it has no {MANIFEST}. Make one with `densedet pack IMAGES --out SET`."
+            )
+        manifest = read_document(Manifest, folder / MANIFEST)
+        if labelled and not manifest.labelled:
+            raise InputError(f"{folder} has no labels. Pack its photos with --labels.")
+        return cls(folder, manifest)
+
+    def __len__(self) -> int:
+        return self.manifest.photos
+
+    def metadata(self) -> dict[str, dict[str, str]]:
+        """Each photo's, by id, read without its pixels."""
+        shards = in_threads(lambda shard: read_metadata(self.folder / shard.name), self.manifest.shards)
+        try:
+            return {photo: facts for shard in shards for photo, facts in shard.items()}
+        except (OSError, ValueError) as error:
+            raise IncompleteError(f"A shard of {self.folder} is missing or damaged ({error}). Pack it again.") from None
+
+    def has_polygons(self) -> bool:
+        first = self.manifest.shards[0]
+        return is_intact(self.folder, first) and has_polygons(self.folder / first.name)
+
+    def sample_at(self, position: int) -> Sample:
+        """One photo, by its place in manifest order."""
+        for shard in self.manifest.shards:
+            if position < shard.photos:
+                return next(itertools.islice(read_shard(self.folder / shard.name), position, None))
+            position -= shard.photos
+        raise IndexError(position)
+
+    def __iter__(self) -> Iterator[Sample]:
+        for shard in self.manifest.shards:
+            yield from checked_samples(self.folder, shard)

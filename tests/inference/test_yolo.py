@@ -1,0 +1,90 @@
+"""ONNX files in YOLO's layouts, run by ONNX Runtime. Each gives fixed boxes, and none on a dark photo."""
+
+import shutil
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+from PIL import Image
+
+import densedet as api
+from densedet.errors import InputError
+from densedet.inference.file import BUNDLED
+from densedet.merge import MERGERS
+from tests.driving import densedet, encoded, write_files
+
+# A 200 x 100 photo fills rows 16 to 48 of the 64 x 64 input, at 0.32 of its size.
+PHOTO = encoded(Image.new("RGB", (200, 100), "white"), "PNG")
+EXPECTED = [[25, 25, 75, 75], [125, 0, 175, 50]]
+SIZED = np.array([[16, 32, 16, 16]] * 3 + [[48, 24, 16, 16]] * 3 + [[9, 9, 4, 4]] * 14, float)
+SCORES = np.array([[0.9, 0]] * 3 + [[0, 0.8]] * 3 + [[0, 0]] * 14)
+LAYOUTS = {
+    "v8": np.hstack([SIZED, SCORES]).T,
+    "v5": np.hstack([SIZED, SCORES.max(axis=1, keepdims=True), SCORES > 0]),
+    "end to end": np.column_stack(
+        [SIZED[:, :2] - SIZED[:, 2:] / 2, SIZED[:, :2] + SIZED[:, 2:] / 2, SCORES.max(axis=1), SCORES.argmax(axis=1)]
+    ),
+}
+
+
+def save_yolo(path, output):
+    nodes = [
+        helper.make_node("ReduceMax", ["images"], ["brightest"], keepdims=0),
+        helper.make_node("Round", ["brightest"], ["lit"]),
+        helper.make_node("Mul", ["table", "lit"], ["output0"]),
+    ]
+    images = helper.make_tensor_value_info("images", onnx.TensorProto.FLOAT, [1, 3, 64, 64])
+    result = helper.make_tensor_value_info("output0", onnx.TensorProto.FLOAT, [1, *output.shape])
+    graph = helper.make_graph(
+        nodes, "yolo", [images], [result], [numpy_helper.from_array(output[None].astype(np.float32), "table")]
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
+    helper.set_model_props(model, {"names": "{0: 'tea', 1: 'cola'}"})
+    onnx.save(model, path)
+    return path
+
+
+@pytest.mark.parametrize("merger", MERGERS)
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_raw_boxes_go_through_any_merger_onto_the_photo(tmp_path, layout, merger):
+    model = api.load_model(save_yolo(tmp_path / "yolo.onnx", LAYOUTS[layout]), merger=merger)
+    found = model.predict(PHOTO)
+    np.testing.assert_allclose(found.boxes, EXPECTED, atol=1e-6)
+    assert [model.classes[label] for label in found.labels] == ["tea", "cola"]
+    assert len(model.predict(np.zeros((100, 200, 3), np.uint8))) == 0
+
+
+def test_it_is_evaluated_and_calibrated(tmp_path):
+    model = save_yolo(tmp_path / "yolo.onnx", LAYOUTS["v8"])
+    write_files(tmp_path, {"a.png": PHOTO, "labels.csv": "a.png,25,25,75,75,tea\na.png,125,0,175,50,cola"})
+    densedet("pack", tmp_path, "--labels", tmp_path / "labels.csv", "--out", tmp_path / "set")
+    chosen = densedet("calibrate", tmp_path / "set", "--model", model, "--out", tmp_path / "tuned.onnx")["after"][
+        "threshold"
+    ]
+    result = densedet(
+        "eval", tmp_path / "set", "--model", tmp_path / "tuned.onnx", "--out", tmp_path / "run", "--workers", 0
+    )
+    assert (result["metrics"]["ap"], result["metrics"]["mae"]) == (pytest.approx(1), 0)
+    assert result["protocol"]["count_threshold"] == chosen != 0.25
+
+
+def test_other_onnx_files_are_refused(tmp_path):
+    for file in (
+        save_yolo(tmp_path / "classifier.onnx", np.ones(10)),
+        write_files(tmp_path, {"x.onnx": "text"}) / "x.onnx",
+    ):
+        with pytest.raises(InputError, match="not a YOLO detector"):
+            api.load_model(file)
+
+
+def test_a_hub_path_opens_through_the_hubs_cache(tmp_path, monkeypatch):
+    commit = "a" * 40
+    repository = write_files(
+        tmp_path / "models--shop--shelves", {"refs/v2": commit, f"snapshots/{commit}/best/keep": ""}
+    )
+    shutil.copy(BUNDLED.uri, repository / f"snapshots/{commit}/best/model.safetensors")
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert api.load_model("hf://shop/shelves@v2/best/model.safetensors").classes == ("object",)
+    with pytest.raises(InputError, match="could not be fetched"):
+        api.load_model("hf://shop/other/model.safetensors")

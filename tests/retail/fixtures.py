@@ -1,0 +1,41 @@
+"""A drawn shelf unit whose rows and gaps are known."""
+
+from random import Random
+
+from PIL import Image, ImageDraw
+
+from densedet.training.scenes.paint import write
+from densedet.training.scenes.products import make_product
+
+LEFT, TOP, FACING, PITCH = 60, 40, 46, 140
+
+
+def unit(plan, seed=0):
+    """A string for each shelf: `#` is a product, `=` a stack of two, `.` is empty and `|` a door frame."""
+    rng = Random(seed)
+    image = Image.new("RGB", (2 * LEFT + FACING * len(plan[0]), 2 * TOP + PITCH * len(plan)), (150, 145, 135))
+    draw = ImageDraw.Draw(image)
+    for level, places in enumerate(plan):
+        floor = TOP + PITCH * (level + 1) - 22
+        draw.rectangle((LEFT, floor - PITCH + 22, image.width - LEFT, floor), (45, 45, 50))
+        draw.rectangle((LEFT, floor, image.width - LEFT, floor + 21), (225, 225, 220))
+        for place, kind in enumerate(places):
+            x = LEFT + FACING * place
+            if place % 4 == 0:
+                picture = _bright_product(rng)
+                write(image, rng, (x + 8, floor + 7, x + 34, floor + 17), (40, 40, 40), digits=True)
+            for top, height in {"#": [(floor - 92, 92)], "=": [(floor - 50, 50), (floor - 100, 50)]}.get(kind, []):
+                facing = picture.resize((FACING - 2, height))
+                image.paste(facing, (x + 1, top), facing)
+    for x in (LEFT + FACING * place for place, kind in enumerate(plan[0]) if kind == "|"):
+        draw.rectangle((x, 0, x + FACING, image.height), (30, 30, 30))
+    return image
+
+
+def _bright_product(rng):
+    products = (make_product(rng, ()) for _ in range(1000))
+    return next(
+        p.picture
+        for p in products
+        if 0.4 < p.aspect < 0.7 and p.picture.convert("L").resize((1, 1)).getpixel((0, 0)) > 110
+    )
