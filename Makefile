@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test quick lint install
 
 demo: install
 	$(BIN)/densedet demo
 
 test: install
 	$(BIN)/pytest
+
+quick: install
+	$(BIN)/pytest -m 'not slow'
 
 lint: install
 	$(BIN)/ruff check .

@@ -19,7 +19,8 @@ from densedet import score_arrays
 from densedet.boxes import Detections, Size
 from densedet.evaluation.scorer import Protocol
 from densedet.formats.reading import read_labels
-from densedet.jobs.scoring import ScoringJob, conclude
+from densedet.jobs.scoring import conclude
+from densedet.options.files import Scoring
 from densedet.runs.comparison import Tolerances, compare_runs
 from densedet.runs.finished import Finished
 from densedet.runs.reducer import reduce
@@ -40,7 +41,7 @@ def simulate(photos: list[Photo], seed: int, jitter: float) -> list[Detections]:
 def finished(folder: Location, photos: list[Photo], found: list[Detections]) -> Finished:
     results = [PhotoResult(photo, detections, None) for photo, detections in zip(photos, found, strict=True)]
     with start_run(folder, len(photos), 0) as run:
-        summary = conclude(ScoringJob(), run.spec, lambda: results, Protocol(), None, started=0)
+        summary = conclude(Scoring(), run.spec, lambda: results, Protocol(), None, started=0)
         return Finished(run, summary, reduce(run.spec, results, Protocol()))
 
 

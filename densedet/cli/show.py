@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from densedet.jobs.compare import Compared
     from densedet.jobs.explain import Explained
     from densedet.jobs.export import Exported
-    from densedet.jobs.job import Outcome
     from densedet.jobs.leaderboard import Leaderboard
     from densedet.jobs.nightly import Judged
     from densedet.jobs.pack import Packed
@@ -29,12 +28,13 @@ if TYPE_CHECKING:
     from densedet.jobs.status import Status
     from densedet.jobs.submit import Submitted
     from densedet.jobs.train import Trained
+    from densedet.options.base import Outcome
     from densedet.runs.summary import Coverage
 
 LISTED = 10
 
 
-def conclude(job: str, outcome: Outcome, as_json: dict[str, Any] | None) -> None:
+def present(job: str, outcome: Outcome, as_json: dict[str, Any] | None) -> None:
     """Print the outcome, or put it in `as_json`; then raise its failure, if it has one."""
     if as_json is None:
         _SHOW[job](outcome)

@@ -6,9 +6,9 @@ import sys
 import torch
 
 from densedet.distributed import cluster
-from densedet.distributed.resources import Resources
 from densedet.errors import IncompleteError
 from densedet.inference.devices import pick_device
+from densedet.options.runs import Resources
 from densedet.runs.schedule import Schedule
 from densedet.runs.tasks import WorkerFactory
 

@@ -8,8 +8,9 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from densedet.distributed.actor import Actor, versions
-from densedet.distributed.resources import Node, Resources, Slot
+from densedet.distributed.resources import Node, Slot
 from densedet.errors import DensedetError, IncompleteError
+from densedet.options.runs import Resources
 from densedet.progress import say
 from densedet.runs.schedule import Schedule
 from densedet.runs.tasks import Task, WorkerFactory

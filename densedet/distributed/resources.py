@@ -3,29 +3,13 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Annotated
-
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from densedet.errors import InputError
-from densedet.inference.devices import DeviceName
-from densedet.settings import Settings
+from densedet.options.runs import Resources
 
 Node = Mapping[str, float]
 """A live node's resources, by Ray's names."""
 MAX_FEEDING_CORES = 16
-
-
-class Resources(Settings):
-    workers: NonNegativeInt | None = None
-    """By default as many as fit, also on nodes that join later. 0 works in this process, without Ray."""
-    address: str | None = None
-    device: DeviceName = "auto"
-    gpus_per_worker: Annotated[float, Field(ge=0.01, le=1)] = 1
-    threads_per_worker: PositiveInt | None = None
-    """By default one on a CPU. A GPU's worker takes its share of the node's cores, to decode photos for it."""
-    shard_timeout: PositiveFloat = 600
-    """Seconds after which a worker counts as hung."""
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from densedet.inference.loading import BUNDLED_NAME, open_model
-from densedet.jobs.job import Outcome
 from densedet.jobs.trial import Row, Trial, TrialJob
 from densedet.merge import MERGERS, AnyMerger, Em
+from densedet.options.base import Outcome
 from densedet.progress import track
 from densedet.storage.documents import write_document
 from densedet.storage.location import Location

@@ -4,11 +4,11 @@ import time
 
 from densedet.audits.tally import tally
 from densedet.errors import DensedetError, PhotoError, too_many_failed
-from densedet.formats.dates import DateOrder
 from densedet.formats.metadata import read_metadata
 from densedet.inference.loading import open_model
-from densedet.jobs.detecting import Detecting, detect
-from densedet.jobs.job import Job, Outcome
+from densedet.jobs.detecting import detect, run_spec
+from densedet.options.base import Outcome
+from densedet.options.runs import AuditJob
 from densedet.progress import say, track
 from densedet.report.audit import draw_survey, render_audit
 from densedet.retail.visits import Place, from_pattern, places
@@ -16,7 +16,7 @@ from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult
 from densedet.runs.spec import Attempt
 from densedet.runs.worker import WorkOrder
-from densedet.settings import Settings, Share
+from densedet.settings import Settings
 from densedet.stopwatch import total_seconds
 from densedet.storage.documents import write_document
 from densedet.storage.images import decode, encode_jpeg
@@ -25,17 +25,6 @@ from densedet.storage.location import Location
 from densedet.storage.sets import MANIFEST, PhotoSet
 from densedet.storage.shards import Sample
 from densedet.threads import in_threads
-
-
-class AuditJob(Job, Detecting):
-    images: Location
-    """A folder tree, an S3 prefix or a set."""
-    out: Location
-    metadata: Location | None = None
-    pattern: str | None = None
-    date_order: DateOrder | None = None
-    count_threshold: Share | None = None
-    overlays: bool = False
 
 
 class Files(Settings):
@@ -72,7 +61,7 @@ def audit(job: AuditJob) -> Audited:
     source = PhotoSet.open(job.images) if (job.images / MANIFEST).is_file() else Listing.of(job.images, without=job.out)
     where, unmatched = _places(job, source)
     threshold = model.count_threshold(job.merger.name) if job.count_threshold is None else job.count_threshold
-    spec = job.spec(source, model, threshold)
+    spec = run_spec(job, source, model, threshold)
 
     with Run.drive(job.out, spec, Attempt.now(job.images, job.model)) as run:
         photos = source.write(job.out / "listing") if isinstance(source, Listing) else source

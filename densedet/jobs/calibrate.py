@@ -3,23 +3,15 @@
 from densedet.errors import InputError
 from densedet.evaluation.classes import ClassMap
 from densedet.inference.base import DetectionModel
-from densedet.inference.devices import DeviceName, pick_device
-from densedet.inference.loading import BUNDLED_NAME, open_model
-from densedet.jobs.job import Job, Outcome
-from densedet.merge import Em, Merger
+from densedet.inference.devices import pick_device
+from densedet.inference.loading import open_model
+from densedet.options.base import Outcome
+from densedet.options.models import CalibrateJob
 from densedet.settings import Settings
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from densedet.training.validation import look_at, validate
-
-
-class CalibrateJob(Job):
-    set: Location
-    out: Location
-    model: str = BUNDLED_NAME
-    merger: Merger = Em()
-    device: DeviceName = "auto"
 
 
 class Point(Settings):

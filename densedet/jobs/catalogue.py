@@ -2,40 +2,64 @@
 
 from collections.abc import Mapping
 from importlib import import_module
-from typing import Any
-
-from pydantic import ValidationError
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from densedet.errors import InputError
-from densedet.jobs.job import Job, Outcome
-from densedet.settings import describe
 
-# A job's module holds its settings class, and a function with the module's own name.
+if TYPE_CHECKING:
+    from densedet.options.base import Job, Outcome
+
+
+class Entry(NamedTuple):
+    module: str
+    """In `densedet.jobs`. It has a function of its own name, whose parameter `job` says which settings it takes."""
+    options: str | None = None
+    """The class in `densedet.options` that gives its command. Without one, the job runs only in a workflow."""
+    summary: str = ""
+
+
 JOBS = {
-    "pack": ("pack", "PackJob"),
-    "eval": ("evaluate", "EvalJob"),
-    "audit": ("audit", "AuditJob"),
-    "score": ("score", "ScoreJob"),
-    "compare": ("compare", "CompareJob"),
-    "nightly": ("nightly", "NightlyJob"),
-    "export": ("export", "ExportJob"),
-    "train": ("train", "TrainJob"),
-    "calibrate": ("calibrate", "CalibrateJob"),
-    "ablate": ("ablate", "AblateJob"),
-    "leaderboard": ("leaderboard", "LeaderboardJob"),
-    "explain": ("explain", "ExplainJob"),
-    "status": ("status", "StatusJob"),
-    "demo": ("demo", "DemoJob"),
+    "demo": Entry("demo", "runs.DemoJob", "Draw shelf scenes, then pack and evaluate them with the bundled model."),
+    "audit": Entry(
+        "audit",
+        "runs.AuditJob",
+        "Count facings, find rows and gap candidates, rank the stores, and list the photos to take again.",
+    ),
+    "eval": Entry("evaluate", "runs.EvalJob", "Detect and count objects in photos, and score them against any labels."),
+    "score": Entry("score", "files.ScoreJob", "Score anyone's predictions against labels. It needs no photos."),
+    "compare": Entry("compare", "runs.CompareJob", "The regression gate: exit 1 if RUN is worse than its baseline."),
+    "pack": Entry("pack", "files.PackJob", "Pack photos, with or without labels, into Parquet shards."),
+    "export": Entry("export", "files.ExportJob", "Write a run's detections, in pixels of the upright original photos."),
+    "status": Entry("status", "runs.StatusJob", "Show a run's progress, failures and throughput, also while it runs."),
+    "train": Entry("train", "models.TrainOptions", "Train a detector. A workflow file reaches the rest of the recipe."),
+    "calibrate": Entry("calibrate", "models.CalibrateJob", "Choose the count threshold on your own labelled photos."),
+    "explain": Entry(
+        "explain", "models.ExplainJob", "Draw a photo's candidates, their Gaussian heat map and the merged boxes."
+    ),
+    "nightly": Entry("nightly"),
+    "ablate": Entry("ablate"),
+    "leaderboard": Entry("leaderboard"),
 }
 
 
-def job_type(name: str) -> type[Job]:
-    module, settings = JOBS[name]
-    kind: type[Job] = getattr(import_module(f"densedet.jobs.{module}"), settings)
+def options_type(name: str) -> "type[Job]":
+    """The settings that a job's command offers, without importing the job."""
+    module, settings = str(JOBS[name].options).split(".")
+    kind: type[Job] = getattr(import_module(f"densedet.options.{module}"), settings)
     return kind
 
 
-def prepare(name: str, options: Mapping[str, Any]) -> Job:
+def job_type(name: str) -> "type[Job]":
+    kind: type[Job] = _function(name).__annotations__["job"]
+    return kind
+
+
+def prepare(name: str, options: Mapping[str, Any]) -> "Job":
+    """A job's validated settings."""
+    from pydantic import ValidationError
+
+    from densedet.settings import describe
+
     try:
         return job_type(name).model_validate(options)
     except ValidationError as error:
@@ -44,7 +68,11 @@ def prepare(name: str, options: Mapping[str, Any]) -> Job:
         raise InputError(f"{describe(error)}.{hint}") from None
 
 
-def perform(name: str, job: Job) -> Outcome | None:
-    module, _ = JOBS[name]
-    outcome: Outcome | None = getattr(import_module(f"densedet.jobs.{module}"), module)(job)
+def perform(name: str, job: "Job") -> "Outcome | None":
+    outcome: Outcome | None = _function(name)(job)
     return outcome
+
+
+def _function(name: str) -> Any:
+    module = JOBS[name].module
+    return getattr(import_module(f"densedet.jobs.{module}"), module)

@@ -1,22 +1,16 @@
 """Judge a run against its baseline, and write the verdict for people and for CI."""
 
 from densedet.errors import DensedetError, RegressionError
-from densedet.jobs.job import Job, Outcome
+from densedet.options.base import Outcome
+from densedet.options.runs import CompareJob
 from densedet.report.page import render_report
 from densedet.report.verdict import as_junit, as_markdown, headline
-from densedet.runs.comparison import Comparison, Tolerances, compare_runs
+from densedet.runs.comparison import Comparison, compare_runs
 from densedet.runs.finished import Finished
 from densedet.runs.history import History
 from densedet.settings import Settings
 from densedet.storage.documents import claim, write_document
 from densedet.storage.location import Location
-
-
-class CompareJob(Job, Tolerances):
-    baseline: Location
-    run: Location
-    out: Location | None = None
-    """By default the run's own folder."""
 
 
 class Compared(Outcome, Comparison):

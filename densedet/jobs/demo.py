@@ -1,24 +1,17 @@
 """The whole pipeline on generated shelves, with the bundled model."""
 
-from pydantic import NonNegativeInt, PositiveInt
-
 from densedet import __version__
-from densedet.jobs.evaluate import EvalJob, evaluate
-from densedet.jobs.job import Job
-from densedet.jobs.pack import PackJob, pack
+from densedet.jobs.evaluate import evaluate
+from densedet.jobs.pack import pack
 from densedet.jobs.scoring import Scored
+from densedet.options.files import PackJob
+from densedet.options.runs import DemoJob, EvalJob
 from densedet.progress import track
 from densedet.settings import Settings
 from densedet.storage.documents import claim
 from densedet.storage.images import encode_jpeg
 from densedet.storage.location import Location
 from densedet.training.scenes import draw_scene
-
-
-class DemoJob(Job):
-    out: Location = Location("densedet-demo")
-    scenes: PositiveInt = 12
-    workers: NonNegativeInt | None = None
 
 
 class DemoSpec(Settings):

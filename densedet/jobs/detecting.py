@@ -1,37 +1,29 @@
 """The part that `eval` and `audit` share: running a model over the shards that have no result yet."""
 
 from densedet.distributed.execute import execute
-from densedet.distributed.resources import Resources
 from densedet.errors import IncompleteError, some_of
 from densedet.inference.base import DetectionModel
-from densedet.inference.devices import Precision
-from densedet.inference.loading import BUNDLED_NAME
-from densedet.merge import Em, Merger
+from densedet.options.runs import Detecting, Resources
 from densedet.progress import bar, say
 from densedet.runs.folder import Run
 from densedet.runs.schedule import Schedule
 from densedet.runs.spec import ModelIdentity, RunSpec, SetIdentity
 from densedet.runs.tasks import Done
 from densedet.runs.worker import WorkOrder
-from densedet.settings import Share
 from densedet.storage.listing import Listing
 from densedet.storage.sets import PhotoSet
 
 
-class Detecting(Resources):
-    model: str = BUNDLED_NAME
-    merger: Merger = Em()
-    precision: Precision = "auto"
-    max_failed: Share = 0.01
-
-    def spec(self, photos: PhotoSet | Listing, model: DetectionModel, audit_threshold: float | None = None) -> RunSpec:
-        return RunSpec(
-            set=SetIdentity.of(photos),
-            model=ModelIdentity(sha256=model.fingerprint(), classes=model.classes),
-            merger=self.merger,
-            precision=self.precision,
-            audit_threshold=audit_threshold,
-        )
+def run_spec(
+    job: Detecting, photos: PhotoSet | Listing, model: DetectionModel, audit_threshold: float | None = None
+) -> RunSpec:
+    return RunSpec(
+        set=SetIdentity.of(photos),
+        model=ModelIdentity(sha256=model.fingerprint(), classes=model.classes),
+        merger=job.merger,
+        precision=job.precision,
+        audit_threshold=audit_threshold,
+    )
 
 
 def detect(resources: Resources, run: Run, photos: PhotoSet, order: WorkOrder, *, class_agnostic: bool = False) -> None:

@@ -3,10 +3,10 @@
 from pathlib import PurePosixPath
 
 from densedet.errors import InputError, PhotoError
-from densedet.inference.devices import DeviceName, pick_device
-from densedet.inference.loading import BUNDLED_NAME, open_model
-from densedet.jobs.job import Job, Outcome
-from densedet.merge import Em, Merger
+from densedet.inference.devices import pick_device
+from densedet.inference.loading import open_model
+from densedet.options.base import Outcome
+from densedet.options.models import ExplainJob
 from densedet.report.method import method_picture
 from densedet.report.overlay import reduced
 from densedet.storage.documents import require_free
@@ -14,15 +14,6 @@ from densedet.storage.images import read_header
 from densedet.storage.location import Location
 
 PANEL_SIDE = 1000
-
-
-class ExplainJob(Job):
-    photo: Location
-    out: Location
-    model: str = BUNDLED_NAME
-    merger: Merger = Em()
-    device: DeviceName = "auto"
-    overwrite: bool = False
 
 
 class Explained(Outcome):

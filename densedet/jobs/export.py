@@ -4,27 +4,19 @@ import csv
 import io
 import json
 from collections.abc import Iterable
-from typing import Literal, TextIO
+from typing import TextIO
 
 from densedet.boxes import Detections
 from densedet.formats import coco_writing as coco
 from densedet.formats.table import as_text
-from densedet.jobs.job import Job, Outcome
+from densedet.options.base import Outcome
+from densedet.options.files import ExportJob
 from densedet.runs.folder import Run
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
 from densedet.storage.shards import Photo
 
 Found = Iterable[tuple[Photo, Detections]]
-
-
-class ExportJob(Job):
-    run: Location
-    out: Location
-    format: Literal["coco", "csv"]
-    counted: bool = False
-    """Only the detections that count. Otherwise the weak ones too, which AP needs."""
-    overwrite: bool = False
 
 
 class Exported(Outcome):

@@ -10,9 +10,9 @@ from densedet.errors import InputError
 from densedet.inference.base import DetectionModel
 from densedet.inference.file import Model
 from densedet.inference.loading import open_model
-from densedet.jobs.job import Outcome
 from densedet.jobs.trial import Row, Trial, TrialJob
 from densedet.merge import AnyMerger, Em, Nms
+from densedet.options.base import Outcome
 from densedet.progress import say
 from densedet.settings import Settings
 from densedet.storage.documents import write_document

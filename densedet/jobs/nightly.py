@@ -6,22 +6,16 @@ from datetime import date
 from densedet.errors import DensedetError, NotComparableError
 from densedet.inference.loading import open_model
 from densedet.jobs.compare import Compared, write_verdict
-from densedet.jobs.evaluate import EvalJob, evaluate
-from densedet.jobs.job import Outcome
+from densedet.jobs.evaluate import evaluate
 from densedet.jobs.scoring import Scored
+from densedet.options.base import Outcome
+from densedet.options.runs import NightlyJob
 from densedet.report.page import render_report
-from densedet.runs.comparison import Comparison, Tolerances, compare_runs
+from densedet.runs.comparison import Comparison, compare_runs
 from densedet.runs.finished import Finished
 from densedet.runs.history import HISTORY, History, Night, Verdict
 from densedet.storage.documents import claim, read_document
 from densedet.storage.sets import PhotoSet
-
-
-class NightlyJob(EvalJob, Tolerances):
-    """`out` holds the history, and a run for each night."""
-
-    pin: bool = False
-    """Make tonight the baseline, if it passes."""
 
 
 class Judged(Outcome):

@@ -4,16 +4,15 @@ import hashlib
 import math
 from dataclasses import dataclass
 
-from pydantic import PositiveInt
-
 from densedet.boxes import Size
 from densedet.errors import InputError, PhotoError, some_of
 from densedet.formats.health import Health, examine
 from densedet.formats.labelling import frame_of, match_photos, upright_targets
-from densedet.formats.labels import LabelFrame, Labels, PhotoLabels
+from densedet.formats.labels import Labels, PhotoLabels
 from densedet.formats.metadata import read_metadata
 from densedet.formats.reading import read_labels
-from densedet.jobs.job import Job, Outcome
+from densedet.options.base import Outcome
+from densedet.options.files import PackJob
 from densedet.progress import track
 from densedet.settings import Settings
 from densedet.storage.documents import claim, write_document
@@ -32,16 +31,6 @@ from densedet.storage.sets import (
 )
 from densedet.storage.shards import Photo, Sample
 from densedet.threads import in_threads
-
-
-class PackJob(Job):
-    images: Location
-    out: Location
-    labels: Location | None = None
-    split: str | None = None
-    metadata: Location | None = None
-    shard_size: PositiveInt | None = None
-    label_frame: LabelFrame | None = None
 
 
 class Packed(Outcome):

@@ -10,29 +10,20 @@ from densedet.evaluation.matching import match
 from densedet.formats.metadata import read_metadata
 from densedet.formats.pairing import pair
 from densedet.formats.reading import read_labels, read_predictions
-from densedet.jobs.scoring import Scored, ScoringJob, conclude
+from densedet.jobs.scoring import Scored, conclude, protocol_of
+from densedet.options.files import ScoreJob
 from densedet.progress import say
 from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
 from densedet.runs.tasks import Done
-from densedet.storage.location import Location
 
 SHARD = 256
 COUNT_THRESHOLD = 0.5
 
 
-class ScoreJob(ScoringJob):
-    labels: Location
-    predictions: Location
-    out: Location | None = None
-    split: str | None = None
-    metadata: Location | None = None
-    skip_unknown_photos: bool = False
-
-
 def score(job: ScoreJob) -> Scored:
-    started, protocol = time.monotonic(), job.protocol(lambda: COUNT_THRESHOLD)
+    started, protocol = time.monotonic(), protocol_of(job, lambda: COUNT_THRESHOLD)
     labels = read_labels(job.labels, job.split)
     paired = pair(labels, read_predictions(job.predictions, labels), skip_unknown=job.skip_unknown_photos)
     if paired.skipped:

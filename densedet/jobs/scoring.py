@@ -3,13 +3,12 @@
 import time
 from collections.abc import Callable, Iterable
 
-from pydantic import PositiveInt
-
 from densedet.boxes import Targets
 from densedet.errors import DensedetError, too_many_failed
 from densedet.evaluation.bootstrap import interval
 from densedet.evaluation.scorer import Protocol, Scores
-from densedet.jobs.job import Job, Outcome
+from densedet.options.base import Outcome
+from densedet.options.files import Scoring
 from densedet.progress import say
 from densedet.runs.finished import Finished
 from densedet.runs.folder import Run
@@ -17,23 +16,13 @@ from densedet.runs.reducer import reduce, scored_classes
 from densedet.runs.results import PhotoResult
 from densedet.runs.spec import RunSpec
 from densedet.runs.summary import Coverage, Published, Summary
-from densedet.settings import Share
 from densedet.stopwatch import total_seconds
 from densedet.storage.documents import write_document
 
 
-class ScoringJob(Job):
-    max_detections: PositiveInt | None = None
-    count_threshold: Share | None = None
-    """By default the model's own, or 0.5 where there is no model."""
-    class_agnostic: bool = False
-    verify: bool = False
-
-    def protocol(self, default_threshold: Callable[[], float]) -> Protocol:
-        threshold = default_threshold() if self.count_threshold is None else self.count_threshold
-        return Protocol(
-            max_detections=self.max_detections, count_threshold=threshold, class_agnostic=self.class_agnostic
-        )
+def protocol_of(job: Scoring, default_threshold: Callable[[], float]) -> Protocol:
+    threshold = default_threshold() if job.count_threshold is None else job.count_threshold
+    return Protocol(max_detections=job.max_detections, count_threshold=threshold, class_agnostic=job.class_agnostic)
 
 
 class Scored(Outcome, Summary):
@@ -42,7 +31,7 @@ class Scored(Outcome, Summary):
 
 
 def conclude(
-    job: ScoringJob,
+    job: Scoring,
     spec: RunSpec,
     results: Callable[[], Iterable[PhotoResult]],
     protocol: Protocol,

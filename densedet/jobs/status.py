@@ -3,14 +3,10 @@
 from datetime import UTC, datetime
 from typing import Literal
 
-from densedet.jobs.job import Job, Outcome
+from densedet.options.base import Outcome
+from densedet.options.runs import StatusJob
 from densedet.runs.folder import Run
 from densedet.runs.summary import Coverage
-from densedet.storage.location import Location
-
-
-class StatusJob(Job):
-    run: Location
 
 
 class Status(Outcome):

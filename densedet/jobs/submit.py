@@ -8,8 +8,8 @@ from pathlib import Path
 from densedet.distributed.submission import Submission
 from densedet.errors import DensedetError, InputError
 from densedet.inference.loading import BUNDLED_NAME, HUB
-from densedet.jobs.job import Outcome
 from densedet.jobs.workflow import Step, read_workflow
+from densedet.options.base import Outcome
 from densedet.progress import say
 from densedet.storage.location import Location
 

@@ -13,15 +13,16 @@ from densedet import __version__
 from densedet.errors import InputError, some_of
 from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.scorer import Metrics
-from densedet.inference.devices import DeviceName, pick_device
+from densedet.inference.devices import pick_device
 from densedet.inference.file import Card, Model
 from densedet.inference.loading import open_model
 from densedet.inference.predictor import Predictor
 from densedet.inference.scaling import Scaling
-from densedet.jobs.job import Job, Outcome
 from densedet.merge import MERGERS, Em
 from densedet.nets.detector import Architecture, Detector
-from densedet.nets.presets import DetectorName, PresetName, preset
+from densedet.nets.presets import preset
+from densedet.options.base import Outcome
+from densedet.options.models import TrainOptions
 from densedet.progress import bar, say
 from densedet.storage.documents import require_same
 from densedet.storage.location import Location
@@ -38,21 +39,20 @@ from densedet.training.validation import look_at, validate
 MAX_LOADERS = 12
 
 
-class TrainJob(Job):
-    set: Location
-    val: Location
-    out: Location
-    detector: DetectorName = "soft-iou"
-    preset: PresetName = "compact"
+class TrainJob(TrainOptions):
     architecture: Architecture | None = None
     """In place of the preset. What it leaves out is as in the detector's compact one."""
-    init: str | None = None
-    """A model to train further. It brings its architecture, and its scaling unless one is given."""
     scaling: Scaling | None = None
+    """By default that of the model in `init`."""
     recipe: Recipe = Recipe()
-    device: DeviceName = "auto"
     validate_every: PositiveInt = 1000
     checkpoint_every: PositiveInt = 100
+
+    @model_validator(mode="before")
+    @classmethod
+    def _into_recipe(cls, given: dict[str, Any]) -> dict[str, Any]:
+        short = {key: given[key] for key in ("steps", "batch_size", "scenes") if key in given}
+        return given | {"recipe": dict(given.get("recipe", {})) | short} if short else given
 
     @field_validator("architecture", mode="before")
     @classmethod

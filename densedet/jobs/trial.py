@@ -9,8 +9,8 @@ from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.scorer import Metrics
 from densedet.inference.base import DetectionModel
 from densedet.inference.devices import DeviceName, pick_device
-from densedet.jobs.job import Job, Outcome
 from densedet.merge import AnyMerger, Merger
+from densedet.options.base import Job, Outcome
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, require_free
 from densedet.storage.location import Location

@@ -9,7 +9,7 @@ from typing import Any
 
 from densedet.errors import InputError
 from densedet.jobs.catalogue import JOBS, job_type, perform, prepare
-from densedet.jobs.job import Job, Outcome
+from densedet.options.base import Job, Outcome
 from densedet.storage.location import Location
 from densedet.training.ranks import rank
 

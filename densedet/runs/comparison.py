@@ -1,27 +1,19 @@
 """The regression gate: is a run worse than its baseline?"""
 
 import numpy as np
-from pydantic import NonNegativeFloat
 
 from densedet.errors import NotComparableError, some_of
 from densedet.evaluation.bootstrap import interval
+from densedet.options.runs import Tolerances
 from densedet.runs.finished import Finished
 from densedet.runs.reducer import GALLERY
-from densedet.settings import Settings, Share
+from densedet.settings import Settings
 from densedet.storage.folders import stem
 from densedet.storage.location import Location
 
 _WORSE = {"ap": -1, "mae": 1, "rmse": 1}
 _LABEL_ROUNDING = 0.5
 """In pixels, summed over a photo: formats keep different numbers of digits."""
-
-
-class Tolerances(Settings):
-    ap_tolerance: Share = 0.005
-    mae_tolerance: NonNegativeFloat = 0.5
-    rmse_tolerance: NonNegativeFloat = 1.0
-    coverage_tolerance: Share = 0
-    """The share of photos that may have a result in the baseline and none in the run."""
 
 
 class Check(Settings):

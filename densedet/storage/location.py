@@ -10,11 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
-import pyarrow as pa
-from pyarrow import fs
 from pydantic_core import core_schema
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyarrow import fs
 
 UNFINISHED = ".densedet-part"
 _S3 = "s3://"
@@ -66,23 +68,25 @@ class Location:
         return Location(self._path) if self.is_local else self
 
     def is_file(self) -> bool:
-        return bool(self._info().type == fs.FileType.File)
+        return Path(self._path).is_file() if self.is_local else self._kind() == "File"
 
     def is_dir(self) -> bool:
-        return bool(self._info().type == fs.FileType.Directory)
+        return Path(self._path).is_dir() if self.is_local else self._kind() == "Directory"
 
     def exists(self) -> bool:
-        return bool(self._info().type != fs.FileType.NotFound)
+        return Path(self._path).exists() if self.is_local else self._kind() != "NotFound"
 
     def names(self) -> list[str]:
         """What a folder holds; nothing if it is absent."""
-        return [info.base_name for info in self._store.get_file_info(fs.FileSelector(self._path, allow_not_found=True))]
+        if self.is_local:
+            return os.listdir(self._path) if self.exists() else []
+        return [info.base_name for info in self._below(recursive=False)]
 
     def walk(self) -> Iterator[tuple[str, int]]:
         """The relative path and the size of every file below a folder."""
         if not self.is_local:
-            below = self._store.get_file_info(fs.FileSelector(self._path, recursive=True))
-            yield from ((info.path[len(self._path) + 1 :], info.size) for info in below if info.is_file)
+            listed = self._below(recursive=True)
+            yield from ((info.path[len(self._path) + 1 :], info.size) for info in listed if info.is_file)
             return
         seen = {Path(self._path).resolve()}
         for parent, folders, files in os.walk(self._path, onerror=_raise, followlinks=True):
@@ -90,10 +94,12 @@ class Location:
             below = Path(parent).relative_to(self._path)
             yield from (((below / name).as_posix(), _size(Path(parent, name))) for name in files)
 
-    def open(self) -> pa.NativeFile:
+    def open(self) -> "pa.NativeFile":
         return self._store.open_input_file(self._path)
 
     def read_bytes(self) -> bytes:
+        if self.is_local:
+            return Path(self.uri).read_bytes()
         with self.open() as file:
             return bytes(file.read())
 
@@ -131,15 +137,22 @@ class Location:
         if self.is_file():
             self._store.delete_file(self._path)
 
-    def _info(self) -> fs.FileInfo:
-        return self._store.get_file_info(self._path)
+    def _kind(self) -> str:
+        return str(self._store.get_file_info(self._path).type.name)
+
+    def _below(self, *, recursive: bool) -> list["fs.FileInfo"]:
+        from pyarrow import fs
+
+        return list(self._store.get_file_info(fs.FileSelector(self._path, allow_not_found=True, recursive=recursive)))
 
     @property
     def _path(self) -> str:
         return str(Path(self.uri).absolute()) if self.is_local else self.uri.removeprefix(_S3)
 
     @property
-    def _store(self) -> fs.FileSystem:
+    def _store(self) -> "fs.FileSystem":
+        from pyarrow import fs  # slow to import, and most work on a disk needs none of it
+
         return fs.LocalFileSystem() if self.is_local else _bucket(self._path.split("/")[0], _endpoint())
 
 
@@ -148,8 +161,10 @@ def _endpoint() -> str | None:
 
 
 @functools.cache
-def _bucket(name: str, endpoint: str | None) -> fs.FileSystem:
+def _bucket(name: str, endpoint: str | None) -> "fs.FileSystem":
     """With an endpoint of the user's own, AWS is not asked for the bucket's region."""
+    from pyarrow import fs
+
     if endpoint is None:
         return fs.FileSystem.from_uri(_S3 + name)[0]
     region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"

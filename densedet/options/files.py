@@ -1,0 +1,59 @@
+"""The jobs that read and write label files: `pack`, `score` and `export`."""
+
+from typing import Annotated, Literal
+
+from pydantic import PositiveInt
+
+from densedet.options.base import Argument, Job, Option, OverwriteOption, RunArgument
+from densedet.settings import Share
+from densedet.storage.location import Location
+
+FORMATS = "SKU-110K CSV, COCO, YOLO, Pascal VOC or CARPK."
+
+
+class Reading(Job):
+    """How labels are read, in every job that takes them."""
+
+    split: Annotated[str | None, Option("Which split of the labels, such as val.", "NAME")] = None
+    metadata: Annotated[Location | None, Option("An image column, and others to slice errors by.", "CSV")] = None
+
+
+class LabelledPhotos(Reading):
+    """How labels are put on photos, in every job that takes both."""
+
+    labels: Annotated[Location | None, Option(f"{FORMATS} Only the photos named are taken.", "PATH")] = None
+    label_frame: Annotated[
+        Literal["upright", "stored"] | None, Option("Whether boxes were drawn after or before EXIF rotation.")
+    ] = None
+
+
+class Scoring(Job):
+    """The protocol of `eval` and `score`."""
+
+    max_detections: Annotated[PositiveInt | None, Option("For AP; published results use 300.", default="no cap")] = None
+    count_threshold: Annotated[
+        Share | None, Option("The least score that counts.", default="the model's; 0.5 without one")
+    ] = None
+    class_agnostic: Annotated[bool, Option("Score every box as one class.")] = False
+    verify: Annotated[bool, Option("Score again with pycocotools, and fail on a difference.")] = False
+
+
+class PackJob(LabelledPhotos):
+    images: Annotated[Location, Argument("A folder tree or s3:// prefix of photos.", "IMAGES")]
+    out: Annotated[Location, Option("The set to write.", "SET")]
+    shard_size: Annotated[PositiveInt | None, Option("Photos in a shard.", default="up to 64")] = None
+
+
+class ScoreJob(Reading, Scoring):
+    labels: Annotated[Location, Option(FORMATS, "PATH")]
+    predictions: Annotated[Location, Option("COCO results, CSV, or a folder of YOLO text files.", "PATH")]
+    out: Annotated[Location | None, Option("Also write a run, with its report.", "RUN")] = None
+    skip_unknown_photos: Annotated[bool, Option("Leave out photos without labels.")] = False
+
+
+class ExportJob(Job):
+    run: RunArgument
+    format: Annotated[Literal["coco", "csv"], Option("COCO JSON, or a CSV row for each box.")]
+    out: Annotated[Location, Option("The file to write.", "FILE")]
+    counted: Annotated[bool, Option("Only those at or above the count threshold. AP needs the others too.")] = False
+    overwrite: OverwriteOption = False

@@ -1,0 +1,93 @@
+"""The jobs that run a model over many photos, and those that read their runs."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from densedet.options.base import (
+    DEFAULT_MERGER,
+    Argument,
+    DeviceOption,
+    Job,
+    MergerOption,
+    ModelOption,
+    Option,
+    RunArgument,
+    SetArgument,
+)
+from densedet.options.files import Scoring
+from densedet.settings import Share
+from densedet.storage.location import Location
+
+WorkersOption = Annotated[
+    NonNegativeInt | None, Option("Ray actors; 0 works in this process.", default="one for each GPU or core")
+]
+
+
+class Resources(Job):
+    """Where work runs, and on how much hardware. All of it may change when a run is resumed."""
+
+    workers: WorkersOption = None
+    address: Annotated[str | None, Option("A Ray cluster.", "HOST:PORT", "embedded")] = None
+    device: DeviceOption = "auto"
+    gpus_per_worker: Annotated[float, Field(ge=0.01, le=1), Option("A whole GPU or a share of one.")] = 1
+    threads_per_worker: Annotated[
+        PositiveInt | None, Option("CPU cores for each worker.", default="1, or a GPU's share")
+    ] = None
+    shard_timeout: Annotated[PositiveFloat, Option("Seconds until a worker counts as hung.")] = 600
+
+
+class Detecting(Resources):
+    """What decides a photo's detections."""
+
+    model: ModelOption = "bundled"
+    merger: MergerOption = DEFAULT_MERGER
+    precision: Annotated[Literal["auto", "fp32"], Option("auto is the fastest that this machine has.")] = "auto"
+    max_failed: Annotated[Share, Option("The share of photos that may fail.")] = 0.01
+
+
+class Tolerances(Job):
+    """How much worse than its baseline a run may be."""
+
+    ap_tolerance: Annotated[Share, Option("The drop that passes.")] = 0.005
+    mae_tolerance: Annotated[NonNegativeFloat, Option("The rise that passes.")] = 0.5
+    rmse_tolerance: Annotated[NonNegativeFloat, Option("The rise that passes.")] = 1.0
+    coverage_tolerance: Annotated[Share, Option("The share of photos that may lose their results.")] = 0
+
+
+class EvalJob(Scoring, Detecting):
+    set: SetArgument
+    out: Annotated[Location, Option("The run to write or resume.", "RUN")]
+
+
+class AuditJob(Detecting):
+    images: Annotated[Location, Argument("A folder tree, an s3:// prefix or a set.", "IMAGES_OR_SET")]
+    out: Annotated[Location, Option("The audit to write or bring up to date.", "RUN")]
+    metadata: Annotated[Location | None, Option("image or folder, with store, aisle, bay and date.", "CSV")] = None
+    pattern: Annotated[str | None, Option("The same from each photo's path, as in '{store}/{date}/*'.")] = None
+    date_order: Annotated[Literal["day-first", "month-first"] | None, Option("For dates like 01/02/2026.")] = None
+    count_threshold: Annotated[Share | None, Option("The least score that counts.", default="the model's")] = None
+    overlays: Annotated[bool, Option("Also draw every photo at full size.")] = False
+
+
+class CompareJob(Tolerances):
+    baseline: Annotated[Location, Argument("The run to be no worse than.", "BASELINE_RUN")]
+    run: RunArgument
+    out: Annotated[Location | None, Option("Where the verdict's files go.", "DIR", "RUN")] = None
+
+
+class NightlyJob(EvalJob, Tolerances):
+    """`out` holds the history, and a run for each night."""
+
+    pin: bool = False
+    """Make tonight the baseline, if it passes."""
+
+
+class StatusJob(Job):
+    run: RunArgument
+
+
+class DemoJob(Job):
+    out: Annotated[Location, Option("Where everything goes.", "DIR")] = Location("densedet-demo")
+    scenes: Annotated[PositiveInt, Option("How many to draw.")] = 12
+    workers: WorkersOption = None
