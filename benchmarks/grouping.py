@@ -2,7 +2,7 @@
 
 python -m benchmarks.grouping MODEL SET
 
-Each grouping runs on the model's maps and on the true ones, at the first look's scale, under NMS. True grouping gives
+Each grouping runs on the model's maps and on the true ones, at the first pass's scale, under NMS. True grouping gives
 each label the model's nearest peaks, and so makes no false box.
 """
 
@@ -16,15 +16,15 @@ import torch
 from densedet import Detections, Targets, score_arrays
 from densedet.boxes import Size, rescaled
 from densedet.inference.file import Model
-from densedet.inference.streamlining import streamlined
+from densedet.inference.torch_network import for_inference
 from densedet.merge import Nms
+from densedet.nets.decoding.peaks import find_peaks
 from densedet.nets.heads import Truth
 from densedet.nets.heads.keypoints import KeypointHead, Maps
-from densedet.nets.heads.peaks import find_peaks
 from densedet.storage.images import decode
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
-from tests.nets.ideal import keypoint_maps
+from tests.nets.ideal import candidates_of, keypoint_maps
 
 CPU = torch.device("cpu")
 
@@ -43,8 +43,8 @@ def truly_grouped(head: KeypointHead, maps: Maps, truth: Truth) -> Detections:
 
 @torch.inference_mode()
 def main(model: Model, photos: PhotoSet) -> None:
-    detector = streamlined(model.detector(), CPU, torch.float32)
-    heads = {way: model.decoding_with({"grouping": way}).detector().head for way in ("published", "dense")}
+    detector = for_inference(model.detector())
+    ways = {way: model.decoding_with({"grouping": way}).card.architecture for way in ("published", "dense")}
     found, labels = defaultdict(list), []
     for sample in photos:
         view = model.card.scaling.first(sample.photo.size)
@@ -53,8 +53,8 @@ def main(model: Model, photos: PhotoSet) -> None:
         truth = Truth.of(labels[-1], CPU)
         own = detector(torch.from_numpy(np.array(decode(sample.data, view).crop((0, 0, *frame))))[None]).objects
         for source, maps in (("its own maps", own), ("true maps", keypoint_maps(detector.head, own, truth))):
-            for way, head in heads.items():
-                found[f"{source}, {way} grouping"].append(Nms()(head.decode(maps, frame, 0.01)[0]))
+            for way, architecture in ways.items():
+                found[f"{source}, {way} grouping"].append(Nms()(candidates_of(architecture, maps, frame, 0.01)))
         found["its own maps, true grouping"].append(truly_grouped(detector.head, own[-1], truth))
     scores = {name: score_arrays(each, labels, max_detections=300) for name, each in found.items()}
     print(json.dumps({name: {"ap": round(m.ap, 3), "ap50": round(m.ap50, 3)} for name, m in scores.items()}, indent=1))

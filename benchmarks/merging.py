@@ -39,9 +39,9 @@ def side_by_side(found: Candidates, copies: int) -> Candidates:
 
 def main(photos: Location, model: Location | None = None) -> None:
     torch.set_num_threads(1)
-    predictor, em = Model.load(model).predictor(torch.device("cpu")), Em()
-    looks = (predictor.candidates(sample.data, em.min_objectness) for sample in PhotoSet.open(photos))
-    found = [look[look.objectness > em.min_objectness] for look in looks]
+    predictor, em = Model.load(model).predictor(), Em()
+    proposed = (predictor.propose(sample.data, em.min_objectness).candidates for sample in PhotoSet.open(photos))
+    found = [each[each.objectness > em.min_objectness] for each in proposed]
     tensors = [(torch.tensor(each.boxes).float(), torch.tensor(em.scores(each)).float()) for each in found]
 
     times = {name: milliseconds(merger, found) for name, merger in MERGERS.items()}

@@ -11,7 +11,6 @@ import sys
 from collections import Counter
 
 import numpy as np
-import torch
 from PIL import Image
 
 from densedet.boxes import Detections, Size, mostly_shared
@@ -27,10 +26,11 @@ TRIALS = 5
 
 def main(photos: Location) -> None:
     model, rng, counts = Model.load(), np.random.default_rng(0), Counter()
-    predictor, threshold = model.predictor(torch.device("cpu")), model.count_threshold("em")
+    predictor, threshold = model.predictor(), model.count_threshold("em")
 
     def look(data: bytes) -> tuple[Image.Image, Detections]:
-        picture, candidates = predictor.look(data, Em().min_objectness)
+        proposal = predictor.propose(data, Em().min_objectness)
+        picture, candidates = proposal.picture, proposal.candidates
         return picture, Em()(candidates)
 
     def surveyed(picture: Image.Image, found: Detections) -> Survey:

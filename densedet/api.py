@@ -52,7 +52,8 @@ def load_model(
     from densedet.inference.loading import open_model
 
     model, chosen = open_model(os.fspath(name)), _MERGER.validate_python(merger)
-    return LoadedModel(model.classes, model.count_threshold(chosen.name), model.predictor(pick_device(device)), chosen)
+    predictor = model.predictor(model.runtime(pick_device(device)))
+    return LoadedModel(model.classes, model.count_threshold(chosen.name), predictor, chosen)
 
 
 def merge_boxes(

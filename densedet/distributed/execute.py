@@ -3,11 +3,9 @@
 import contextlib
 import sys
 
-import torch
-
 from densedet.distributed import cluster
 from densedet.errors import IncompleteError
-from densedet.inference.devices import pick_device
+from densedet.inference.devices import gpu_count, pick_device
 from densedet.options.runs import Resources
 from densedet.runs.schedule import Schedule
 from densedet.runs.tasks import WorkerFactory
@@ -26,7 +24,7 @@ def execute(factory: WorkerFactory, schedule: Schedule, resources: Resources) ->
 
 
 def _in_this_process(factory: WorkerFactory, schedule: Schedule, resources: Resources) -> None:
-    worker = factory(pick_device(resources.device).type, resources.threads_per_worker)
+    worker = factory(pick_device(resources.device), resources.threads_per_worker)
     while task := schedule.take():
         try:
             schedule.succeeded(task, worker.run(task))
@@ -39,6 +37,6 @@ def _ray(resources: Resources) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
     if resources.address:
         return cluster.joined(resources.address)
-    gpus = torch.cuda.device_count() if pick_device(resources.device).type == "cuda" else 0
+    gpus = gpu_count() if pick_device(resources.device) == "cuda" else 0
     threads = resources.threads_per_worker or (None if gpus else 1)
     return cluster.embedded(resources.workers and threads and resources.workers * threads, gpus)

@@ -1,41 +1,52 @@
 """What a run needs of a model, whoever made it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from densedet.boxes import Candidates, Detections, Size, rescaled
 from densedet.errors import InputError
-from densedet.inference.devices import Precision
+from densedet.inference.devices import Device, Precision, Runtime
 from densedet.merge import AnyMerger
 from densedet.stopwatch import Stopwatch
-from densedet.storage.images import read_header
 from densedet.storage.location import Location
 
 
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """What a network makes of one photo, before merging."""
+
+    picture: Image.Image
+    """The photo as the network saw it: upright, resized and in RGB."""
+    candidates: Candidates
+    """In the picture's pixels."""
+    photo: Size
+    """Of the upright original."""
+    shelf: NDArray[np.float32] | None = None
+    """The shelf head's logits: height / 8 x width / 8 (both rounded up) x maps. None without such a head."""
+
+
 class BasePredictor(ABC):
-    """A photo's result depends on that photo alone."""
+    """A model that is ready to run. Threads may share one, and a photo's result depends on that photo alone."""
 
     def __init__(self) -> None:
         self.stopwatch = Stopwatch()
 
     @abstractmethod
-    def look(self, data: bytes, min_objectness: float) -> tuple[Image.Image, Candidates]:
-        """An encoded photo as the network saw it, and its raw boxes there."""
+    def propose(self, data: bytes, min_objectness: float) -> Proposal:
+        """Run the network on a photo's bytes. Raises `PhotoError` if they are no readable picture."""
 
-    def lanes(self, cores: int) -> int:
-        """How many photos to work on at once, each in a thread of its own."""
-        return 1
-
-    def candidates(self, data: bytes, min_objectness: float) -> Candidates:
-        return self.look(data, min_objectness)[1]
+    def concurrency(self, cores: int) -> int:
+        """How many photos must be under way, each in a thread of its own, to keep these cores and the device busy."""
+        return cores
 
     def detect(self, data: bytes, merger: AnyMerger) -> Detections:
-        """The objects in an encoded photo, in pixels of the upright original."""
-        candidates = self.candidates(data, merger.min_objectness)
-        return in_photo(merger(candidates), candidates.frame, read_header(data).upright)
+        """The objects in a photo, in pixels of the upright original."""
+        proposal = self.propose(data, merger.min_objectness)
+        return in_photo(merger(proposal.candidates), proposal.candidates.frame, proposal.photo)
 
 
 class DetectionModel(ABC):
@@ -48,12 +59,25 @@ class DetectionModel(ABC):
     def count_thresholds(self) -> dict[str, float]:
         """By merger name: each merger scores in its own way."""
 
+    @property
+    def has_shelf_head(self) -> bool:
+        """Whether its proposals have `shelf`."""
+        return False
+
     @abstractmethod
     def fingerprint(self) -> str:
         """A hash of what decides the candidates. Calibrating a model leaves it unchanged."""
 
     @abstractmethod
-    def predictor(self, device: torch.device, precision: Precision = "auto") -> BasePredictor: ...
+    def runtime(self, device: Device, precision: Precision = "auto") -> Runtime:
+        """The fastest way to run on such a device, which need not be in this machine.
+
+        Call it before sending the model to workers: a model may export itself here, and then carries the export along.
+        """
+
+    @abstractmethod
+    def predictor(self, runtime: Runtime | None = None, threads: int | None = None) -> BasePredictor:
+        """By default on the CPU's fastest runtime. `threads` work on each photo: by default, one for each core."""
 
     @abstractmethod
     def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 
-from densedet.boxes import Candidates
-from densedet.inference.graphs import Graphs, Recorder
-from densedet.inference.network import Network
+from densedet.inference.devices import Runtime
+from densedet.inference.graphs import Graphs, Recorder, record_on_gpu
+from densedet.inference.torch_network import TorchNetwork, on_host
+from densedet.nets.decoding import Predictions
 from densedet.nets.detector import Detector
 
 BATCH_PIXELS = 4_000_000
@@ -19,44 +20,42 @@ MAX_BATCH = 4
 @dataclass(frozen=True, eq=False)
 class _Request:
     pixels: np.ndarray
-    min_objectness: float
-    answer: Future[Candidates] = field(default_factory=Future)
-
-    def goes_with(self, other: "_Request") -> bool:
-        return (self.pixels.shape, self.min_objectness) == (other.pixels.shape, other.min_objectness)
+    answer: Future[Predictions] = field(default_factory=Future)
 
 
-class BatchedNetwork(Network):
+class BatchedNetwork(TorchNetwork):
     """One thread owns the device, and never waits for a batch to fill.
 
     A shape always runs at one batch size, with blanks in the spare places. So it needs one graph, and a photo's result
     does not depend on what else was waiting.
     """
 
-    def __init__(self, detector: Detector, device: torch.device, dtype: torch.dtype, record: Recorder) -> None:
-        super().__init__(detector, device, dtype)
-        self._graphs, self._budget = Graphs(self._forward, record, device), BATCH_PIXELS
+    batch_size = MAX_BATCH
+
+    def __init__(self, detector: Detector, runtime: Runtime, record: Recorder = record_on_gpu) -> None:
+        super().__init__(detector, runtime)
+        self._graphs, self._budget = Graphs(self._forward, record, self._device), BATCH_PIXELS
         self._waiting: deque[_Request] = deque()
         self._owner = ThreadPoolExecutor(1, "network")
 
-    def __call__(self, pixels: np.ndarray, min_objectness: float) -> Candidates:
-        self._waiting.append(request := _Request(pixels, min_objectness))
+    def __call__(self, pixels: np.ndarray) -> Predictions:
+        self._waiting.append(request := _Request(pixels))
         self._owner.submit(self._serve)
-        return request.answer.result()
-
-    def lanes(self, cores: int) -> int:
-        return cores + MAX_BATCH
+        try:
+            return request.answer.result()
+        except torch.OutOfMemoryError as error:
+            raise MemoryError(str(error)) from None
 
     def _serve(self) -> None:
-        """The oldest request and its like. When memory runs out, batches are smaller from then on."""
+        """Run the oldest request with others of its shape. When memory runs out, batches are smaller from then on."""
         while self._waiting:
             oldest = self._waiting[0]
             area = oldest.pixels.shape[0] * oldest.pixels.shape[1]
             places = min(max(self._budget // area, 1), MAX_BATCH)
-            batch = [request for request in list(self._waiting) if request.goes_with(oldest)][:places]
+            batch = [request for request in list(self._waiting) if request.pixels.shape == oldest.pixels.shape][:places]
             try:
-                for request, found in zip(batch, self._run(batch, places), strict=False):
-                    request.answer.set_result(found)
+                for request, predictions in zip(batch, self._run(batch, places), strict=False):
+                    request.answer.set_result(predictions)
             except Exception as error:
                 if isinstance(error, torch.OutOfMemoryError):
                     self._graphs.clear()
@@ -69,9 +68,9 @@ class BatchedNetwork(Network):
                 self._waiting.remove(request)
 
     @torch.inference_mode()
-    def _run(self, batch: list[_Request], places: int) -> list[Candidates]:
+    def _run(self, batch: list[_Request], places: int) -> list[Predictions]:
         first = batch[0]
         pictures = torch.empty(places, *first.pixels.shape, dtype=torch.uint8, pin_memory=self._device.type == "cuda")
         np.stack([request.pixels for request in batch], out=pictures.numpy()[: len(batch)])
         pictures[len(batch) :] = 0
-        return self._decode(self._graphs(pictures), first.pixels, first.min_objectness)
+        return on_host(self._graphs(pictures), len(batch))

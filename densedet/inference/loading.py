@@ -25,12 +25,8 @@ def open_model(name: str) -> DetectionModel:
         )
     if not name.lower().endswith(".onnx"):
         return Model.load(file)
-    try:
-        from densedet.inference.yolo import YoloModel
-    except ImportError as error:
-        raise InputError(
-            f"ONNX models need the `onnx` extra ({error}). In the checkout: pip install '.[onnx]'"
-        ) from None
+    from densedet.inference.yolo import YoloModel
+
     return YoloModel.load(file)
 
 

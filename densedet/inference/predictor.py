@@ -1,79 +1,92 @@
 """Running a detector on a photo of any size and scale."""
 
-from typing import Self
+from typing import TYPE_CHECKING, Protocol, Self
 
 import numpy as np
-import torch
+from numpy.typing import NDArray
 from PIL import Image
 
 from densedet.boxes import Candidates, Size, typical_side
-from densedet.inference.base import BasePredictor
-from densedet.inference.batching import BatchedNetwork
-from densedet.inference.devices import Precision, compute_type
-from densedet.inference.graphs import record_on_gpu
-from densedet.inference.memory import keep_freed_memory
-from densedet.inference.network import DirectNetwork, Network
-from densedet.inference.resizing import resized
+from densedet.inference.base import BasePredictor, Proposal
+from densedet.inference.devices import Runtime
 from densedet.inference.scaling import Scaling
-from densedet.inference.tiles import SMALLEST_TILE, TILE, tiles
+from densedet.inference.tiles import SMALLEST_TILE, TILE, stitch, tiles
 from densedet.merge import Nms
-from densedet.nets.detector import Detector
+from densedet.nets.architecture import Architecture
+from densedet.nets.decoding import Predictions, decode_candidates
 from densedet.storage.images import decode, read_header
 
-MAX_LOOKS = 3
-_SCOUT = Nms(min_objectness=0.1, soft_iou_share=0.5, iou=0.3)
-_SURE = 0.4
+if TYPE_CHECKING:
+    from densedet.nets.detector import Detector
+
+MAX_PASSES = 3
+_SIZING_NMS = Nms(min_objectness=0.1, soft_iou_share=0.5, iou=0.3)
+_SIZING_SCORE = 0.4
 """The score from which a box is evidence of the objects' size."""
-_ENOUGH = 5
+_SIZING_BOXES = 5
 """Fewer such boxes say nothing about it."""
 
 
+class Network(Protocol):
+    """A detector on some runtime. Any number of threads may call it at once."""
+
+    batch_size: int
+    """How many pictures may wait for the device together. 0 on a CPU."""
+
+    def __call__(self, pixels: np.ndarray) -> Predictions:
+        """`pixels` are `uint8` RGB, height x width x 3, both multiples of 32. May raise `MemoryError`."""
+
+
 class Predictor(BasePredictor):
-    def __init__(self, network: Network, scaling: Scaling, tile: int = TILE) -> None:
+    def __init__(self, network: Network, architecture: Architecture, scaling: Scaling, tile: int = TILE) -> None:
         super().__init__()
-        keep_freed_memory()
-        self._network, self._scaling, self._tile = network, scaling, tile
+        self._network, self._architecture, self._scaling, self._tile = network, architecture, scaling, tile
 
     @classmethod
-    def of(cls, detector: Detector, scaling: Scaling, device: torch.device, precision: Precision = "auto") -> Self:
-        dtype = compute_type(device, precision)
-        if device.type == "cuda":
-            return cls(BatchedNetwork(detector, device, dtype, record_on_gpu), scaling)
-        return cls(DirectNetwork(detector, device, dtype), scaling)
+    def of(cls, detector: "Detector", scaling: Scaling, runtime: Runtime, threads: int | None = None) -> Self:
+        """For a detector in torch."""
+        from densedet.inference.batching import BatchedNetwork
+        from densedet.inference.torch_network import TorchNetwork
 
-    def lanes(self, cores: int) -> int:
-        return self._network.lanes(cores)
+        on_gpu = runtime.device == "cuda"
+        network = BatchedNetwork(detector, runtime) if on_gpu else TorchNetwork(detector, runtime, threads)
+        return cls(network, detector.architecture, scaling)
 
-    def look(self, data: bytes, min_objectness: float) -> tuple[Image.Image, Candidates]:
-        """Looks again until the objects have a fitting size."""
+    def concurrency(self, cores: int) -> int:
+        return cores + self._network.batch_size
+
+    def propose(self, data: bytes, min_objectness: float) -> Proposal:
+        """If the objects turn out too small or too large for the network, it runs again at another size."""
         photo = read_header(data).upright
         size = self._scaling.first(photo)
-        looked: list[Size] = []
-        while size not in looked and len(looked) < MAX_LOOKS:
-            looked.append(size)
+        tried: list[Size] = []
+        while size not in tried and len(tried) < MAX_PASSES:
+            tried.append(size)
             with self.stopwatch("decode"):
-                picture = decode(data, size, resized)
+                picture = decode(data, size)
             with self.stopwatch("network"):
-                found = self._run(picture, min(min_objectness, _SCOUT.min_objectness))
-                if len(sure := _SCOUT(found).counted(_SURE)) >= _ENOUGH:
+                candidates, shelf = self._run(picture, min(min_objectness, _SIZING_NMS.min_objectness))
+                if len(sure := _SIZING_NMS(candidates).counted(_SIZING_SCORE)) >= _SIZING_BOXES:
                     size = self._scaling.refit(photo, size, typical_side(sure.boxes))
-        return picture, found
+        return Proposal(picture, candidates, photo, shelf)
 
-    def _run(self, picture: Image.Image, min_objectness: float) -> Candidates:
-        """When the GPU runs out of memory, give it less at a time from then on."""
+    def _run(self, picture: Image.Image, min_objectness: float) -> tuple[Candidates, NDArray[np.float32] | None]:
+        """When the device runs out of memory, give it smaller tiles from then on."""
         while True:
             try:
                 return self._run_in_tiles(picture, min_objectness)
-            except torch.OutOfMemoryError:
+            except MemoryError:
                 if self._tile <= SMALLEST_TILE:
                     raise
                 self._tile = max(min(self._tile, max(picture.size)) * 2 // 3, SMALLEST_TILE)
 
-    def _run_in_tiles(self, picture: Image.Image, min_objectness: float) -> Candidates:
-        parts = []
-        for tile in tiles(Size(*picture.size), self._tile):
-            left, top = tile.across.start, tile.down.start
-            width, height = (-(-(span.stop - span.start) // 32) * 32 for span in (tile.across, tile.down))
-            pixels = np.array(picture.crop((left, top, left + width, top + height)))
-            parts.append(tile.own(self._network(pixels, min_objectness), Size(*picture.size)))
-        return Candidates.joined(parts)
+    def _run_in_tiles(
+        self, picture: Image.Image, min_objectness: float
+    ) -> tuple[Candidates, NDArray[np.float32] | None]:
+        frame, parts, shelves = Size(*picture.size), [], {}
+        for tile in tiles(frame, self._tile):
+            predictions = self._network(np.asarray(picture.crop(tile.padded_box)))
+            parts.append(tile.own(decode_candidates(self._architecture, predictions, frame, min_objectness), frame))
+            if "shelf" in predictions:
+                shelves[tile] = predictions["shelf"]
+        return Candidates.joined(parts), stitch(shelves, frame) if shelves else None

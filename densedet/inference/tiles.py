@@ -5,7 +5,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from densedet.boxes import Candidates, Size
+from densedet.nets.architecture import SHELF_STRIDE
 
 TILE = 1920
 SMALLEST_TILE = 640
@@ -21,14 +25,25 @@ class Span:
 
     start: int
     stop: int
-    owned_from: float
-    owned_to: float
+    owned_from: int
+    owned_to: int
+
+    def owned_cells(self, origin: int = 0) -> slice:
+        """The owned part of a shelf map that starts at the pixel `origin`."""
+        return slice((self.owned_from - origin) // SHELF_STRIDE, math.ceil((self.owned_to - origin) / SHELF_STRIDE))
 
 
 @dataclass(frozen=True)
 class Tile:
     across: Span
     down: Span
+
+    @property
+    def padded_box(self) -> tuple[int, int, int, int]:
+        """Left, top, right and bottom of the network's input, whose sides are multiples of 32."""
+        left, top = self.across.start, self.down.start
+        width, height = (math.ceil((span.stop - span.start) / 32) * 32 for span in (self.across, self.down))
+        return left, top, left + width, top + height
 
     def own(self, candidates: Candidates, frame: Size) -> Candidates:
         """The tile's candidates that are centred in its own part, moved into the whole picture."""
@@ -41,6 +56,18 @@ class Tile:
 
 def tiles(frame: Size, tile: int = TILE) -> Iterator[Tile]:
     return itertools.starmap(Tile, itertools.product(_spans(frame.width, tile), _spans(frame.height, tile)))
+
+
+def stitch(maps: dict[Tile, NDArray[np.float32]], frame: Size) -> NDArray[np.float32]:
+    """Join the tiles' shelf maps (rows x columns x values) into one for the whole picture."""
+    columns, rows = (math.ceil(side / SHELF_STRIDE) for side in frame)
+    whole = np.empty((rows, columns, next(iter(maps.values())).shape[2]), np.float32)
+    for tile, part in maps.items():
+        down, across = tile.down, tile.across
+        whole[down.owned_cells(), across.owned_cells()] = part[
+            down.owned_cells(down.start), across.owned_cells(across.start)
+        ]
+    return whole
 
 
 def _spans(length: int, tile: int) -> list[Span]:

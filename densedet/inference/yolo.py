@@ -3,19 +3,17 @@
 import ast
 import hashlib
 import json
-import os
 from dataclasses import dataclass
 
 import numpy as np
 import onnx
-import torch
 from google.protobuf.message import DecodeError
-from PIL import Image
 
 from densedet.boxes import Candidates, Floats, Size
 from densedet.errors import InputError
-from densedet.inference.base import BasePredictor, DetectionModel
-from densedet.inference.devices import Precision
+from densedet.inference.base import BasePredictor, DetectionModel, Proposal
+from densedet.inference.devices import Device, Precision, Runtime
+from densedet.inference.onnx_network import open_session
 from densedet.merge import MERGERS
 from densedet.storage.images import decode, read_header
 from densedet.storage.location import Location
@@ -42,7 +40,7 @@ class YoloModel(DetectionModel):
             if any(map(onnx.external_data_helper.uses_external_data, proto.graph.initializer)):
                 raise ValueError("its weights lie in other files")
             metadata = {entry.key: entry.value for entry in proto.metadata_props}
-            predictor = YoloPredictor(data, metadata, torch.device("cpu"))
+            predictor = YoloPredictor(data, metadata, "cpu")
             classes = predictor.run(np.zeros((1, 1, 3), np.uint8))[1].shape[1]
             names = _names(metadata) or [str(number) for number in range(classes)]
         except (DecodeError, ValueError, SyntaxError) as error:
@@ -62,8 +60,12 @@ class YoloModel(DetectionModel):
     def fingerprint(self) -> str:
         return self.graph_sha256
 
-    def predictor(self, device: torch.device, precision: Precision = "auto") -> "YoloPredictor":
-        return YoloPredictor(self.data, self.metadata, device)
+    def runtime(self, device: Device, precision: Precision = "auto") -> Runtime:
+        """The graph runs in whatever precision it was exported with, which its fingerprint covers."""
+        return Runtime(engine="onnxruntime", device=device, precision="fp32")
+
+    def predictor(self, runtime: Runtime | None = None, threads: int | None = None) -> "YoloPredictor":
+        return YoloPredictor(self.data, self.metadata, runtime.device if runtime else "cpu", threads)
 
     def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
         if not path.uri.lower().endswith(".onnx"):
@@ -78,22 +80,9 @@ class YoloModel(DetectionModel):
 class YoloPredictor(BasePredictor):
     """The photo is fitted into the network's input and centred on grey, as YOLO does. There is no second look."""
 
-    def __init__(self, data: bytes, metadata: dict[str, str], device: torch.device) -> None:
+    def __init__(self, data: bytes, metadata: dict[str, str], device: Device, threads: int | None = None) -> None:
         super().__init__()
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 4
-        on_gpu = device.type == "cuda" and "CUDAExecutionProvider" in onnxruntime.get_available_providers()
-        try:
-            self._session = onnxruntime.InferenceSession(
-                data, options, ["CUDAExecutionProvider"] * on_gpu + ["CPUExecutionProvider"]
-            )
-        except Exception as error:  # ONNX Runtime's errors share no other base
-            raise ValueError(str(error)) from None
-
+        self._session = open_session(data, device, threads)
         self._input, self._named = self._session.get_inputs()[0], len(_names(metadata))
         shape = self._input.shape
         if len(shape) != 4 or shape[1] != 3 or (isinstance(shape[0], int) and shape[0] != 1):
@@ -104,7 +93,7 @@ class YoloPredictor(BasePredictor):
         )
         self._size = Size(width, height)
 
-    def look(self, data: bytes, min_objectness: float) -> tuple[Image.Image, Candidates]:
+    def propose(self, data: bytes, min_objectness: float) -> Proposal:
         photo = read_header(data).upright
         frame = photo.scaled(min(np.divide(self._size, photo)))
         with self.stopwatch("decode"):
@@ -113,7 +102,7 @@ class YoloPredictor(BasePredictor):
             boxes, scores = self.run(np.asarray(picture))
         labels, best = scores.argmax(axis=1), scores.max(axis=1)
         found = Candidates(boxes.clip(0, (*frame, *frame)), best, None, labels, frame=frame)
-        return picture, found[(best > min_objectness) & np.isfinite(boxes).all(axis=1)]
+        return Proposal(picture, found[(best > min_objectness) & np.isfinite(boxes).all(axis=1)], photo)
 
     def run(self, pixels: np.ndarray) -> tuple[Floats, Floats]:
         """Every box in the picture's own pixels, and its score for each class."""

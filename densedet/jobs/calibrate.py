@@ -38,7 +38,7 @@ def calibrate(job: CalibrateJob) -> Calibrated:
 
     # A count takes no notice of classes.
     classes = ClassMap.between(model.classes, photos.manifest.classes, agnostic=True)
-    seen = look_at(photos, model.predictor(pick_device(job.device)), job.merger.min_objectness)
+    seen = look_at(photos, model.predictor(model.runtime(pick_device(job.device))), job.merger.min_objectness)
     [result] = validate(seen, [job.merger], classes)
     thresholds = model.count_thresholds | {job.merger.name: result.threshold}
     model.save(job.out, thresholds)

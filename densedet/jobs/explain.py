@@ -32,7 +32,9 @@ def explain(job: ExplainJob) -> Explained:
     model, data = open_model(job.model), job.photo.read_bytes()
     threshold = model.count_threshold(job.merger.name)
     try:
-        candidates = model.predictor(pick_device(job.device)).candidates(data, job.merger.min_objectness)
+        candidates = (
+            model.predictor(model.runtime(pick_device(job.device))).propose(data, job.merger.min_objectness).candidates
+        )
         picture = reduced(data, read_header(data).upright, PANEL_SIDE)
     except PhotoError as error:
         raise InputError(f"{job.photo}: {error}.") from None

@@ -13,13 +13,14 @@ from densedet import __version__
 from densedet.errors import InputError, some_of
 from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.scorer import Metrics
-from densedet.inference.devices import pick_device
+from densedet.inference.devices import Device, pick_device, torch_runtime
 from densedet.inference.file import Card, Model
 from densedet.inference.loading import open_model
 from densedet.inference.predictor import Predictor
 from densedet.inference.scaling import Scaling
 from densedet.merge import MERGERS, Em
-from densedet.nets.detector import Architecture, Detector
+from densedet.nets.architecture import Architecture
+from densedet.nets.detector import Detector
 from densedet.nets.presets import preset
 from densedet.options.base import Outcome
 from densedet.options.models import TrainOptions
@@ -84,7 +85,7 @@ class Trained(Outcome):
 
 def train(job: TrainJob) -> Trained | None:
     """Under `torchrun`, only the first process writes the model and has an outcome."""
-    device = pick_device(job.device)
+    device = torch.device(pick_device(job.device))
     with process_group(device):
         photos, val = PhotoSet.open(job.set, labelled=True), PhotoSet.open(job.val, labelled=True)
         classes = _validation_classes(photos, val)
@@ -113,7 +114,7 @@ def train(job: TrainJob) -> Trained | None:
     if rank() > 0:
         return None
 
-    _calibrated(spec, trainer.average, val, classes, device).save(job.out)
+    _calibrated(spec, trainer.average, val, classes, pick_device(job.device)).save(job.out)
     checkpoint.path.remove()
     return _finished(job.out, spec)
 
@@ -175,7 +176,9 @@ def _optimise(
     classes: ClassMap,
 ) -> None:
     device, steps = pick_device(job.device), job.recipe.steps
-    loader = DataLoader(batches, batch_size=None, sampler=range(trainer.done, steps), num_workers=_loaders(device))
+    loader = DataLoader(
+        batches, batch_size=None, sampler=range(trainer.done, steps), num_workers=_loaders(torch.device(device))
+    )
     smoothed = None
     with bar("Training", steps, trainer.done) as progress:
         for batch in loader:
@@ -187,19 +190,17 @@ def _optimise(
             if trainer.done % job.checkpoint_every == 0:
                 checkpoint.save(trainer)
             if trainer.done % job.validate_every == 0 and trainer.done < steps:
-                seen = look_at(val, Predictor.of(trainer.average, scaling, device), Em().min_objectness)
+                seen = look_at(val, Predictor.of(trainer.average, scaling, torch_runtime(device)), Em().min_objectness)
                 metrics = validate(seen, [Em()], classes)[0].metrics
                 say(f"Step {trainer.done:,}: validation AP {metrics.ap or 0:.3f}, MAE {metrics.mae:.1f}")
 
 
-def _calibrated(
-    spec: TrainingSpec, detector: Detector, val: PhotoSet, classes: ClassMap, device: torch.device
-) -> Model:
+def _calibrated(spec: TrainingSpec, detector: Detector, val: PhotoSet, classes: ClassMap, device: Device) -> Model:
     """Thresholds are chosen with the weights as the file will hold them."""
     card = Card(architecture=spec.architecture, scaling=spec.scaling, classes=classes.names, count_thresholds={})
     model = Model.of(card, detector)
     mergers = list(MERGERS.values())
-    seen = look_at(val, model.predictor(device), min(m.min_objectness for m in mergers))
+    seen = look_at(val, model.predictor(model.runtime(device)), min(m.min_objectness for m in mergers))
     results = dict(zip(MERGERS, validate(seen, mergers, classes), strict=True))
     record = {"densedet": __version__, "spec": spec.model_dump(), "validation": results["em"].metrics.model_dump()}
     thresholds = {name: result.threshold for name, result in results.items()}

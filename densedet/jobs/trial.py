@@ -57,7 +57,7 @@ class Trial:
             ClassMap.between(model.classes, each.manifest.classes, agnostic=job.class_agnostic)
             for each in (self._photos, val)
         )
-        self._cap, self.predictor = job.max_detections, model.predictor(pick_device(job.device))
+        self._cap, self.predictor = job.max_detections, model.predictor(model.runtime(pick_device(job.device)))
         self.seen = list(look_at(val, self.predictor, LEAST_OBJECTNESS))
 
     def tuned(self, merger: AnyMerger) -> AnyMerger:

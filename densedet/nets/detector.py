@@ -1,36 +1,20 @@
 """The network: a pyramid and a head."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
-from pydantic import Discriminator, Tag
 from torch import Tensor, nn
 
-from densedet.nets.heads import Head, HeadSettings
-from densedet.nets.heads.soft_iou import SoftIouSettings
-from densedet.nets.hourglass import HourglassSettings
-from densedet.nets.pyramid import PyramidSettings
-from densedet.nets.shelf_head import STRIDE, ShelfHead, ShelfSettings
-from densedet.settings import Settings
-
-
-def _kind(trunk: Any) -> str:
-    backbone = trunk.get("backbone") if isinstance(trunk, dict) else getattr(trunk, "backbone", None)
-    return "hourglass" if backbone == "hourglass" else "timm"
-
-
-class Architecture(Settings):
-    pyramid: Annotated[
-        Annotated[PyramidSettings, Tag("timm")] | Annotated[HourglassSettings, Tag("hourglass")], Discriminator(_kind)
-    ] = PyramidSettings()
-    head: HeadSettings = SoftIouSettings()
-    shelf: ShelfSettings | None = None
-    """A second head, for audits."""
+from densedet.nets.architecture import Architecture, HourglassSettings
+from densedet.nets.heads import Head, build_head
+from densedet.nets.hourglass import Hourglasses
+from densedet.nets.pyramid import Pyramid
+from densedet.nets.shelf_head import STRIDE, ShelfHead
 
 
 class Outputs(NamedTuple):
     objects: Any
-    """What the head's `loss` and `decode` take."""
+    """What the head's `loss` and `predictions` take."""
     shelf: Tensor | None
     """The shelf head's logits, if there is one."""
 
@@ -41,9 +25,11 @@ class Detector(nn.Module):
 
     def __init__(self, architecture: Architecture, classes: int, *, pretrained: bool = False) -> None:
         super().__init__()
-        levels = architecture.pyramid
-        self.pyramid = levels.build(pretrained=pretrained)
-        self.head: Head[Any] = architecture.head.build(levels.channels, levels.strides, classes)
+        self.architecture, levels = architecture, architecture.pyramid
+        self.pyramid = (
+            Hourglasses(levels) if isinstance(levels, HourglassSettings) else Pyramid(levels, pretrained=pretrained)
+        )
+        self.head: Head[Any] = build_head(architecture.head, levels.channels, levels.strides, classes)
         self.shelf = architecture.shelf and ShelfHead(architecture.shelf, levels.channels)
         self._strides = levels.strides
         # Buffers, so that a model file holds its own preprocessing.
@@ -57,3 +43,8 @@ class Detector(nn.Module):
         lines = (pictures.flatten(2) - mean) / deviation  # whole lines at once: threes are slow
         levels = self.pyramid(lines.view(pictures.shape).permute(0, 3, 1, 2))
         return Outputs(self.head(levels), self.shelf(levels[self._strides.index(STRIDE)]) if self.shelf else None)
+
+    def predictions(self, pictures: Tensor) -> dict[str, Tensor]:
+        """What every runtime computes: the head's predictions, and any shelf logits with their channels last."""
+        objects, shelf = self(pictures)
+        return self.head.predictions(objects) | ({} if shelf is None else {"shelf": shelf.permute(0, 2, 3, 1)})

@@ -1,35 +1,10 @@
 """Stacked hourglasses, the backbone of the published CornerNet and ExtremeNet. It has no pretrained weights."""
 
-from typing import Annotated, Literal
-
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
+from densedet.nets.architecture import HourglassSettings
 from densedet.nets.layers import conv_block, doubled
 from densedet.nets.trunk import Trunk
-from densedet.settings import Settings
-
-
-class HourglassSettings(Settings):
-    """The defaults are Hourglass-104."""
-
-    backbone: Literal["hourglass"]
-    stacks: PositiveInt = 2
-    widths: Annotated[tuple[PositiveInt, ...], Field(min_length=2)] = (256, 256, 384, 384, 384, 512)
-    """At stride 4, and after each halving."""
-    blocks: PositiveInt = 2
-
-    @property
-    def channels(self) -> int:
-        return self.widths[0]
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        """Each hourglass gives a level."""
-        return (4,) * self.stacks
-
-    def build(self, *, pretrained: bool) -> "Hourglasses":
-        return Hourglasses(self)
 
 
 class Hourglasses(Trunk):

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from densedet.nets.detector import Architecture
+from densedet.nets.architecture import Architecture
 
 DetectorName = Literal["soft-iou", "fsaf", "cornernet", "extremenet"]
 PresetName = Literal["compact", "paper"]

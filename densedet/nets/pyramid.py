@@ -2,40 +2,14 @@
 
 import logging
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Any
 
-from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from densedet.errors import InputError
+from densedet.nets.architecture import PyramidSettings
 from densedet.nets.layers import HalvingMaxPool, conv_block, doubled
 from densedet.nets.trunk import Trunk
-from densedet.settings import Settings
-
-Stride = Literal[4, 8, 16, 32, 64, 128]
-
-
-class PyramidSettings(Settings):
-    backbone: Annotated[str, Field(pattern=r"^[\w.-]+$")] = "resnet18.tv_in1k"
-    """A timm model name. The pattern keeps a model file from naming a place to load code or settings from."""
-    backbone_stride: Literal[8, 16, 32] = 16
-    """The backbone is cut off after this stride."""
-    top_stride: Stride = 64
-    """Strided convolutions carry on to this one, which gives context cheaply."""
-    strides: Annotated[tuple[Stride, ...], Field(min_length=1)] = (8,)
-    """The levels that the head sees."""
-    channels: PositiveInt = 96
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if not min(self.strides) <= self.backbone_stride <= self.top_stride >= max(self.strides):
-            raise ValueError(
-                "backbone_stride must lie between the least of strides and top_stride, the greatest of all"
-            )
-        return self
-
-    def build(self, *, pretrained: bool) -> "Pyramid":
-        return Pyramid(self, pretrained=pretrained)
 
 
 class Pyramid(Trunk):

@@ -2,19 +2,14 @@
 
 import math
 
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from densedet.nets.architecture import SHELF_STRIDE, ShelfSettings
 from densedet.nets.layers import conv_block
-from densedet.settings import Settings
 
-STRIDE = 8
+STRIDE = SHELF_STRIDE
 EDGE, EMPTY, TURNS = 0, 1, slice(2, 6)
 CHANNELS = 6
-
-
-class ShelfSettings(Settings):
-    channels: PositiveInt = 32
 
 
 class ShelfHead(nn.Module):

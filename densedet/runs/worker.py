@@ -2,17 +2,17 @@
 
 import hashlib
 import itertools
+import os
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-
-import torch
 
 from densedet.boxes import Detections
 from densedet.errors import InputError, PhotoError
 from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.matching import match
 from densedet.inference.base import BasePredictor, DetectionModel, in_photo
-from densedet.inference.devices import Precision, torch_threads, use_threads
+from densedet.inference.devices import Precision
+from densedet.inference.memory import keep_freed_memory
 from densedet.merge import AnyMerger
 from densedet.retail.survey import survey
 from densedet.runs.results import PhotoResult, to_table
@@ -41,9 +41,9 @@ class WorkOrder:
     def __call__(self, device: str, threads: int | None) -> "ShardWorker":
         if hidden := next((place for place in (self.set / MANIFEST, *self.needs) if not place.exists()), None):
             raise InputError(f"A worker cannot see {hidden}. Use S3, or mount it at that path on every node.")
-        cores = threads or torch.get_num_threads()
-        with torch_threads(cores):
-            return ShardWorker(self, self.model.predictor(torch.device(device), self.precision), cores)
+        keep_freed_memory()
+        runtime = self.model.runtime("cuda" if device == "cuda" else "cpu", self.precision)
+        return ShardWorker(self, self.model.predictor(runtime, threads=1), threads or os.cpu_count() or 1)
 
 
 class ShardWorker:
@@ -52,12 +52,11 @@ class ShardWorker:
     def __init__(self, order: WorkOrder, predictor: BasePredictor, cores: int) -> None:
         self._order, self._predictor, self._stopwatch, self._cores = order, predictor, predictor.stopwatch, cores
         # The threads last, and so does the working memory that each has gathered.
-        self._width = predictor.lanes(cores)
+        self._width = predictor.concurrency(cores)
         self._rows, self._files, self._lanes = map(ThreadPoolExecutor, (1, self._width, self._width))
 
     def run(self, task: Task) -> Done:
         lanes = min(self._width, len(task.rows))
-        threads = max(self._cores // lanes, 1)
         with self._stopwatch("read"):
             samples = itertools.islice(checked_samples(self._order.set, task.shard), task.rows.start, None)
 
@@ -65,17 +64,12 @@ class ShardWorker:
             return row.result().failed(task.given_up) if task.given_up else row.result().fetched()
 
         def finish(fetched: Future[Sample]) -> PhotoResult:
-            use_threads(threads)
             with self._stopwatch("read"):
                 sample = fetched.result()
             return self._result(sample)
 
         fetching = (self._files.submit(fetch, self._rows.submit(next, samples)) for _ in task.rows)
-        with torch_threads(threads):
-            if lanes > 1:
-                results = list(in_pool(self._lanes, finish, fetching, 2 * lanes))
-            else:  # one photo ahead, and in this thread: glibc keeps the main thread's memory best
-                results = [finish(now) for now, _ in itertools.pairwise(itertools.chain(fetching, [None])) if now]
+        results = list(in_pool(self._lanes, finish, fetching, 2 * lanes))
         return Done(to_table(results), self._stopwatch.take())
 
     def _result(self, sample: Sample) -> PhotoResult:
@@ -92,7 +86,8 @@ class ShardWorker:
         merger, threshold, surveyed = self._order.merger, self._order.audit_threshold, None
         data = sample.readable()
         photo = replace(sample.photo, size=read_header(data).upright)
-        picture, candidates = self._predictor.look(data, merger.min_objectness)
+        proposal = self._predictor.propose(data, merger.min_objectness)
+        picture, candidates = proposal.picture, proposal.candidates
         with self._stopwatch("merge"):
             found = merger(candidates)
         if threshold is not None:

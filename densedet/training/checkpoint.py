@@ -7,7 +7,7 @@ import torch
 
 from densedet.errors import InputError
 from densedet.inference.scaling import Scaling
-from densedet.nets.detector import Architecture
+from densedet.nets.architecture import Architecture
 from densedet.settings import Settings
 from densedet.storage.documents import parse_document, require_same
 from densedet.storage.location import Location

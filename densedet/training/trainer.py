@@ -7,10 +7,10 @@ import torch
 from torch import distributed, nn
 
 from densedet.errors import InputError
-from densedet.inference.devices import autocast, compute_type
 from densedet.inference.memory import keep_freed_memory
 from densedet.nets.detector import Detector
 from densedet.nets.heads import Truth
+from densedet.nets.precision import autocast, compute_type
 from densedet.training.batches import Batch
 from densedet.training.muon import Muon
 from densedet.training.recipe import Recipe

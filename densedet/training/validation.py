@@ -53,7 +53,7 @@ def look_at(photos: PhotoSet, predictor: BasePredictor, min_objectness: float) -
         photo = sample.photo
         assert photo.targets is not None
         try:
-            seen = Seen(predictor.candidates(sample.readable(), min_objectness), photo.size, photo.targets)
+            seen = Seen(predictor.propose(sample.readable(), min_objectness).candidates, photo.size, photo.targets)
         except PhotoError as error:
             say(f"Left out {photo.id}: {error}.")
             continue

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from densedet.inference.batching import BatchedNetwork
 from densedet.inference.file import Model
-from densedet.merge import Em
 from densedet.training.scenes import draw_scene
-from tests.driving import densedet, encoded, write_files
+from tests.driving import densedet, write_files
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")
 
@@ -21,11 +21,16 @@ def test_a_gpu_scores_as_a_cpu_does(scenes, tmp_path, precision):
     assert ap("cuda", "--precision", precision) == pytest.approx(ap("cpu", "--precision", "fp32"), abs=0.003)
 
 
-def test_a_recorded_graph_answers_as_the_first_runs_did():
-    predictor, files = Model.load().predictor(torch.device("cuda")), [encoded(draw_scene(n).image) for n in range(2)]
-    first, *later = ([predictor.detect(data, Em()).counted(0.5).boxes for data in files] for _ in range(3))
-    for boxes, again in zip(first * 2, later[0] + later[1], strict=True):
-        np.testing.assert_allclose(again, boxes, atol=0.1)
+def test_a_recorded_graph_answers_each_picture_as_the_first_runs_did(monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(1) or replay(graph))
+    model, pictures = Model.load(), [np.array(draw_scene(n).image.crop((0, 0, 512, 512))) for n in range(2)]
+    network = BatchedNetwork(model.detector(), model.runtime("cuda"))
+    first = [network(picture) for picture in pictures]
+    assert not replays
+    assert np.abs(first[0]["objectness"] - first[1]["objectness"]).max() > 0.3
+    torch.testing.assert_close([network(picture) for picture in pictures * 2], first * 2, atol=0.05, rtol=1e-3)
+    assert len(replays) == 4
 
 
 @pytest.mark.parametrize("detector", ["soft-iou", "fsaf", "cornernet", "extremenet"])

@@ -14,16 +14,15 @@ from torchvision.ops import box_iou
 
 from densedet.boxes import Size
 from densedet.inference.file import BUNDLED, Model
-from densedet.inference.network import DirectNetwork
 from densedet.inference.predictor import Predictor
 from densedet.inference.tiles import SMALLEST_TILE, TILE, tiles
+from densedet.inference.torch_network import TorchNetwork
 from densedet.merge import Em
-from densedet.nets.detector import Detector
 from densedet.training.scenes import draw_scene
 from densedet.training.scenes.paint import surface
 from tests.driving import encoded
 
-MODEL, CPU = Model.load(), torch.device("cpu")
+MODEL = Model.load()
 
 
 @functools.cache
@@ -32,7 +31,7 @@ def scene(seed):
 
 
 def counted(image, predictor=None):
-    found = (predictor or MODEL.predictor(CPU)).detect(encoded(image, quality=95), Em())
+    found = (predictor or MODEL.predictor()).detect(encoded(image, quality=95), Em())
     return found.counted(MODEL.count_threshold("em"))
 
 
@@ -69,7 +68,13 @@ def test_a_close_up_is_looked_at_from_further_away():
 def test_a_product_across_a_seam_is_counted_once():
     whole, tiled = (
         counted(
-            scene(0).image, Predictor(DirectNetwork(MODEL.detector(), CPU, torch.float32), MODEL.card.scaling, tile)
+            scene(0).image,
+            Predictor(
+                TorchNetwork(MODEL.detector(), MODEL.runtime("cpu", "fp32")),
+                MODEL.card.architecture,
+                MODEL.card.scaling,
+                tile,
+            ),
         )
         for tile in (TILE, SMALLEST_TILE)
     )
@@ -85,28 +90,6 @@ def test_a_wall_and_an_empty_shelf_count_nearly_nothing(seed):
 @pytest.mark.parametrize("size", [(1, 1), (3, 900), (40, 30)])
 def test_a_picture_of_any_shape_runs(size):
     assert len(counted(Image.new("RGB", size, "white"))) == 0
-
-
-def test_running_out_of_memory_means_smaller_tiles(monkeypatch):
-    expected, forward = len(counted(scene(0).image)), Detector.forward
-
-    def on_a_small_gpu(detector, pictures):
-        if pictures[..., 0].numel() > 700**2:
-            raise torch.OutOfMemoryError
-        return forward(detector, pictures)
-
-    monkeypatch.setattr(Detector, "forward", on_a_small_gpu)
-    assert len(counted(scene(0).image)) == pytest.approx(expected, abs=2)
-
-
-def test_folding_and_half_precision_keep_the_boxes():
-    image = scene(0).image.crop((0, 0, 512, 512))
-    as_is = MODEL.card.scaling.model_copy(update={"short_side": 512, "smallest": 1, "largest": 1000})
-    detector = MODEL.detector().eval()
-    [expected] = detector.head.decode(detector(torch.from_numpy(np.array(image))[None]).objects, Size(512, 512), 0.5)
-    for precision, least in (("fp32", 0.999), ("auto", 0.9)):
-        found = Predictor.of(detector, as_is, CPU, precision).candidates(encoded(image, "PNG"), 0.1)
-        assert box_iou(torch.tensor(expected.boxes.clip(0, 512)), torch.tensor(found.boxes)).amax(1).min() > least
 
 
 @given(st.integers(1, 20_000), st.integers(SMALLEST_TILE, TILE))

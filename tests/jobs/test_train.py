@@ -3,7 +3,6 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 from densedet.inference.file import Model
 from densedet.storage.location import Location
@@ -63,7 +62,7 @@ def test_interrupted_training_resumes_to_the_same_model(workflow, tmp_path, monk
     assert not (tmp_path / "resumed.checkpoint").exists()
 
     first, second = (Model.load(Location.of(tmp_path / name)) for name in ("unbroken", "resumed"))
-    torch.testing.assert_close(first.weights, second.weights, rtol=0, atol=0)
+    assert first.fingerprint() == second.fingerprint()
     run = densedet("eval", tmp_path / "set", "--out", tmp_path / "run", "--model", tmp_path / "resumed", "--workers", 0)
     assert run["protocol"]["count_threshold"] == unbroken["count_thresholds"]["em"]
 

@@ -39,8 +39,8 @@ def test_the_ablation_runs_the_network_once_for_each_photo(scenes, tmp_path, mon
     for split, name in (("val", "scene-000"), ("test", "scene-001")):
         write_files(tmp_path, {f"annotations/annotations_{split}.csv": "".join(row for row in rows if name in row)})
     (tmp_path / "images").symlink_to(scenes / "images")
-    looks, candidates = [], Predictor.candidates
-    monkeypatch.setattr(Predictor, "candidates", lambda *given: looks.append(1) or candidates(*given))
+    looks, candidates = [], Predictor.propose
+    monkeypatch.setattr(Predictor, "propose", lambda *given: looks.append(1) or candidates(*given))
 
     variables = [f"--var=data={tmp_path}", f"--var=out={tmp_path}/out", "--var=model=bundled"]
     table = densedet("run", WORKFLOWS / "ablation_sku110k.toml", *variables)["steps"][-1]["rows"]
@@ -51,7 +51,7 @@ def test_the_ablation_runs_the_network_once_for_each_photo(scenes, tmp_path, mon
 
 def test_explain_draws_three_panels(scenes, tmp_path):
     result = densedet("explain", scenes / "images/scene-000.jpg", "--out", tmp_path / "method.png")
-    assert result["candidates"] > 3 * result["count"] > 0
+    assert result["propose"] > 3 * result["count"] > 0
     picture = Image.open(tmp_path / "method.png")
     assert picture.width > 2 * picture.height
 

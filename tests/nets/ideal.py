@@ -4,6 +4,8 @@ import torch
 from torch.nn.functional import one_hot
 from torchvision.ops import box_iou
 
+from densedet.nets.decoding import decode_candidates
+from densedet.nets.heads import build_head
 from densedet.nets.heads.cornernet import CornerNetHead
 from densedet.nets.heads.extremenet import ExtremeNetHead
 from densedet.nets.heads.fsaf import FsafHead
@@ -14,11 +16,20 @@ from densedet.nets.heads.soft_iou import SoftIouHead
 SURE = 12.0
 
 
+def candidates_of(architecture, outputs, frame, min_objectness, picture=0):
+    """What a head's outputs decode to."""
+    predictions = build_head(architecture.head, 2, architecture.pyramid.strides, 1).predictions(outputs)
+    arrays = {name: batch[picture].detach().numpy() for name, batch in predictions.items()}
+    return decode_candidates(architecture, arrays, frame, min_objectness)
+
+
 def _logits(positive, labels, like):
     return ((one_hot(labels, like.shape[-1]) * positive[:, None]) * 2 * SURE - SURE)[None]
 
 
 def _soft_iou(head, outputs, truth):
+    if not len(truth.boxes):
+        return outputs._replace(objectness=outputs.objectness - SURE)
     overlaps = box_iou(truth.boxes, corners(outputs.priors))
     owner, positive = overlaps.argmax(0), torch.zeros(len(outputs.priors), dtype=torch.bool)
     best = overlaps.argmax(1)
@@ -38,6 +49,8 @@ def keypoint_maps(head, outputs, truth):
     """The training targets themselves, and an embedding of its own for each object."""
     shape, points = outputs[-1].heat.shape[1:], head.keypoints(truth) / head.stride
     at, extras = locate(points, shape), torch.zeros_like(outputs[-1].extras[0])
+    if not len(truth.boxes):
+        return [Maps(outputs[-1].heat - SURE, extras[None])]
     within = points - torch.stack([at.columns, at.rows], -1)
     embeddings = torch.arange(points.shape[1])[:, None].expand(len(points), -1, 1)
     extras[at] = torch.cat([within, embeddings], -1)[..., : extras.shape[-1]]

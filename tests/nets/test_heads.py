@@ -9,16 +9,19 @@ from densedet import score_arrays
 from densedet.boxes import Size, Targets
 from densedet.evaluation.scorer import Protocol, Scorer
 from densedet.inference.file import Card, Model
-from densedet.inference.network import DirectNetwork
 from densedet.inference.scaling import Scaling
-from densedet.merge import MERGERS, Nms
-from densedet.nets.detector import Architecture, Detector
-from densedet.nets.heads import Truth
+from densedet.inference.torch_network import TorchNetwork
+from densedet.merge import MERGERS, Em, Nms
+from densedet.nets.architecture import Architecture
+from densedet.nets.decoding import decode_candidates
+from densedet.nets.detector import Detector
+from densedet.nets.heads import Truth, build_head
+from densedet.nets.layers import HalvingMaxPool
 from densedet.nets.presets import preset
 from densedet.storage.location import Location
 from densedet.training.recipe import Recipe
 from densedet.training.trainer import Trainer
-from tests.nets.ideal import IDEAL
+from tests.nets.ideal import IDEAL, candidates_of
 
 CPU, FRAME = torch.device("cpu"), Size(96, 96)
 SMALL = {"backbone": "resnet10t", "channels": 32, "top_stride": 16}
@@ -69,9 +72,9 @@ def packed(count):
 def test_ideal_outputs_decode_back_to_the_labels(architecture, targets, request):
     frame = Size(*(int(side // 32 + 1) * 32 for side in targets.boxes[:, 2:].max(axis=0)))
     pyramid, truth = architecture.pyramid, Truth.of(targets, CPU)
-    head = architecture.head.build(8, pyramid.strides, 2).eval().requires_grad_(False)
+    head = build_head(architecture.head, 8, pyramid.strides, 2).eval().requires_grad_(False)
     levels = [torch.zeros(1, 8, frame.height // stride, frame.width // stride) for stride in pyramid.strides]
-    [found] = head.decode(IDEAL[type(head)](head, head(levels), truth), frame, 0.3)
+    found = candidates_of(architecture, IDEAL[type(head)](head, head(levels), truth), frame, 0.3)
 
     same = np.abs(found.boxes[:, None] - targets.boxes).max(axis=2) < 0.01
     assert (same & (found.labels[:, None] == targets.labels)).any(axis=0).all()
@@ -90,7 +93,7 @@ def test_it_learns_a_small_scene_and_survives_its_file(architecture, tmp_path):
     Model.of(card, trainer.average).save(Location.of(tmp_path / "model"))
 
     detector = Model.load(Location.of(tmp_path / "model")).detector().eval()
-    [found] = detector.head.decode(detector(scene()).objects, FRAME, 0.03)
+    found = candidates_of(architecture, detector(scene()).objects, FRAME, 0.03)
     scorer = Scorer(2, Protocol())
     scorer.add(Nms(iou=0.5)(found), TARGETS)
     assert scorer.finish().metrics.ap75 > 0.9
@@ -108,22 +111,34 @@ def test_gradients_are_finite_with_nothing_to_find(architecture, targets):
 
 @pytest.mark.parametrize("architecture", ["soft-iou with anchors", "fsaf"], indirect=True)
 def test_the_faint_objectness_of_every_anchor_makes_no_candidates(architecture):
-    head = architecture.head.build(8, architecture.pyramid.strides, 1).eval()
+    head = build_head(architecture.head, 8, architecture.pyramid.strides, 1).eval()
     outputs = head([torch.zeros(1, 8, 96 // stride, 96 // stride) for stride in architecture.pyramid.strides])
 
     def candidates(objectness):
         for branch in outputs if isinstance(outputs, list) else [outputs]:
             branch.objectness.detach().fill_(torch.tensor(objectness).logit())
-        return len(head.decode(outputs, FRAME, 0.01)[0])
+        return len(candidates_of(architecture, outputs, FRAME, 0.01))
 
     assert candidates(0.05) == 0
     assert candidates(0.15) > 1000
 
 
-def test_an_empty_picture_gives_nothing(architecture):
-    detector = Detector(architecture, 1).eval()
-    [found] = detector.head.decode(detector(torch.zeros_like(scene())).objects, FRAME, 0.2)
-    assert [len(merger(found)) for merger in MERGERS.values()] == [0] * len(MERGERS)
+def test_ideal_outputs_without_labels_decode_to_nothing_and_one_label_to_something(architecture):
+    head = build_head(architecture.head, 8, architecture.pyramid.strides, 1).eval().requires_grad_(False)
+    outputs = head([torch.zeros(1, 8, 96 // stride, 96 // stride) for stride in architecture.pyramid.strides])
+
+    def counts(targets):
+        candidates = candidates_of(architecture, IDEAL[type(head)](head, outputs, Truth.of(targets, CPU)), FRAME, 0.01)
+        return {len(merger(candidates).counted(0.3)) for merger in (Nms(), Em())}
+
+    assert counts(TARGETS[:0]) == {0}
+    assert counts(TARGETS[:1]) == {1}
+
+
+@pytest.mark.parametrize("size", [(8, 6), (7, 6), (2, 2)])
+def test_the_quick_pooling_equals_torchs(size):
+    features = torch.randn(2, 3, *size)
+    assert torch.equal(HalvingMaxPool()(features), torch.nn.MaxPool2d(3, 2, 1)(features))
 
 
 def lively(architecture):
@@ -146,18 +161,21 @@ def assert_same(one, other):
 
 def test_a_picture_gives_the_same_in_any_batch(architecture):
     detector = lively(architecture)
-    alone, together = (detector.head.decode(detector(batch).objects, FRAME, 0)[-1] for batch in (NOISE[1:], NOISE))
+    alone, together = (
+        candidates_of(architecture, detector(batch).objects, FRAME, 0, -1) for batch in (NOISE[1:], NOISE)
+    )
     assert_same(alone, together)
 
 
-def test_it_gives_the_same_from_its_file_and_streamlined(architecture, tmp_path):
+def test_it_gives_the_same_from_its_file_with_batch_norms_folded(architecture, tmp_path):
     card = Card(architecture=architecture, scaling=Scaling(), classes=("tea",), count_thresholds={})
     model = Model.of(card, lively(architecture))
     model.save(Location.of(tmp_path / "model"))
     detector, loaded = model.detector().eval(), Model.load(Location.of(tmp_path / "model"))
     assert loaded.card == card
-    network = DirectNetwork(loaded.detector(), CPU, torch.float32)
-    assert_same(network(NOISE[0].numpy(), 0), detector.head.decode(detector(NOISE[:1]).objects, FRAME, 0)[0])
+    predictions = TorchNetwork(loaded.detector(), loaded.runtime("cpu", "fp32"))(NOISE[0].numpy())
+    expected = candidates_of(architecture, detector(NOISE[:1]).objects, FRAME, 0)
+    assert_same(decode_candidates(architecture, predictions, FRAME, 0), expected)
 
 
 def test_the_papers_preset_has_nine_anchors_on_five_levels():

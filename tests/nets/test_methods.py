@@ -9,25 +9,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from densedet.boxes import Size, Targets
-from densedet.nets.heads import Truth
-from densedet.nets.heads.centre_grouping import aggregate_edges, join
-from densedet.nets.heads.cornernet import CornerNetSettings, corner_pool
-from densedet.nets.heads.extremenet import ExtremeNetSettings
-from densedet.nets.heads.fsaf import FsafSettings
-from densedet.nets.heads.peaks import Peaks
+from densedet.nets.architecture import Architecture, CornerNetSettings, ExtremeNetSettings, FsafSettings
+from densedet.nets.decoding.centre_grouping import aggregate_edges, join
+from densedet.nets.decoding.peaks import Peaks
+from densedet.nets.heads import Truth, build_head
+from densedet.nets.heads.cornernet import corner_pool
 from tests.merge.crowds import shelf
-from tests.nets.ideal import keypoint_maps
+from tests.nets.ideal import candidates_of, keypoint_maps
 
 CPU = torch.device("cpu")
 
 
 def decoded(settings, boxes, change=lambda maps: maps):
     """What a keypoint head makes of perfect maps, best first."""
-    head = settings.build(2, (4,), 1).eval().requires_grad_(False)
+    head = build_head(settings, 2, (4,), 1).eval().requires_grad_(False)
     frame = Size(*(int(side // 32 + 1) * 32 for side in np.max(boxes, axis=0)[2:]))
     outputs = head([torch.zeros(1, 2, frame.height // 4, frame.width // 4)])
     [maps] = keypoint_maps(head, outputs, Truth.of(Targets.of(boxes), CPU))
-    [found] = head.decode([change(maps)], frame, 0.01)
+    found = candidates_of(Architecture(pyramid={"strides": (4,)}, head=settings), [change(maps)], frame, 0.01)
     return found[np.argsort(-found.objectness, kind="stable")]
 
 
@@ -44,7 +43,7 @@ def test_corner_pooling_equals_a_plain_loop(axis, forwards, reach):
 
 
 def test_embeddings_are_pulled_together_and_pushed_apart():
-    head = CornerNetSettings().build(2, (4,), 1)
+    head = build_head(CornerNetSettings(), 2, (4,), 1)
 
     def losses(top_left, bottom_right):
         extras = torch.tensor([top_left, bottom_right])[..., None].expand(-1, -1, 3)
@@ -110,7 +109,7 @@ def test_an_edge_gains_the_scores_that_fall_away_from_it():
 
 def positive_strides(selection, box, best=None):
     """The strides that learn one object, when only the level `best` predicts it well."""
-    head = FsafSettings(selection=selection, anchors=False).build(2, (8, 16, 32), 1)
+    head = build_head(FsafSettings(selection=selection, anchors=False), 2, (8, 16, 32), 1)
     [free] = head([torch.zeros(1, 2, 320 // stride, 320 // stride) for stride in (8, 16, 32)])
     strides, truth = free.priors[:, 2] / 4, Truth.of(Targets.of([box]), CPU)
     free = free._replace(boxes=truth.boxes.where((strides == (best or 0))[:, None], truth.boxes + 9)[None])
@@ -128,7 +127,7 @@ def test_the_by_size_rule_heeds_the_size_alone(side, stride):
 
 
 def test_the_central_fifth_is_positive_and_the_central_half_is_spared():
-    head = FsafSettings(anchors=False).build(2, (8,), 1)
+    head = build_head(FsafSettings(anchors=False), 2, (8,), 1)
     [free] = head([torch.zeros(1, 2, 20, 20)])
     goals = head.goals(free, 0, Truth.of(Targets.of([[0, 0, 160, 160]]), CPU))
     assert (goals.positive.sum(), (~goals.judged).sum()) == (4 * 4, 10 * 10 - 4 * 4)

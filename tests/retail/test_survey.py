@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance, ImageFilter
@@ -16,14 +15,15 @@ from tests.merge.crowds import scattered, shelf
 from tests.retail.fixtures import FACING, LEFT, unit
 
 MODEL = Model.load()
-PREDICTOR, THRESHOLD = MODEL.predictor(torch.device("cpu")), MODEL.count_threshold("em")
+PREDICTOR, THRESHOLD = MODEL.predictor(), MODEL.count_threshold("em")
 FULL = "#" * 16
 FROM_THE_SIDE = (0.5, 0, 0, -0.24, 1, 0, -0.0006, 0)
 PLAN = [FULL, "#####...########", "====########====", "##############..", "..#######.######"]
 
 
 def surveyed(image, keep=lambda boxes: slice(None)):
-    picture, candidates = PREDICTOR.look(encoded(image, quality=95), Em().min_objectness)
+    proposal = PREDICTOR.propose(encoded(image, quality=95), Em().min_objectness)
+    picture, candidates = proposal.picture, proposal.candidates
     found = Em()(candidates)
     return survey(
         picture,

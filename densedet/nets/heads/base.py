@@ -1,13 +1,12 @@
 """The contract between a head and the rest of the detector."""
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from densedet.boxes import Candidates, Size, Targets
-from densedet.settings import Settings
+from densedet.boxes import Targets
 
 Outputs = TypeVar("Outputs")
 
@@ -42,17 +41,5 @@ class Head(nn.Module, ABC, Generic[Outputs]):
         """The named terms, whose sum is minimised."""
 
     @abstractmethod
-    def decode(self, outputs: Outputs, frame: Size, min_objectness: float) -> list[Candidates]:
-        """Each picture's boxes, with duplicates kept and no limit on the number of objects."""
-
-
-class BaseHeadSettings(Settings):
-    DECODING: ClassVar[frozenset[str]] = frozenset()
-    """The settings that take no part in training, and so may be changed on a trained model."""
-
-    @abstractmethod
-    def build(self, channels: int, strides: tuple[int, ...], classes: int) -> Head[Any]: ...
-
-    def for_labels(self, *, polygons: bool) -> Self:
-        """With whatever depends on the training set filled in."""
-        return self
+    def predictions(self, outputs: Outputs) -> dict[str, Tensor]:
+        """The named tensors, pictures first, from which `nets.decoding` makes candidates."""

@@ -1,41 +1,21 @@
 """CornerNet: a box is a top-left and a bottom-right corner with like embeddings (Law and Deng, 2018)."""
 
-from typing import ClassVar, Literal
-
 import torch
-from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from densedet.boxes import Floats
-from densedet.nets.heads.base import BaseHeadSettings, Truth
-from densedet.nets.heads.corner_pairing import pair_by_embedding, pair_by_layout
+from densedet.nets.architecture import CornerNetSettings
+from densedet.nets.heads.base import Truth
 from densedet.nets.heads.keypoints import HEAT_PRIOR, KeypointHead, Maps, read_out
 from densedet.nets.layers import conv_block, linear_branch
 
 EMBEDDING_WEIGHT = 0.1
 
 
-class CornerNetSettings(BaseHeadSettings):
-    DECODING: ClassVar = frozenset({"grouping"})
-
-    name: Literal["cornernet"] = "cornernet"
-    pooling: Literal["near", "published"] = "near"
-    """The published pooling runs along the whole row, and so past every other product on a shelf."""
-    reach: PositiveInt = 48
-    """Of near pooling, in pixels."""
-    grouping: Literal["dense", "published"] = "dense"
-    """The published pairing trusts the embedding alone, which identical neighbours share."""
-
-    def build(self, channels: int, strides: tuple[int, ...], classes: int) -> "CornerNetHead":
-        return CornerNetHead(self, channels, strides, classes)
-
-
 class CornerNetHead(KeypointHead):
     def __init__(self, settings: CornerNetSettings, channels: int, strides: tuple[int, ...], classes: int) -> None:
         reach = max(settings.reach // min(strides), 1) if settings.pooling == "near" else None
         super().__init__(strides, lambda: _Corners(channels, classes, reach))
-        self.pair = pair_by_layout if settings.grouping == "dense" else pair_by_embedding
 
     def keypoints(self, truth: Truth) -> Tensor:
         return torch.stack([truth.boxes[:, :2], truth.boxes[:, 2:]])
@@ -52,9 +32,6 @@ class CornerNetHead(KeypointHead):
             "pull": EMBEDDING_WEIGHT * torch.stack(pulls).mean(),
             "push": EMBEDDING_WEIGHT * torch.stack(pushes).mean(),
         }
-
-    def group(self, heat: Floats, extras: Floats) -> tuple[Floats, Floats]:
-        return self.pair(heat, extras)
 
 
 def corner_pool(features: Tensor, axis: int, *, forwards: bool, reach: int | None = None) -> Tensor:

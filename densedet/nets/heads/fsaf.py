@@ -1,18 +1,17 @@
 """FSAF: an anchor-free branch on every level, where each object trains the level that suits it (Zhu et al., 2019)."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from densedet.boxes import Candidates, Size
+from densedet.nets.architecture import FsafSettings
 from densedet.nets.heads.assignment import by_anchor_overlap
-from densedet.nets.heads.base import BaseHeadSettings, Head, Truth
+from densedet.nets.heads.base import Head, Truth
 from densedet.nets.heads.box_losses import box_area, generalized_box_iou_loss, sigmoid_focal_loss
-from densedet.nets.heads.positions import by_prior, likely_boxes, tower
-from densedet.nets.heads.priors import ANCHOR_FLOOR, ANCHORS, POINT, Priors, apply_offsets, centred_in
+from densedet.nets.heads.positions import by_prior, tower
+from densedet.nets.heads.priors import ANCHORS, POINT, Priors, apply_offsets, centred_in
 from densedet.nets.layers import linear_branch
 
 EFFECTIVE, IGNORED = 0.2, 0.5
@@ -22,17 +21,6 @@ FREE_WEIGHT = 0.5
 _SIDE_IN_STRIDES = 224 / 32
 """The by-size rule sends objects from 224 px up to stride 32, and so on by halves."""
 _PRIOR = math.log(0.01)
-
-
-class FsafSettings(BaseHeadSettings):
-    name: Literal["fsaf"] = "fsaf"
-    selection: Literal["online", "by-size"] = "online"
-    anchors: bool = True
-    """Train and run jointly with RetinaNet's anchor branch."""
-    depth: PositiveInt = 2
-
-    def build(self, channels: int, strides: tuple[int, ...], classes: int) -> "FsafHead":
-        return FsafHead(self, channels, strides, classes)
 
 
 class Branch(NamedTuple):
@@ -57,7 +45,6 @@ class FsafHead(Head[list[Branch]]):
     def __init__(self, settings: FsafSettings, channels: int, strides: tuple[int, ...], classes: int) -> None:
         super().__init__()
         self.online, self.strides = settings.selection == "online", strides
-        self.floor = ANCHOR_FLOOR if settings.anchors else 0
         self.shapes = [POINT, ANCHORS] if settings.anchors else [POINT]
         self.object_tower, self.box_tower = (tower(channels, settings.depth, len(strides)) for _ in range(2))
         self.priors = nn.ModuleList(Priors(strides, shapes) for shapes in self.shapes)
@@ -127,9 +114,9 @@ class FsafHead(Head[list[Branch]]):
         fitting = torch.searchsorted(choices, box_area(boxes).sqrt() / _SIDE_IN_STRIDES, right=True) - 1
         return choices[fitting.clamp(min=0)]
 
-    def decode(self, outputs: list[Branch], frame: Size, min_objectness: float) -> list[Candidates]:
+    def predictions(self, outputs: list[Branch]) -> dict[str, Tensor]:
         objectness, boxes = (torch.cat([branch[part] for branch in outputs], 1) for part in range(2))
-        return likely_boxes(objectness, boxes, None, frame, max(min_objectness, self.floor))
+        return {"objectness": objectness.sigmoid(), "boxes": boxes}
 
 
 def iou_loss(boxes: Tensor, wanted: Tensor) -> Tensor:

@@ -5,12 +5,10 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid, smooth_l1_loss
 
-from densedet.boxes import Candidates, Floats, Size
 from densedet.nets.heads.base import Head, Truth
 
 HEAT_PRIOR = math.log(0.04)
@@ -47,10 +45,6 @@ class KeypointHead(Head[list[Maps]]):
     @abstractmethod
     def keypoints(self, truth: Truth) -> Tensor:
         """Kinds x objects x 2, in pixels."""
-
-    @abstractmethod
-    def group(self, heat: Floats, extras: Floats) -> tuple[Floats, Floats]:
-        """Boxes in cells, and their scores, from one class's heat in one picture."""
 
     def grouping_loss(self, extras: list[Tensor]) -> dict[str, Tensor]:
         """`extras` has each picture's values at its keypoints: kinds x objects x values."""
@@ -98,16 +92,8 @@ class KeypointHead(Head[list[Maps]]):
         down, across = (rows + 1 >= boxes[:, 1]) & (rows <= boxes[:, 3]), (columns + 1 >= boxes[:, 0])
         return down.T.float() @ (across & (columns <= boxes[:, 2])).float() == 0
 
-    def decode(self, outputs: list[Maps], frame: Size, min_objectness: float) -> list[Candidates]:
-        maps, decoded = outputs[-1], []
-        for heat, extras in zip(_on_host(maps.heat.sigmoid()), _on_host(maps.extras), strict=True):
-            parts = []
-            for label in range(heat.shape[-1]):
-                boxes, scores = self.group(np.ascontiguousarray(heat[..., label]), extras)
-                found = Candidates(boxes * self.stride, scores, None, np.full(len(scores), label), frame=frame)
-                parts.append(found[scores > min_objectness])
-            decoded.append(Candidates.joined(parts))
-        return decoded
+    def predictions(self, outputs: list[Maps]) -> dict[str, Tensor]:
+        return {"heat": outputs[-1].heat.sigmoid(), "extras": outputs[-1].extras}
 
 
 def locate(points: Tensor, shape: torch.Size) -> Located:
@@ -129,7 +115,3 @@ def _focal_loss(logits: Tensor, wanted: Tensor, judged: Tensor) -> Tensor:
     missed = (1 - likelihood) ** 2 * logsigmoid(logits)
     false = (1 - wanted) ** 4 * likelihood**2 * logsigmoid(-logits) * judged
     return -missed.where(positive, false).sum() / (positive.sum() / wanted.shape[1]).clamp(min=1)
-
-
-def _on_host(maps: Tensor) -> Floats:
-    return maps.detach().cpu().double().numpy()

@@ -8,8 +8,6 @@ ANCHORS = [
     (4 * 2 ** (step / 3) / ratio**0.5, 4 * 2 ** (step / 3) * ratio**0.5) for step in range(3) for ratio in (0.5, 1, 2)
 ]
 """RetinaNet's nine."""
-ANCHOR_FLOOR = 0.1
-"""The least objectness of a candidate from a head with anchors. The focal loss leaves most of them above 0.01."""
 
 
 class Priors(nn.Module):

@@ -1,34 +1,23 @@
 """Objectness, a box, and Soft-IoU: the box's predicted IoU with the nearest label (Goldman et al., CVPR 2019)."""
 
 import math
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from densedet.boxes import Candidates, Size
+from densedet.nets.architecture import SoftIouSettings
 from densedet.nets.heads.assignment import by_anchor_overlap, by_quality
-from densedet.nets.heads.base import BaseHeadSettings, Head, Truth
+from densedet.nets.heads.base import Head, Truth
 from densedet.nets.heads.box_losses import box_iou, generalized_box_iou_loss, sigmoid_focal_loss
-from densedet.nets.heads.positions import by_prior, likely_boxes, tower
-from densedet.nets.heads.priors import ANCHOR_FLOOR, ANCHORS, POINT, Priors, apply_offsets, centred_in
+from densedet.nets.heads.positions import by_prior, tower
+from densedet.nets.heads.priors import ANCHORS, POINT, Priors, apply_offsets, centred_in
 from densedet.nets.layers import linear_branch
 
 SOFT_IOU_OBJECTNESS = 0.1
 """Soft-IoU learns from the boxes above this objectness, and from those assigned to a label."""
 BOX_WEIGHT = 4.0
-
-
-class SoftIouSettings(BaseHeadSettings):
-    name: Literal["soft-iou"] = "soft-iou"
-    anchors: bool = False
-    """Nine anchors for each position under a focal loss, as in RetinaNet. Otherwise one box, assigned by quality."""
-    depth: PositiveInt = 2
-
-    def build(self, channels: int, strides: tuple[int, ...], classes: int) -> "SoftIouHead":
-        return SoftIouHead(self, channels, strides, classes)
 
 
 class Outputs(NamedTuple):
@@ -51,7 +40,6 @@ class SoftIouHead(Head[Outputs]):
     def __init__(self, settings: SoftIouSettings, channels: int, strides: tuple[int, ...], classes: int) -> None:
         super().__init__()
         self.anchored, self.shapes = settings.anchors, ANCHORS if settings.anchors else POINT
-        self.floor = ANCHOR_FLOOR if settings.anchors else 0
         self.priors = Priors(strides, self.shapes)
         self.object_tower, self.box_tower = (tower(channels, settings.depth, len(strides)) for _ in range(2))
         self.objectness = linear_branch(channels, len(self.shapes) * classes, bias=math.log(0.02))
@@ -102,5 +90,9 @@ class SoftIouHead(Head[Outputs]):
         objectness.scatter_(1, truth.labels[owner, None], strength[:, None])
         return _Goals(objectness, (strength > 0) | ~(ignored | unsure), truth.boxes[owner], overlaps.amax(0))
 
-    def decode(self, outputs: Outputs, frame: Size, min_objectness: float) -> list[Candidates]:
-        return likely_boxes(outputs.objectness, outputs.boxes, outputs.soft_iou, frame, max(min_objectness, self.floor))
+    def predictions(self, outputs: Outputs) -> dict[str, Tensor]:
+        return {
+            "objectness": outputs.objectness.sigmoid(),
+            "boxes": outputs.boxes,
+            "soft_iou": outputs.soft_iou.sigmoid(),
+        }

@@ -9,7 +9,7 @@ import numpy as np
 from densedet.boxes import Floats, Ints
 from densedet.compiled import compiled
 from densedet.merge.grid import Grid, around, build_grid
-from densedet.nets.heads.peaks import Peaks, find_peaks, highest_nearby, mass_in, mass_table
+from densedet.nets.decoding.peaks import Peaks, find_peaks, highest_nearby, mass_in, mass_table
 
 FLOOR = 0.1
 EDGE_WEIGHT = 0.1

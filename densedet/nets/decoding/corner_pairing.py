@@ -4,7 +4,7 @@ import numpy as np
 
 from densedet.boxes import Floats, Ints
 from densedet.compiled import compiled
-from densedet.nets.heads.peaks import Peaks, find_peaks, mass_in, mass_table
+from densedet.nets.decoding.peaks import Peaks, find_peaks, mass_in, mass_table
 
 FLOOR = 0.1
 PARTNERS = 10

@@ -1,0 +1,70 @@
+"""The network in torch: the reference in fp32, and what a GPU runs."""
+
+import copy
+import itertools
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from densedet.inference.devices import Runtime
+from densedet.nets.decoding import Predictions
+from densedet.nets.detector import Detector
+from densedet.nets.precision import autocast
+
+_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+
+
+class TorchNetwork:
+    """Each picture runs in the thread that asks, which suits a CPU, where a batch gains nothing."""
+
+    batch_size = 0
+
+    def __init__(self, detector: Detector, runtime: Runtime, threads: int | None = None) -> None:
+        self._device, self._type, self._threads = torch.device(runtime.device), _TYPES[runtime.precision], threads
+        self._detector = for_inference(detector).to(self._device)
+
+    @torch.inference_mode()
+    def __call__(self, pixels: np.ndarray) -> Predictions:
+        with _torch_threads(self._threads):
+            return on_host(self._forward(torch.tensor(pixels)[None]), 1)[0]
+
+    def _forward(self, pictures: Tensor) -> dict[str, Tensor]:
+        with autocast(self._device, self._type):
+            return self._detector.predictions(pictures)
+
+
+def on_host(batch: dict[str, Tensor], count: int) -> list[Predictions]:
+    """Copies of the predictions for a batch's first `count` pictures."""
+    arrays = {name: tensor[:count].to("cpu", torch.float32, copy=True).numpy() for name, tensor in batch.items()}
+    return [{name: array[picture] for name, array in arrays.items()} for picture in range(count)]
+
+
+def for_inference(detector: Detector) -> Detector:
+    """A copy that computes the same, with its batch norms folded into the convolutions before them."""
+    detector = copy.deepcopy(detector).eval().requires_grad_(False)
+    for module in list(detector.modules()):
+        for (conv_name, conv), (norm_name, norm) in itertools.pairwise(list(module.named_children())):
+            # Neighbours in a Sequential run one after the other, as do ResNet's conv1 and bn1.
+            follows = isinstance(module, nn.Sequential) or norm_name == conv_name.replace("conv", "bn")
+            if follows and type(conv) is nn.Conv2d and type(norm) is nn.BatchNorm2d:
+                setattr(module, conv_name, fuse_conv_bn_eval(conv, norm))
+                setattr(module, norm_name, nn.Identity())
+    return detector
+
+
+@contextmanager
+def _torch_threads(count: int | None) -> Iterator[None]:
+    """The count is the calling program's, and is put back."""
+    before = torch.get_num_threads()
+    if count is None or count == before:  # setting it empties the cache of convolution kernels
+        yield
+        return
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
