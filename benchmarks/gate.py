@@ -26,7 +26,7 @@ from densedet.runs.finished import Finished
 from densedet.runs.reducer import reduce
 from densedet.runs.results import PhotoResult
 from densedet.storage.location import Location
-from densedet.storage.shards import Photo
+from densedet.storage.photos import Photo
 from tests.made_up import start_run
 from tests.simulated import detect
 

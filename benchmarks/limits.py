@@ -16,8 +16,9 @@ from densedet.merge import Em
 from densedet.runs.tasks import Task
 from densedet.storage.images import decode, encode_jpeg
 from densedet.storage.location import Location
+from densedet.storage.photos import Photo
 from densedet.storage.sets import MANIFEST, Shard, write_shard
-from densedet.storage.shards import Photo, Sample
+from densedet.storage.shards import Sample
 from densedet.training.scenes import draw_scene
 
 PHOTO_BYTES = 8 << 20

@@ -19,7 +19,7 @@ from densedet.runs.reducer import reduce
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.tasks import Done
 from densedet.storage.location import Location
-from densedet.storage.shards import Photo
+from densedet.storage.photos import Photo
 from tests.made_up import start_run
 
 LABELS, DETECTIONS, SHARD = 150, 200, 60

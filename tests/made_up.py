@@ -6,7 +6,7 @@ from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
 from densedet.runs.tasks import Done
-from densedet.storage.shards import Photo
+from densedet.storage.photos import Photo
 
 
 def start_run(folder, photos, shards, classes=1):

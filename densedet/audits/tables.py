@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from densedet.formats.table import FORMULA_START
+from densedet.formats.csv_writing import FORMULA_START, csv_file
 from densedet.storage.location import Location
 
 _TEXT, _COUNT, _REAL, _DAY = pa.string(), pa.int64(), pa.float64(), pa.date32()
@@ -93,7 +93,8 @@ def table_writers(folder: Location) -> Iterator[dict[str, TableWriter]]:
         writers = {}
         for name, columns in COLUMNS.items():
             schema = pa.schema(columns)
-            parquet, csv = (stack.enter_context((folder / f"{name}.{kind}").writing()) for kind in ("parquet", "csv"))
+            parquet = stack.enter_context((folder / f"{name}.parquet").writing())
+            csv = stack.enter_context(csv_file(folder / f"{name}.csv"))
             csv.write(f"{','.join(columns)}\n".encode())
             rows_only = pyarrow.csv.WriteOptions(include_header=False)
             writers[name] = TableWriter(

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 
 from densedet.boxes import Size
 from densedet.errors import InputError
+from densedet.formats.csv_writing import from_text
 from densedet.formats.labels import DEFAULT_CLASS, ClassNames, Labels, PhotoBuilder, number
-from densedet.formats.table import PHOTO_HEADINGS, from_text, heading, read_rows
+from densedet.formats.table import PHOTO_HEADINGS, heading, read_rows
 from densedet.storage.folders import is_photo
 from densedet.storage.location import Location
 

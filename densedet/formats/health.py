@@ -9,7 +9,7 @@ import numpy as np
 from densedet.boxes import Targets
 from densedet.formats.labelling import beyond
 from densedet.settings import Settings
-from densedet.storage.shards import Photo
+from densedet.storage.photos import Photo
 
 SKU110K_SPLITS = {"train": 8219, "val": 588, "test": 2936}
 _SKU110K_NAME = re.compile(r"(?:.*/)?(train|val|test)_\d+(?:\.jpg)?", re.IGNORECASE)

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from densedet.errors import InputError, some_of
-from densedet.formats.table import PHOTO_HEADINGS, from_text, heading, read_rows
+from densedet.formats.csv_writing import from_text
+from densedet.formats.table import PHOTO_HEADINGS, heading, read_rows
 from densedet.progress import say
 from densedet.storage.folders import PhotoIndex, spelling
 from densedet.storage.location import Location

@@ -10,7 +10,7 @@ from densedet.formats.labelling import match_photos, unify
 from densedet.formats.labels import Labels, PhotoLabels
 from densedet.storage.folders import PhotoIndex
 from densedet.storage.images import read_header
-from densedet.storage.shards import Photo
+from densedet.storage.photos import Photo
 
 UNKNOWN = Size(0, 0)
 

@@ -12,7 +12,6 @@ from densedet.storage.location import Location
 
 PHOTO_HEADINGS = ("imagename", "image", "filename", "file", "imagepath", "path", "photo", "imageid")
 _SEPARATORS = ",;\t|"
-FORMULA_START = r"[-=+@\t\r]"
 
 
 def read_rows(path: Location, columns: int = 5) -> Iterator[tuple[int, list[str]]]:
@@ -39,13 +38,3 @@ def _separator(text: str, columns: int) -> str:
 def heading(cell: str) -> str:
     """A column's name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", cell.casefold())
-
-
-def as_text(cell: str) -> str:
-    """A cell that a spreadsheet shows as text and does not run."""
-    return f"'{cell}" if re.match(FORMULA_START, cell) else cell
-
-
-def from_text(cell: str) -> str:
-    """Undo `as_text`."""
-    return cell[1:] if cell[:1] == "'" and re.match(FORMULA_START, cell[1:]) else cell

@@ -8,13 +8,13 @@ from typing import TextIO
 
 from densedet.boxes import Detections
 from densedet.formats import coco_writing as coco
-from densedet.formats.table import as_text
+from densedet.formats.csv_writing import as_text, csv_file
 from densedet.options.base import Outcome
 from densedet.options.files import ExportJob
 from densedet.runs.folder import Run
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
-from densedet.storage.shards import Photo
+from densedet.storage.photos import Photo
 
 Found = Iterable[tuple[Photo, Detections]]
 
@@ -35,7 +35,7 @@ def export(job: ExportJob) -> Exported:
 
     least = summary.protocol.count_threshold if job.counted else 0
     found = ((result.photo, result.detections.counted(least)) for result in run.results())
-    with job.out.writing() as file:
+    with csv_file(job.out) if job.format == "csv" else job.out.writing() as file:
         text = io.TextIOWrapper(file, "utf-8", newline="")
         written = (_write_coco if job.format == "coco" else _write_csv)(text, found, run.spec.model.classes)
         text.detach()

@@ -19,6 +19,7 @@ from densedet.storage.documents import claim, write_document
 from densedet.storage.folders import PhotoIndex, find_photos, legible, read_file
 from densedet.storage.images import read_header
 from densedet.storage.location import Location
+from densedet.storage.photos import Photo
 from densedet.storage.sets import (
     MANIFEST,
     Manifest,
@@ -29,7 +30,7 @@ from densedet.storage.sets import (
     is_intact,
     write_shard,
 )
-from densedet.storage.shards import Photo, Sample
+from densedet.storage.shards import Sample
 from densedet.threads import in_threads
 
 

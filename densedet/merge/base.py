@@ -1,7 +1,7 @@
 """What all mergers share: which candidates take part, how they are scored, and one class at a time."""
 
 from abc import abstractmethod
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
@@ -13,9 +13,16 @@ Overlap = Annotated[float, Field(gt=0, le=1)]
 
 
 class BaseMerger(Settings):
+    name: str
     min_objectness: Share = 0.01
     soft_iou_share: Share = 0.5
     """A candidate's score is a geometric mean: 0 is objectness alone, 1 is Soft-IoU alone."""
+
+    @property
+    def key(self) -> str:
+        """What a count threshold is filed under: the name, and each setting that is not its default."""
+        changed = self.model_dump(exclude_defaults=True)
+        return " ".join([self.name, *(f"{setting}={changed[setting]}" for setting in sorted(changed))])
 
     def __call__(self, candidates: Candidates) -> Detections:
         """The detections, in the candidates' frame. Classes do not compete."""
@@ -38,6 +45,15 @@ class BaseMerger(Settings):
     @abstractmethod
     def merge(self, boxes: Floats, scores: Floats, frame: Size) -> tuple[Floats, Floats]:
         """Merge one class's boxes, of which there is at least one, best first. Returns boxes and scores."""
+
+
+class NoMerger(BaseMerger):
+    """Keep a detector's own boxes and scores. For detectors that give one box for each object."""
+
+    name: Literal["none"] = "none"
+
+    def merge(self, boxes: Floats, scores: Floats, frame: Size) -> tuple[Floats, Floats]:
+        return boxes, scores
 
 
 def best_first(rows: Ints, scores: Floats) -> Ints:

@@ -59,7 +59,7 @@ MergerOption = Annotated[
     AnyMerger,
     PlainValidator(_merger),
     Field(validate_default=True),
-    Option("How candidates become detections.", choices=("em", "em-paper", "nms", "soft-nms")),
+    Option("How candidates become detections.", choices=("em", "em-paper", "nms", "soft-nms", "none")),
 ]
 """A merger's name or, in a workflow file, a table of its name and settings."""
 DEFAULT_MERGER: Any = "em"

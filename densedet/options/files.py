@@ -8,13 +8,33 @@ from densedet.options.base import Argument, Job, Option, OverwriteOption, RunArg
 from densedet.settings import Share
 from densedet.storage.location import Location
 
-FORMATS = "SKU-110K CSV, COCO, YOLO, Pascal VOC or CARPK."
+FORMATS = "CSV, COCO, YOLO, Pascal VOC, CVAT, Label Studio, LabelMe or CARPK."
+Format = Literal[
+    "csv", "coco", "ultralytics", "yolo", "yolo-pose", "yolo-polygon", "voc", "cvat", "label-studio", "labelme", "carpk"
+]
+LabelFrame = Literal["upright", "stored"]
+"""Whether boxes were drawn after or before a photo's EXIF rotation."""
+DateOrder = Literal["day-first", "month-first", "year-first"]
+
+EncodingOption = Annotated[str | None, Option("Of text files that are not Unicode, as windows-1252.", "NAME")]
+IgnoreRotationOption = Annotated[bool, Option("Use photos as they are stored: their EXIF rotation is false.")]
+ClassMapOption = Annotated[
+    str | None, Option("The labelled class that a predicted class or number means, as 0=cola,1=tea.", "PAIRS")
+]
 
 
 class Reading(Job):
     """How labels are read, in every job that takes them."""
 
     split: Annotated[str | None, Option("Which split of the labels, such as val.", "NAME")] = None
+    label_format: Annotated[Format | None, Option("The labels' format.", default="recognised")] = None
+    label_columns: Annotated[
+        str | None, Option("What the labels' columns hold, as image,left,top,width,height,skip,class.", "NAMES")
+    ] = None
+    rename_classes: Annotated[str | None, Option("Name or join the labels' classes, as 0=cola,Cola=cola.", "PAIRS")] = (
+        None
+    )
+    encoding: EncodingOption = None
     metadata: Annotated[Location | None, Option("An image column, and others to slice errors by.", "CSV")] = None
 
 
@@ -22,9 +42,9 @@ class LabelledPhotos(Reading):
     """How labels are put on photos, in every job that takes both."""
 
     labels: Annotated[Location | None, Option(f"{FORMATS} Only the photos named are taken.", "PATH")] = None
-    label_frame: Annotated[
-        Literal["upright", "stored"] | None, Option("Whether boxes were drawn after or before EXIF rotation.")
-    ] = None
+    only_present: Annotated[bool, Option("Leave out the labels of photos that IMAGES lacks.")] = False
+    label_frame: Annotated[LabelFrame | None, Option("Whether boxes were drawn after or before EXIF rotation.")] = None
+    ignore_exif_rotation: IgnoreRotationOption = False
 
 
 class Scoring(Job):
@@ -35,6 +55,7 @@ class Scoring(Job):
         Share | None, Option("The least score that counts.", default="the model's; 0.5 without one")
     ] = None
     class_agnostic: Annotated[bool, Option("Score every box as one class.")] = False
+    class_map: ClassMapOption = None
     verify: Annotated[bool, Option("Score again with pycocotools, and fail on a difference.")] = False
 
 
@@ -46,7 +67,11 @@ class PackJob(LabelledPhotos):
 
 class ScoreJob(Reading, Scoring):
     labels: Annotated[Location, Option(FORMATS, "PATH")]
-    predictions: Annotated[Location, Option("COCO results, CSV, or a folder of YOLO text files.", "PATH")]
+    predictions: Annotated[Location, Option("COCO or Ultralytics results, or any format of labels.", "PATH")]
+    prediction_format: Annotated[Format | None, Option("The predictions' format.", default="recognised")] = None
+    prediction_columns: Annotated[
+        str | None, Option("What the predictions' columns hold, as class,score,cx,cy,width,height.", "NAMES")
+    ] = None
     out: Annotated[Location | None, Option("Also write a run, with its report.", "RUN")] = None
     skip_unknown_photos: Annotated[bool, Option("Leave out photos without labels.")] = False
 

@@ -11,7 +11,8 @@ from densedet.boxes import Detections, as_boxes
 from densedet.evaluation.matching import Matches
 from densedet.retail.survey import Survey
 from densedet.settings import Settings
-from densedet.storage.shards import PHOTO_FIELDS, Photo, rows_of
+from densedet.storage.photos import Photo
+from densedet.storage.shards import PHOTO_FIELDS, rows_of
 
 SCHEMA = pa.schema(
     [

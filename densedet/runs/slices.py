@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from densedet.boxes import typical_side
 from densedet.evaluation.mistakes import Outcomes
-from densedet.storage.shards import Photo
+from densedet.storage.photos import Photo
 
 DENSITY, SIZE = "Objects in the photo", "Typical object, against the photo's short side"
 _DENSITIES = (

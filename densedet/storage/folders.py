@@ -6,9 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from densedet.errors import InputError, PhotoError, some_of
-from densedet.storage.images import MAX_FILE_BYTES, SUFFIXES
 from densedet.storage.location import Location
 
+MAX_FILE_BYTES = 500 * 2**20
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp"}
+)
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 _LAYOUT_FOLDERS = ("images", "jpegimages", "labels", "annotations")
 

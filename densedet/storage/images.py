@@ -1,34 +1,29 @@
 """From a photo's bytes to upright RGB pixels."""
 
 import io
+import struct
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
+from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
-from pillow_heif import register_heif_opener
+from PIL import ExifTags, Image, ImageFile
 
 from densedet.boxes import Floats, Size
 from densedet.errors import PhotoError
 
 MAX_PIXELS = 250_000_000
-MAX_FILE_BYTES = 500 * 2**20
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp"}
-)
 
 Extent = tuple[float, float]
 """The part of a picture's width and height that holds the photo."""
 Resize = Callable[[Image.Image, Extent, Size], Image.Image]
 
-register_heif_opener()
-Image.MAX_IMAGE_PIXELS = None  # `_opened` applies MAX_PIXELS; Pillow's limit is below a 200 MP phone photo.
-
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP")
+_PLUGINS = ("Jpeg", "Png", "WebP", "Avif", "Tiff", "Bmp")
 _BLOCK_BYTES = 4 << 20
 """Pillow takes the GIL back after each block that it decodes."""
-_END_OF_JPEG = b"\xff\xd9"
+_START_OF_JPEG, _END_OF_JPEG = b"\xff\xd8", b"\xff\xd9"
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -57,6 +52,11 @@ class Header:
         code = self.orientation
         return {"transposed": code >= 5, "mirrored": code in (2, 3, 6, 7), "flipped": code in (3, 4, 7, 8)}
 
+    @property
+    def inverse(self) -> "Header":
+        """The header whose rotation leads from the upright photo back to the stored pixels."""
+        return Header(self.upright, {6: 8, 8: 6}.get(self.orientation, self.orientation))
+
     def turned(self, size: Size) -> Size:
         """A size in the other frame: stored for upright, or upright for stored."""
         return Size(size.height, size.width) if self.orientation >= 5 else size
@@ -72,9 +72,27 @@ class Header:
         return np.stack([x1, y1, x2, y2], axis=1)
 
 
-def read_header(data: bytes) -> Header:
-    with _opened(data) as image:
+def read_header(photo: bytes | IO[bytes]) -> Header:
+    """The size and rotation of an encoded photo, or of a seekable file. No pixel is decoded."""
+    with _opened(photo) as image:
         return _header(image)
+
+
+def without_rotation(data: bytes) -> bytes:
+    """A file with the same stored pixels and no EXIF rotation. One that has none, or is unreadable, is unchanged."""
+    with suppress(PhotoError):
+        header = read_header(data)
+        if header.orientation == 1:
+            return data
+        if data.startswith(_START_OF_JPEG):  # the first EXIF segment outranks the others, and XMP
+            exif = Image.Exif()
+            exif[ExifTags.Base.Orientation] = 1
+            segment = exif.tobytes()
+            return _START_OF_JPEG + b"\xff\xe1" + struct.pack(">H", len(segment) + 2) + segment + data[2:]
+        buffer = io.BytesIO()
+        decode(data).transpose(_TO_UPRIGHT[header.inverse.orientation]).save(buffer, "PNG", compress_level=1)
+        return buffer.getvalue()
+    return data
 
 
 def bilinear(image: Image.Image, extent: Extent, size: Size) -> Image.Image:
@@ -98,33 +116,76 @@ def encode_jpeg(image: Image.Image, quality: int) -> bytes:
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[ImageFile.ImageFile]:
-    if not data:
-        raise PhotoError("the file is empty")
+def _opened(photo: bytes | IO[bytes]) -> Iterator[ImageFile.ImageFile]:
     try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        image = _open(io.BytesIO(photo) if isinstance(photo, bytes) else photo)
         if image.width * image.height > MAX_PIXELS:
             raise PhotoError(f"{image.width} x {image.height} px is over the limit of {MAX_PIXELS // 10**6} megapixels")
         yield image
-    except UnidentifiedImageError:
-        raise PhotoError("not a JPEG, PNG, WebP, HEIC, AVIF, TIFF or BMP picture") from None
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError) as error:
         raise PhotoError(f"the picture is damaged or cut short ({error})") from None
 
 
-def _header(image: Image.Image) -> Header:
+def _open(file: IO[bytes]) -> ImageFile.ImageFile:
+    """As `Image.open`, whose size guard refuses a 200 MP phone photo and can be lifted only for the whole process."""
+    if not (prefix := file.read(16)):
+        raise PhotoError("the file is empty")
+    for reader in _readers(prefix):
+        file.seek(0)
+        with suppress(SyntaxError):  # how a plug-in says that the file is not of its kind
+            return reader(file)
+    raise PhotoError("not a JPEG, PNG, WebP, HEIC, AVIF, TIFF or BMP picture")
+
+
+def _readers(prefix: bytes) -> Iterator[Callable[[IO[bytes]], ImageFile.ImageFile]]:
+    """The plug-ins that may read a file that starts so. Each is imported only when those before it have declined."""
+    for name in _PLUGINS:
+        plugin = import_module(f"PIL.{name}ImagePlugin")
+        _, accepts = Image.OPEN[name.upper()]
+        if accepts and accepts(prefix) is True:
+            yield getattr(plugin, f"{name}ImageFile")
+    yield import_module("pillow_heif").HeifImageFile
+
+
+def _header(image: ImageFile.ImageFile) -> Header:
+    header = Header(Size(*image.size), _orientation(image))
     # Pillow turns a TIFF upright by itself, and reports the upright size.
-    orientation = 1 if image.format == "TIFF" else image.getexif().get(ExifTags.Base.Orientation, 1)
-    return Header(Size(*image.size), orientation if orientation in _TO_UPRIGHT else 1)
+    return Header(header.upright, header.orientation) if image.format == "TIFF" else header
+
+
+def _orientation(image: ImageFile.ImageFile) -> int:
+    """The EXIF orientation, or 1 where it is absent, invalid or in a damaged block, as viewers take it."""
+    try:
+        if image.format == "PNG" and "exif" not in image.info and image.fp and (exif := _png_exif(image.fp)):
+            image.info["exif"] = exif
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation)  # a PNG's own method decodes it
+        return int(orientation) if orientation in _TO_UPRIGHT else 1
+    except (OSError, ValueError, SyntaxError, TypeError, LookupError, OverflowError, struct.error):
+        return 1
+
+
+def _png_exif(file: IO[bytes]) -> bytes | None:
+    """A PNG's EXIF chunk, which may follow the pixels."""
+    file.seek(8)
+    while len(start := file.read(8)) == 8:
+        length, kind = struct.unpack(">I4s", start)
+        if kind == b"eXIf":
+            return file.read(length)
+        file.seek(length + 4, io.SEEK_CUR)
+    return None
 
 
 def _decode(data: bytes, size: Size | None = None, resize: Resize = bilinear) -> Image.Image:
     with _opened(data) as stored:
         header = _header(stored)
+        if stored.format == "TIFF":
+            stored.im = Image.new(stored.mode, header.stored).im  # Pillow would ask its size guard for this memory
+            header = Header(header.upright, 1)
         target = header.turned(size or header.upright)
         # A JPEG decodes faster at 1/2, 1/4 or 1/8 size; the photo then ends part-way through the last pixel.
         _, box = stored.draft("RGB", target) or (None, (0, 0, *stored.size))
         stored.decodermaxblock = _BLOCK_BYTES
+        stored.load()
         image = resize(_as_rgb(stored), box[2:], target)
     if header.orientation != 1:
         image = image.transpose(_TO_UPRIGHT[header.orientation])
@@ -142,7 +203,7 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 def _lacks_only_its_end(data: bytes) -> bool:
     """Whether a JPEG has all its pixels: then bytes put before a new end marker change none of them."""
-    if not data.startswith(b"\xff\xd8"):
+    if not data.startswith(_START_OF_JPEG):
         return False
     try:
         first, second = (_decode(data + filler * 64 + _END_OF_JPEG) for filler in (b"\x00", b"\xaa"))

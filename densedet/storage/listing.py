@@ -7,8 +7,9 @@ from densedet.boxes import Size
 from densedet.storage.documents import write_document
 from densedet.storage.folders import find_photos, legible
 from densedet.storage.location import Location
+from densedet.storage.photos import Photo
 from densedet.storage.sets import MANIFEST, Manifest, PhotoSet, default_shard_size, hash_names, write_shard
-from densedet.storage.shards import Photo, Sample
+from densedet.storage.shards import Sample
 from densedet.threads import in_threads
 
 

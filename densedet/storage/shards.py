@@ -2,17 +2,17 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from densedet.boxes import Size, Targets, as_boxes
 from densedet.errors import PhotoError
 from densedet.storage.folders import read_file
 from densedet.storage.location import Location
+from densedet.storage.photos import EXTREMES_COLUMN, Photo
 
 ROW_GROUP = 4
 """Photos that a reader holds in memory at once."""
@@ -33,40 +33,8 @@ PHOTO_FIELDS = [
     *TARGET_FIELDS,
 ]
 SCHEMA = pa.schema([*PHOTO_FIELDS, ("image", pa.large_binary()), ("source", pa.string())])
-EXTREMES = pa.field("true_extremes", pa.list_(pa.float64()))
+EXTREMES = pa.field(EXTREMES_COLUMN, pa.list_(pa.float64()))
 """A further column, in the shards of a set whose labels have polygons."""
-
-
-@dataclass(frozen=True)
-class Photo:
-    """What is known of a photo apart from its pixels."""
-
-    id: str
-    """Its path below the packed folder, with forward slashes."""
-    size: Size
-    """Upright. 0 x 0 where the file could not be opened and no label gave it."""
-    targets: Targets | None = None
-    """None when unlabelled; empty for a labelled empty shelf."""
-    error: str | None = None
-    metadata: dict[str, str] = field(default_factory=dict)
-
-    def digest(self) -> bytes:
-        """Bytes that differ for any two photos with another name, metadata or labels."""
-        return f"{self.id}\0{self.metadata}\0".encode() + (self.targets.tobytes() if self.targets else b"")
-
-    def to_row(self) -> dict[str, Any]:
-        row = {"id": self.id, **self.size._asdict(), "error": self.error, "metadata": self.metadata}
-        if (targets := self.targets) is None:
-            return row
-        columns = (targets.boxes.ravel(), targets.labels, targets.crowd, targets.areas)
-        return row | {name: column for (name, _), column in zip(TARGET_FIELDS, columns, strict=True)}
-
-    @classmethod
-    def from_row(cls, row: dict[str, Any]) -> "Photo":
-        boxes, *rest = (row[name] for name, _ in TARGET_FIELDS)
-        extremes = None if (shares := row.get(EXTREMES.name)) is None else as_boxes(shares)
-        targets = None if boxes is None else Targets(as_boxes(boxes), *rest, extremes=extremes)  # type: ignore[misc]
-        return cls(row["id"], Size(row["width"], row["height"]), targets, row["error"], dict(row["metadata"]))
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from pathlib import Path
 from densedet.boxes import Detections, Size
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.tasks import Done
+from densedet.storage.photos import Photo
 from densedet.storage.sets import Shard, hash_names, shard_name
-from densedet.storage.shards import Photo
 
 
 def shards(count, photos=3):

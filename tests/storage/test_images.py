@@ -1,16 +1,22 @@
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps, PngImagePlugin
+from pillow_heif import register_heif_opener
 
 from densedet.boxes import Size
 from densedet.errors import PhotoError
-from densedet.storage.images import decode, read_header
+from densedet.storage.images import decode, read_header, without_rotation
 from densedet.training.scenes import draw_scene
 from tests.driving import encoded
 
+register_heif_opener()  # to write one
 PHOTO = draw_scene(1, Size(330, 250)).image
 GREY = PHOTO.convert("L")
 
@@ -78,3 +84,40 @@ def test_a_picture_past_the_limit_is_refused_from_its_header():
     header = b"IHDR" + struct.pack(">II", 20_000, 20_000) + data[24:29]
     with pytest.raises(PhotoError, match="20000 x 20000 px is over the limit"):
         decode(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("orientation", range(9))
+def test_a_rotation_can_be_taken_away_and_the_pixels_stay(orientation, kind):
+    assert decode(without_rotation(encoded(PHOTO, kind, orientation=orientation))) == decode(encoded(PHOTO, kind))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@given(changes=st.dictionaries(st.integers(6, 70), st.integers(0, 255), max_size=6), length=st.integers(7, 90))
+def test_a_damaged_exif_block_does_not_cost_the_pixels(kind, changes, length):
+    exif = Image.Exif()
+    exif.update({0x0112: 6, 0x011A: 72.0, 0x0128: 2, 0x010F: "a camera maker"})
+    block = bytes(changes.get(place, byte) for place, byte in enumerate(exif.tobytes()))[:length]
+    data = encoded(Image.new("RGB", (20, 10)), kind, exif=block)
+    assert decode(data).size == read_header(data).upright
+    assert read_header(data).stored == (20, 10)
+
+
+def test_a_png_header_is_read_without_decoding_even_if_its_exif_comes_last(monkeypatch):
+    data = encoded(kind="PNG", orientation=6)
+    start, pixels, end = (data.index(chunk) - 4 for chunk in (b"eXIf", b"IDAT", b"IEND"))
+    data = data[:start] + data[pixels:end] + data[start:pixels] + data[end:]
+    assert decode(data).size == (100, 200)
+    monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", None)
+    assert (read_header(data).upright, read_header(encoded(kind="PNG")).upright) == ((100, 200), (200, 100))
+
+
+def test_pillows_size_guard_is_left_as_the_host_program_set_it():
+    program = (
+        "import sys; from PIL import Image; Image.MAX_IMAGE_PIXELS = 7\n"
+        "from densedet.storage.images import decode\n"
+        "print(decode(sys.stdin.buffer.read()).size, Image.MAX_IMAGE_PIXELS)"
+    )
+    result = subprocess.run([sys.executable, "-c", program], input=encoded(kind="TIFF"), capture_output=True)
+    assert (result.stdout.strip(), result.stderr) == (b"(200, 100) 7", b"")
