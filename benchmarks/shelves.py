@@ -26,7 +26,7 @@ TRIALS = 5
 
 def main(photos: Location) -> None:
     model, rng, counts = Model.load(), np.random.default_rng(0), Counter()
-    predictor, threshold = model.predictor(), model.count_threshold("em")
+    predictor, threshold = model.predictor(), model.count_threshold()
 
     def look(data: bytes) -> tuple[Image.Image, Detections]:
         proposal = predictor.propose(data, Em().min_objectness)

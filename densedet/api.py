@@ -45,15 +45,16 @@ class LoadedModel:
 
 
 def load_model(
-    name: str | os.PathLike[str] = "bundled", *, merger: str = "em", device: "DeviceName" = "auto"
+    name: str | os.PathLike[str] = "bundled", *, merger: str | None = None, device: "DeviceName" = "auto"
 ) -> LoadedModel:
     """`name` is whatever `--model` takes."""
     from densedet.inference.devices import pick_device
     from densedet.inference.loading import open_model
 
-    model, chosen = open_model(os.fspath(name)), _MERGER.validate_python(merger)
+    model = open_model(os.fspath(name))
+    chosen = _MERGER.validate_python(merger) if merger else model.default_merger
     predictor = model.predictor(model.runtime(pick_device(device)))
-    return LoadedModel(model.classes, model.count_threshold(chosen.name), predictor, chosen)
+    return LoadedModel(model.classes, model.count_threshold(chosen), predictor, chosen)
 
 
 def merge_boxes(

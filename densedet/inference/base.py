@@ -10,7 +10,7 @@ from PIL import Image
 from densedet.boxes import Candidates, Detections, Size, rescaled
 from densedet.errors import InputError
 from densedet.inference.devices import Device, Precision, Runtime
-from densedet.merge import AnyMerger
+from densedet.merge import AnyMerger, Em
 from densedet.stopwatch import Stopwatch
 from densedet.storage.location import Location
 
@@ -57,7 +57,11 @@ class DetectionModel(ABC):
     @property
     @abstractmethod
     def count_thresholds(self) -> dict[str, float]:
-        """By merger name: each merger scores in its own way."""
+        """By `merger.key`: each merger scores in its own way, and so does each of its settings."""
+
+    @property
+    def default_merger(self) -> AnyMerger:
+        return Em()
 
     @property
     def has_shelf_head(self) -> bool:
@@ -83,10 +87,14 @@ class DetectionModel(ABC):
     def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
         """Write the model, with other thresholds if they are given."""
 
-    def count_threshold(self, merger: str) -> float:
-        if merger not in self.count_thresholds:
-            raise InputError(f"The model has no count threshold for {merger}. Choose one with `densedet calibrate`.")
-        return self.count_thresholds[merger]
+    def count_threshold(self, merger: AnyMerger | None = None) -> float:
+        """The threshold that was chosen for these very settings. By default, for the model's own merger."""
+        if (key := (merger or self.default_merger).key) not in self.count_thresholds:
+            raise InputError(
+                f"The model has no count threshold for the merger {key}. Choose one with `densedet calibrate` and "
+                "the same merger, or pass --count-threshold."
+            )
+        return self.count_thresholds[key]
 
 
 def in_photo(detections: Detections, frame: Size, photo: Size) -> Detections:

@@ -1,4 +1,4 @@
-"""Someone else's detector, as an ONNX file in one of YOLO's layouts."""
+"""Someone else's detector, as an ONNX file of YOLO or RT-DETR."""
 
 import ast
 import hashlib
@@ -14,11 +14,12 @@ from densedet.errors import InputError
 from densedet.inference.base import BasePredictor, DetectionModel, Proposal
 from densedet.inference.devices import Device, Precision, Runtime
 from densedet.inference.onnx_network import open_session
-from densedet.merge import MERGERS
+from densedet.inference.yolo_outputs import OutputLayout
+from densedet.merge import MERGERS, AnyMerger, Em, NoMerger
 from densedet.storage.images import decode, read_header
 from densedet.storage.location import Location
 
-UNCALIBRATED = dict.fromkeys(MERGERS, 0.25) | {"soft-nms": 0.45}
+UNCALIBRATED = dict.fromkeys([*MERGERS, "none"], 0.25) | {"soft-nms": 0.45}
 """YOLO's usual threshold. Soft-NMS needs more, since it keeps duplicates at lower scores."""
 _THRESHOLDS = "densedet_count_thresholds"
 _DEFAULT_SIDE, _PADDING = 640, 114
@@ -29,29 +30,33 @@ class YoloModel(DetectionModel):
     data: bytes
     metadata: dict[str, str]
     graph_sha256: str
-    names: tuple[str, ...]
+    layout: OutputLayout
 
     @classmethod
     def load(cls, file: Location) -> "YoloModel":
-        """The network runs once on a blank, which shows its layout and classes."""
+        """The network runs on three plain pictures, to check its output against its metadata."""
         data = file.read_bytes()
         try:
             proto = onnx.load_model_from_string(data)
             if any(map(onnx.external_data_helper.uses_external_data, proto.graph.initializer)):
                 raise ValueError("its weights lie in other files")
             metadata = {entry.key: entry.value for entry in proto.metadata_props}
-            predictor = YoloPredictor(data, metadata, "cpu")
-            classes = predictor.run(np.zeros((1, 1, 3), np.uint8))[1].shape[1]
-            names = _names(metadata) or [str(number) for number in range(classes)]
+            network = _Network(data, metadata, "cpu")
+            plain = (np.full((*network.size[::-1], 3), grey, np.uint8) for grey in (0, _PADDING, 255))
+            layout = OutputLayout.of(metadata, np.stack([network(pixels) for pixels in plain]))
         except (DecodeError, ValueError, SyntaxError) as error:
             raise InputError(
                 f"{file} is not a YOLO detector: {error}. Export one file, for detection, without NMS."
             ) from None
-        return cls(data, metadata, hashlib.sha256(proto.graph.SerializeToString()).hexdigest(), tuple(names))
+        return cls(data, metadata, hashlib.sha256(proto.graph.SerializeToString()).hexdigest(), layout)
 
     @property
     def classes(self) -> tuple[str, ...]:
-        return self.names
+        return self.layout.classes
+
+    @property
+    def default_merger(self) -> AnyMerger:
+        return Em() if self.layout.has_duplicates else NoMerger()
 
     @property
     def count_thresholds(self) -> dict[str, float]:
@@ -65,7 +70,9 @@ class YoloModel(DetectionModel):
         return Runtime(engine="onnxruntime", device=device, precision="fp32")
 
     def predictor(self, runtime: Runtime | None = None, threads: int | None = None) -> "YoloPredictor":
-        return YoloPredictor(self.data, self.metadata, runtime.device if runtime else "cpu", threads)
+        return YoloPredictor(
+            _Network(self.data, self.metadata, runtime.device if runtime else "cpu", threads), self.layout
+        )
 
     def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
         if not path.uri.lower().endswith(".onnx"):
@@ -77,61 +84,48 @@ class YoloModel(DetectionModel):
         path.publish(proto.SerializeToString())
 
 
-class YoloPredictor(BasePredictor):
-    """The photo is fitted into the network's input and centred on grey, as YOLO does. There is no second look."""
+class _Network:
+    """An ONNX session that takes height x width x 3 bytes, and gives its one table of boxes and scores."""
 
     def __init__(self, data: bytes, metadata: dict[str, str], device: Device, threads: int | None = None) -> None:
-        super().__init__()
         self._session = open_session(data, device, threads)
-        self._input, self._named = self._session.get_inputs()[0], len(_names(metadata))
+        self._input, *others = self._session.get_inputs()
         shape = self._input.shape
-        if len(shape) != 4 or shape[1] != 3 or (isinstance(shape[0], int) and shape[0] != 1):
-            raise ValueError(f"its input is {shape}, not one picture of 3 x height x width")
+        if others or len(shape) != 4 or shape[1] != 3 or (isinstance(shape[0], int) and shape[0] != 1):
+            raise ValueError("its input is not one picture of 3 x height x width")
         stated = ast.literal_eval(metadata.get("imgsz", "None")) or (_DEFAULT_SIDE, _DEFAULT_SIDE)
         height, width = (
             side if isinstance(side, int) else other for side, other in zip(shape[2:], stated, strict=True)
         )
-        self._size = Size(width, height)
+        self.size = Size(width, height)
+        self._type = np.float16 if "float16" in self._input.type else np.float32
 
-    def propose(self, data: bytes, min_objectness: float) -> Proposal:
-        photo = read_header(data).upright
-        frame = photo.scaled(min(np.divide(self._size, photo)))
-        with self.stopwatch("decode"):
-            picture = decode(data, frame)
-        with self.stopwatch("network"):
-            boxes, scores = self.run(np.asarray(picture))
-        labels, best = scores.argmax(axis=1), scores.max(axis=1)
-        found = Candidates(boxes.clip(0, (*frame, *frame)), best, None, labels, frame=frame)
-        return Proposal(picture, found[(best > min_objectness) & np.isfinite(boxes).all(axis=1)], photo)
-
-    def run(self, pixels: np.ndarray) -> tuple[Floats, Floats]:
-        """Every box in the picture's own pixels, and its score for each class."""
-        (height, width), (across, down) = pixels.shape[:2], self._size
-        left, top = (across - width) // 2, (down - height) // 2
-        padded = np.full((1, down, across, 3), _PADDING, np.float16 if "float16" in self._input.type else np.float32)
-        padded[0, top : top + height, left : left + width] = pixels
-        outputs = self._session.run(None, {self._input.name: padded.transpose(0, 3, 1, 2) / 255})
+    def __call__(self, pixels: np.ndarray) -> Floats:
+        batch = (pixels.transpose(2, 0, 1)[None] / np.float32(255)).astype(self._type)
+        outputs = self._session.run(None, {self._input.name: batch})
         if outputs[0].ndim != 3 or any(output.ndim == 4 for output in outputs[1:]):
             raise ValueError(f"its outputs are {[output.shape for output in outputs]}, not 1 x values x boxes")
-        boxes, scores = self._decoded(outputs[0][0].astype(np.float64))
-        if scores.size == 0 or scores.min() < 0 or scores.max() > 1 or self._named not in (0, scores.shape[1]):
-            raise ValueError("its output is not a box and a probability for each class")
-        return boxes - (left, top) * 2, scores
-
-    def _decoded(self, output: Floats) -> tuple[Floats, Floats]:
-        rows, columns = output.shape
-        if rows < columns:  # YOLOv8 and 11: a column for each box
-            sized, scores = output[:4].T, output[4:].T
-        elif columns == 6 and rows <= 1000 and (output[:, 5] % 1 == 0).all() and (np.diff(output[:, 4]) <= 0).all():
-            # YOLOv10 and 26: corners, score and class of the best few
-            if not self._named:
-                raise ValueError("it gives class numbers, and has no `names` in its metadata")
-            return output[:, :4], output[:, 4:5] * (output[:, 5:] == np.arange(self._named))
-        else:  # YOLOv5 and 7: a row for each box, with objectness
-            sized, scores = output[:, :4], output[:, 4:5] * output[:, 5:]
-        return np.hstack([sized[:, :2] - sized[:, 2:] / 2, sized[:, :2] + sized[:, 2:] / 2]), scores
+        return np.asarray(outputs[0][0], np.float64)
 
 
-def _names(metadata: dict[str, str]) -> list[str]:
-    names = ast.literal_eval(metadata.get("names", "[]"))
-    return [str(name) for name in (names.values() if isinstance(names, dict) else names)]
+class YoloPredictor(BasePredictor):
+    """One pass, on the photo as its maker feeds it: centred on grey for YOLO, stretched for RT-DETR."""
+
+    def __init__(self, network: _Network, layout: OutputLayout) -> None:
+        super().__init__()
+        self._network, self._layout = network, layout
+
+    def propose(self, data: bytes, min_objectness: float) -> Proposal:
+        photo, size = read_header(data).upright, self._network.size
+        frame = photo.scaled(min(np.divide(size, photo)))
+        with self.stopwatch("decode"):
+            picture = decode(data, size if self._layout.detr else frame)
+        with self.stopwatch("network"):
+            left, top = (size.width - picture.width) // 2, (size.height - picture.height) // 2
+            pixels = np.full((size.height, size.width, 3), _PADDING, np.uint8)
+            pixels[top : top + picture.height, left : left + picture.width] = np.asarray(picture)
+            boxes, scores, labels = self._layout.decode(self._network(pixels))
+        boxes = boxes * (*frame, *frame) if self._layout.detr else boxes - (left, top) * 2
+        candidates = Candidates(boxes.clip(0, (*frame, *frame)), scores, None, labels, frame=frame)
+        usable = (scores > min_objectness) & np.isfinite(boxes).all(axis=1)
+        return Proposal(picture.resize(frame), candidates[usable], photo)

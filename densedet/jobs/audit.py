@@ -60,7 +60,7 @@ def audit(job: AuditJob) -> Audited:
     started, model = time.monotonic(), open_model(job.model)
     source = PhotoSet.open(job.images) if (job.images / MANIFEST).is_file() else Listing.of(job.images, without=job.out)
     where, unmatched = _places(job, source)
-    threshold = model.count_threshold(job.merger.name) if job.count_threshold is None else job.count_threshold
+    threshold = model.count_threshold(job.merger) if job.count_threshold is None else job.count_threshold
     spec = run_spec(job, source, model, threshold)
 
     with Run.drive(job.out, spec, Attempt.now(job.images, job.model)) as run:
@@ -70,7 +70,15 @@ def audit(job: AuditJob) -> Audited:
             job,
             run,
             photos,
-            WorkOrder(photos.folder.absolute(), model, job.merger, job.precision, None, threshold, visible),
+            WorkOrder(
+                photos.folder.absolute(),
+                model,
+                job.merger or model.default_merger,
+                job.precision,
+                None,
+                threshold,
+                visible,
+            ),
         )
         found = tally(track(run.results(), "Adding up", len(photos)), where, model.classes, threshold, job.out)
         run.report.publish(render_audit(found, photos, run.attempt(), threshold, unmatched))

@@ -38,18 +38,19 @@ def calibrate(job: CalibrateJob) -> Calibrated:
 
     # A count takes no notice of classes.
     classes = ClassMap.between(model.classes, photos.manifest.classes, agnostic=True)
-    seen = look_at(photos, model.predictor(model.runtime(pick_device(job.device))), job.merger.min_objectness)
-    [result] = validate(seen, [job.merger], classes)
-    thresholds = model.count_thresholds | {job.merger.name: result.threshold}
+    merger = job.merger or model.default_merger
+    seen = look_at(photos, model.predictor(model.runtime(pick_device(job.device))), merger.min_objectness)
+    [result] = validate(seen, [merger], classes)
+    thresholds = model.count_thresholds | {merger.key: result.threshold}
     model.save(job.out, thresholds)
 
     points = zip(result.counts.thresholds.tolist(), result.counts.errors(), strict=True)
     curve = {threshold: Point(threshold=threshold, **errors._asdict()) for threshold, errors in points}
     return Calibrated(
         out=job.out,
-        merger=job.merger.name,
+        merger=merger.key,
         photos=result.counts.photos,
-        before=curve.get(model.count_thresholds.get(job.merger.name, -1)),
+        before=curve.get(model.count_thresholds.get(merger.key, -1)),
         after=curve[result.threshold],
         curve=list(curve.values()),
     )

@@ -20,7 +20,7 @@ def run_spec(
     return RunSpec(
         set=SetIdentity.of(photos),
         model=ModelIdentity(sha256=model.fingerprint(), classes=model.classes),
-        merger=job.merger,
+        merger=job.merger or model.default_merger,
         precision=job.precision,
         audit_threshold=audit_threshold,
     )

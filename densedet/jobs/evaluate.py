@@ -18,8 +18,10 @@ def evaluate(job: EvalJob) -> Scored:
     started = time.monotonic()
     photos, model = PhotoSet.open(job.set, labelled=job.verify), open_model(job.model)
     spec = run_spec(job, photos, model)
-    protocol = protocol_of(job, partial(model.count_threshold, job.merger.name))
-    order = WorkOrder(job.set.absolute(), model, job.merger, job.precision, scored_classes(spec, protocol))
+    protocol = protocol_of(job, partial(model.count_threshold, job.merger))
+    order = WorkOrder(
+        job.set.absolute(), model, job.merger or model.default_merger, job.precision, scored_classes(spec, protocol)
+    )
     with Run.drive(job.out, spec, Attempt.now(job.set, job.model)) as run:
         detect(job, run, photos, order, class_agnostic=job.class_agnostic)
         results = partial(run.results, class_agnostic=job.class_agnostic)

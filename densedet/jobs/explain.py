@@ -30,17 +30,18 @@ def explain(job: ExplainJob) -> Explained:
         raise InputError(f"There is no photo at {job.photo}. Check the path.")
     require_free(job.out, overwrite=job.overwrite)
     model, data = open_model(job.model), job.photo.read_bytes()
-    threshold = model.count_threshold(job.merger.name)
+    merger = job.merger or model.default_merger
+    threshold = model.count_threshold(merger)
     try:
         candidates = (
-            model.predictor(model.runtime(pick_device(job.device))).propose(data, job.merger.min_objectness).candidates
+            model.predictor(model.runtime(pick_device(job.device))).propose(data, merger.min_objectness).candidates
         )
         picture = reduced(data, read_header(data).upright, PANEL_SIDE)
     except PhotoError as error:
         raise InputError(f"{job.photo}: {error}.") from None
 
-    candidates = candidates[candidates.objectness > job.merger.min_objectness]
-    counted = job.merger(candidates).counted(threshold)
-    weights = job.merger.scores(candidates)
+    candidates = candidates[candidates.objectness > merger.min_objectness]
+    counted = merger(candidates).counted(threshold)
+    weights = merger.scores(candidates)
     job.out.publish(method_picture(picture, candidates.frame, candidates.boxes, weights, counted.boxes, kind))
     return Explained(out=job.out, candidates=len(candidates), count=len(counted), count_threshold=threshold)

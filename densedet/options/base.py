@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, PlainValidator, TypeAdapter
+from pydantic import ConfigDict, PlainValidator, TypeAdapter
 
 from densedet.errors import DensedetError
 from densedet.settings import Settings
@@ -49,20 +49,22 @@ class Outcome(Settings):
         return None
 
 
-def _merger(value: Any) -> AnyMerger:
+def _merger(value: Any) -> AnyMerger | None:
     from densedet.merge import Merger
 
-    return TypeAdapter[AnyMerger](Merger).validate_python(value)
+    return None if value is None else TypeAdapter[AnyMerger](Merger).validate_python(value)
 
 
 MergerOption = Annotated[
-    AnyMerger,
+    AnyMerger | None,
     PlainValidator(_merger),
-    Field(validate_default=True),
-    Option("How candidates become detections.", choices=("em", "em-paper", "nms", "soft-nms", "none")),
+    Option(
+        "How candidates become detections.",
+        default="em; none for an NMS-free model",
+        choices=("em", "em-paper", "nms", "soft-nms", "none"),
+    ),
 ]
 """A merger's name or, in a workflow file, a table of its name and settings."""
-DEFAULT_MERGER: Any = "em"
 ModelOption = Annotated[str, Option("A densedet or YOLO .onnx file, here, on s3:// or on hf://.", "FILE")]
 DeviceOption = Annotated[Literal["auto", "cpu", "cuda"], Option("Where the network runs.")]
 OverwriteOption = Annotated[bool, Option("Replace --out if it exists.")]

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from pydantic import NonNegativeInt, PositiveInt
 
 from densedet.options.base import (
-    DEFAULT_MERGER,
     Argument,
     DeviceOption,
     Job,
@@ -40,7 +39,7 @@ class CalibrateJob(Job):
     set: SetArgument
     out: Annotated[Location, Option("The calibrated model file to write.", "MODEL")]
     model: ModelOption = "bundled"
-    merger: MergerOption = DEFAULT_MERGER
+    merger: MergerOption = None
     device: DeviceOption = "auto"
 
 
@@ -48,6 +47,6 @@ class ExplainJob(Job):
     photo: Annotated[Location, Argument("One photo.", "PHOTO")]
     out: Annotated[Location, Option("The .png or .jpg to write.", "FILE")]
     model: ModelOption = "bundled"
-    merger: MergerOption = DEFAULT_MERGER
+    merger: MergerOption = None
     device: DeviceOption = "auto"
     overwrite: OverwriteOption = False

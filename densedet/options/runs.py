@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from densedet.options.base import (
-    DEFAULT_MERGER,
     Argument,
     DeviceOption,
     Job,
@@ -41,7 +40,7 @@ class Detecting(Resources):
     """What decides a photo's detections."""
 
     model: ModelOption = "bundled"
-    merger: MergerOption = DEFAULT_MERGER
+    merger: MergerOption = None
     precision: Annotated[Literal["auto", "fp32"], Option("auto is the fastest that this machine has.")] = "auto"
     max_failed: Annotated[Share, Option("The share of photos that may fail.")] = 0.01
 

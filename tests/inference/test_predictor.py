@@ -32,7 +32,7 @@ def scene(seed):
 
 def counted(image, predictor=None):
     found = (predictor or MODEL.predictor()).detect(encoded(image, quality=95), Em())
-    return found.counted(MODEL.count_threshold("em"))
+    return found.counted(MODEL.count_threshold())
 
 
 def joined(images, columns):

@@ -11,7 +11,9 @@ from PIL import Image
 import densedet as api
 from densedet.errors import InputError
 from densedet.inference.file import BUNDLED
-from densedet.merge import MERGERS
+from densedet.inference.loading import open_model
+from densedet.merge import MERGERS, Nms
+from densedet.storage.location import Location
 from tests.driving import densedet, encoded, write_files
 
 # A 200 x 100 photo fills rows 16 to 48 of the 64 x 64 input, at 0.32 of its size.
@@ -28,7 +30,7 @@ LAYOUTS = {
 }
 
 
-def save_yolo(path, output):
+def save_yolo(path, output, **metadata):
     nodes = [
         helper.make_node("ReduceMax", ["images"], ["brightest"], keepdims=0),
         helper.make_node("Round", ["brightest"], ["lit"]),
@@ -40,7 +42,7 @@ def save_yolo(path, output):
         nodes, "yolo", [images], [result], [numpy_helper.from_array(output[None].astype(np.float32), "table")]
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    helper.set_model_props(model, {"names": "{0: 'tea', 1: 'cola'}"})
+    helper.set_model_props(model, {"names": "{0: 'tea', 1: 'cola'}"} | metadata)
     onnx.save(model, path)
     return path
 
@@ -53,6 +55,37 @@ def test_raw_boxes_go_through_any_merger_onto_the_photo(tmp_path, layout, merger
     np.testing.assert_allclose(found.boxes, EXPECTED, atol=1e-6)
     assert [model.classes[label] for label in found.labels] == ["tea", "cola"]
     assert len(model.predict(np.zeros((100, 200, 3), np.uint8))) == 0
+
+
+def test_an_end_to_end_model_keeps_its_boxes_and_scores_however_many_it_gives(tmp_path):
+    table = np.zeros((1500, 6))
+    table[:2] = [[8, 24, 24, 40, 0.5, 0], [40, 16, 56, 32, 0.4, 1]]
+    for metadata in ({"end2end": "True"}, {}):
+        found = api.load_model(save_yolo(tmp_path / "yolo.onnx", table, **metadata)).predict(PHOTO)
+        np.testing.assert_allclose(found.boxes, EXPECTED, atol=1e-6)
+        assert (found.scores.tolist(), found.labels.tolist()) == (pytest.approx([0.5, 0.4]), [0, 1])
+
+
+@pytest.mark.parametrize("scores", [[[0.9, 0.01], [0.02, 0.8]], [[0.9, 0], [0.8, 1]]], ids=["by class", "best"])
+def test_rt_detr_is_read_by_its_metadata_and_refused_without(tmp_path, scores):
+    table = np.zeros((300, 6))
+    table[:2] = np.hstack([[[0.25, 0.5, 0.25, 0.5], [0.75, 0.25, 0.25, 0.5]], scores])
+    file = save_yolo(tmp_path / "detr.onnx", table, description="Ultralytics rt-detr-l model trained on data.yaml")
+    found = api.load_model(file).predict(PHOTO)
+    np.testing.assert_allclose(found.boxes, EXPECTED, atol=1e-6)
+    assert (found.scores.tolist(), found.labels.tolist()) == (pytest.approx([0.9, 0.8]), [0, 1])
+    with pytest.raises(InputError, match="not a YOLO detector"):
+        api.load_model(save_yolo(file, table))
+
+
+def test_a_threshold_belongs_to_the_settings_that_it_was_chosen_for(tmp_path):
+    model = open_model(str(save_yolo(tmp_path / "yolo.onnx", LAYOUTS["v8"])))
+    assert model.count_threshold(Nms(iou=Nms().iou)) == 0.25
+    with pytest.raises(InputError, match=r"nms iou=0\.3.*calibrate"):
+        model.count_threshold(Nms(iou=0.3))
+    model.save(Location.of(tmp_path / "tuned.onnx"), {Nms(iou=0.3).key: 0.6})
+    tuned = open_model(str(tmp_path / "tuned.onnx"))
+    assert (tuned.count_threshold(Nms(iou=0.3)), tuned.count_threshold(Nms())) == (0.6, 0.25)
 
 
 def test_it_is_evaluated_and_calibrated(tmp_path):
@@ -72,6 +105,7 @@ def test_it_is_evaluated_and_calibrated(tmp_path):
 def test_other_onnx_files_are_refused(tmp_path):
     for file in (
         save_yolo(tmp_path / "classifier.onnx", np.ones(10)),
+        save_yolo(tmp_path / "pose.onnx", LAYOUTS["v8"], task="pose"),
         write_files(tmp_path, {"x.onnx": "text"}) / "x.onnx",
     ):
         with pytest.raises(InputError, match="not a YOLO detector"):

@@ -15,7 +15,7 @@ from tests.merge.crowds import scattered, shelf
 from tests.retail.fixtures import FACING, LEFT, unit
 
 MODEL = Model.load()
-PREDICTOR, THRESHOLD = MODEL.predictor(), MODEL.count_threshold("em")
+PREDICTOR, THRESHOLD = MODEL.predictor(), MODEL.count_threshold()
 FULL = "#" * 16
 FROM_THE_SIDE = (0.5, 0, 0, -0.24, 1, 0, -0.0006, 0)
 PLAN = [FULL, "#####...########", "====########====", "##############..", "..#######.######"]
