@@ -1,8 +1,9 @@
-"""A model is one safetensors file: the weights, and a card with everything else that is needed to run them."""
+"""A model is one safetensors file: the weights, their int8 export, and a card with all else that they need."""
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,8 @@ from pydantic import Field, ValidationError
 from densedet.errors import InputError, some_of
 from densedet.inference.base import DetectionModel
 from densedet.inference.devices import Device, Precision, Runtime, torch_runtime
+from densedet.inference.export import cached_export, calibration_pictures
+from densedet.inference.onnx_network import OnnxNetwork
 from densedet.inference.predictor import Predictor
 from densedet.inference.scaling import Scaling
 from densedet.nets.architecture import Architecture
@@ -26,6 +29,8 @@ if TYPE_CHECKING:
 
 BUNDLED = Location.of(Path(__file__).with_name("shelves.safetensors"))
 _CARD = "densedet"
+_EXPORT = "onnx/"
+"""Starts the name of the tensor that holds an export's bytes."""
 
 
 class Card(Settings):
@@ -42,6 +47,8 @@ class Card(Settings):
 class Model(DetectionModel):
     card: Card
     weights: dict[str, np.ndarray]
+    exports: dict[str, bytes] = field(default_factory=dict)
+    """The int8 ONNX graph, under a hash of the weights that it was made from, so that changed weights never meet it."""
 
     @classmethod
     def of(cls, card: Card, detector: "Detector") -> "Model":
@@ -63,7 +70,10 @@ class Model(DetectionModel):
             raise InputError(f"{path} is not a model ({error}). Give a file that `densedet train` wrote.") from None
         # safetensors reads metadata only from a path. It is in the JSON header, after the header's length.
         header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-        return cls(parse_document(Card, header.get("__metadata__", {}).get(_CARD, ""), path), weights)
+        exports = {
+            name.removeprefix(_EXPORT): weights.pop(name).tobytes() for name in header if name.startswith(_EXPORT)
+        }
+        return cls(parse_document(Card, header.get("__metadata__", {}).get(_CARD, ""), path), weights, exports)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -81,7 +91,9 @@ class Model(DetectionModel):
         card = self.card.model_copy(
             update={"format_version": 2, "count_thresholds": count_thresholds or self.count_thresholds}
         )
-        path.publish(safetensors.numpy.save(self.weights, {_CARD: card.model_dump_json()}))
+        key = self._sha256()
+        export = {_EXPORT + key: np.frombuffer(self.exports[key], np.uint8)} if key in self.exports else {}
+        path.publish(safetensors.numpy.save(self.weights | export, {_CARD: card.model_dump_json()}))
 
     def decoding_with(self, changes: dict[str, Any]) -> "Model":
         """The same weights, read in another way. The count thresholds no longer fit, and are dropped."""
@@ -93,7 +105,7 @@ class Model(DetectionModel):
             architecture = self.card.architecture.model_copy(update={"head": head.model_validate(dict(head) | changes)})
         except ValidationError as error:
             raise InputError(f"head.{describe(error)}.") from None
-        return Model(self.card.model_copy(update={"architecture": architecture, "count_thresholds": {}}), self.weights)
+        return replace(self, card=self.card.model_copy(update={"architecture": architecture, "count_thresholds": {}}))
 
     def detector(self) -> "Detector":
         import torch
@@ -107,16 +119,47 @@ class Model(DetectionModel):
             raise InputError(f"The model's weights do not fit its architecture: {str(error)[:300]}") from None
         return detector
 
+    def with_export(self, photos: Iterable[bytes]) -> "Model":
+        """With a new int8 export, calibrated on the first few of these photos. `save` puts it in the file."""
+        return replace(self, exports={self._sha256(): self._export(photos)})
+
     def runtime(self, device: Device, precision: Precision = "auto") -> Runtime:
+        if device == "cpu" and precision == "auto" and (graph := self._graph()):
+            return Runtime(
+                engine="onnxruntime", device=device, precision="int8", export=hashlib.sha256(graph).hexdigest()
+            )
         return torch_runtime(device, precision)
 
     def predictor(self, runtime: Runtime | None = None, threads: int | None = None) -> Predictor:
-        return Predictor.of(self.detector(), self.card.scaling, runtime or self.runtime("cpu"), threads)
+        runtime = runtime or self.runtime("cpu")
+        if runtime.engine == "torch":
+            return Predictor.of(self.detector(), self.card.scaling, runtime, threads)
+        try:
+            return Predictor(OnnxNetwork(self._graph(), threads), self.card.architecture, self.card.scaling)
+        except ValueError as error:
+            raise InputError(
+                f"The model's int8 export is damaged ({error}). Restore the file, or use --precision fp32."
+            ) from None
 
     def fingerprint(self) -> str:
         head = self.card.architecture.head
         decoding = [getattr(head, name) for name in sorted(head.DECODING)]
-        digest = hashlib.sha256(json.dumps([self.card.classes, self.card.scaling.model_dump(), *decoding]).encode())
+        return self._sha256(json.dumps([self.card.classes, self.card.scaling.model_dump(), *decoding]))
+
+    def _sha256(self, prefix: str = "") -> str:
+        """Of the weights."""
+        digest = hashlib.sha256(prefix.encode())
         for name in sorted(self.weights):
             digest.update(name.encode() + self.weights[name].tobytes())
         return digest.hexdigest()
+
+    def _graph(self) -> bytes:
+        """Empty for a network that int8 does not suit."""
+        if (key := self._sha256()) not in self.exports:
+            self.exports[key] = cached_export(key, lambda: self._export([]))
+        return self.exports[key]
+
+    def _export(self, photos: Iterable[bytes]) -> bytes:
+        from densedet.inference.quantization import int8_graph
+
+        return int8_graph(self.detector(), calibration_pictures(photos, self.card.scaling))

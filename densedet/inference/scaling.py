@@ -13,11 +13,11 @@ MAX_ENLARGEMENT = 3
 
 class Scaling(Settings):
     short_side: PositiveInt = 704
-    """Of the first look."""
-    smallest: PositiveFloat = 28
-    largest: PositiveFloat = 80
-    """If the median object's side lies outside this range, the network looks again..."""
-    ideal: PositiveFloat = 42
+    """Of the first pass."""
+    smallest: PositiveFloat = 28.0
+    largest: PositiveFloat = 80.0
+    """If the median object's side lies outside this range, the network runs again..."""
+    ideal: PositiveFloat = 42.0
     """...at the size that makes it this many pixels."""
 
     def first(self, photo: Size) -> Size:
@@ -26,7 +26,7 @@ class Scaling(Settings):
         return _scaled(photo, sweep * self.short_side / min(photo))
 
     def refit(self, photo: Size, view: Size, side: float) -> Size:
-        """The size to look at next, where objects were `side` pixels large at the size `view`."""
+        """The size for the next pass, where objects were `side` pixels large at the size `view`."""
         if self.smallest <= side <= self.largest:
             return view
         return _scaled(photo, view.width / photo.width * self.ideal / side)

@@ -33,7 +33,8 @@ class HalvingMaxPool(nn.MaxPool2d):
         super().__init__(3, 2, 1)
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.requires_grad or not input.is_cpu or input.shape[2] % 2 or input.shape[3] % 2:
+        recorded = input.requires_grad or torch.jit.is_tracing()  # type: ignore[attr-defined, no-untyped-call]
+        if recorded or not input.is_cpu or input.shape[2] % 2 or input.shape[3] % 2:
             return torch.max_pool2d(input, 3, 2, 1)
         rows = torch.maximum(input[:, :, 0::2], input[:, :, 1::2])
         torch.maximum(rows[:, :, 1:], input[:, :, 1:-1:2], out=rows[:, :, 1:])

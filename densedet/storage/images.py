@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from typing import IO
 
 import numpy as np
@@ -15,10 +16,6 @@ from densedet.boxes import Floats, Size
 from densedet.errors import PhotoError
 
 MAX_PIXELS = 250_000_000
-
-Extent = tuple[float, float]
-"""The part of a picture's width and height that holds the photo."""
-Resize = Callable[[Image.Image, Extent, Size], Image.Image]
 
 _PLUGINS = ("Jpeg", "Png", "WebP", "Avif", "Tiff", "Bmp")
 _BLOCK_BYTES = 4 << 20
@@ -95,17 +92,13 @@ def without_rotation(data: bytes) -> bytes:
     return data
 
 
-def bilinear(image: Image.Image, extent: Extent, size: Size) -> Image.Image:
-    return image.resize(size, Image.Resampling.BILINEAR, box=(0, 0, *extent))
-
-
-def decode(data: bytes, size: Size | None = None, resize: Resize = bilinear) -> Image.Image:
+def decode(data: bytes, size: Size | None = None) -> Image.Image:
     """The upright photo in RGB and without metadata, resized to `size` if one is given."""
     try:
-        return _decode(data, size, resize)
+        return _decode(data, size)
     except PhotoError:
         if _lacks_only_its_end(data):
-            return _decode(data + _END_OF_JPEG, size, resize)
+            return _decode(data + _END_OF_JPEG, size)
         raise
 
 
@@ -175,7 +168,7 @@ def _png_exif(file: IO[bytes]) -> bytes | None:
     return None
 
 
-def _decode(data: bytes, size: Size | None = None, resize: Resize = bilinear) -> Image.Image:
+def _decode(data: bytes, size: Size | None = None) -> Image.Image:
     with _opened(data) as stored:
         header = _header(stored)
         if stored.format == "TIFF":
@@ -186,11 +179,22 @@ def _decode(data: bytes, size: Size | None = None, resize: Resize = bilinear) ->
         _, box = stored.draft("RGB", target) or (None, (0, 0, *stored.size))
         stored.decodermaxblock = _BLOCK_BYTES
         stored.load()
-        image = resize(_as_rgb(stored), box[2:], target)
+        image = _resized(_as_rgb(stored), box, target)
     if header.orientation != 1:
         image = image.transpose(_TO_UPRIGHT[header.orientation])
     image.info = {}
     return image
+
+
+def _resized(image: Image.Image, box: tuple[float, float, float, float], size: Size) -> Image.Image:
+    """Pillow's bilinear resizing of the part `box`, but for rounding, in vector code that is three times as quick."""
+    if image.size == size or not find_spec("cykooz_resizer"):  # it has no build for Linux on ARM
+        return image.resize(size, Image.Resampling.BILINEAR, box)
+    from cykooz_resizer import CropBox, FilterType, ResizeAlg, ResizeOptions, Resizer
+
+    resized, bilinear = Image.new("RGB", size), ResizeAlg.convolution(FilterType.bilinear)
+    Resizer().resize_pil(image, resized, ResizeOptions(bilinear, crop_box=CropBox(*box)))
+    return resized
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -13,16 +13,18 @@ from PIL import Image
 from torchvision.ops import box_iou
 
 from densedet.boxes import Size
+from densedet.inference.devices import Runtime
 from densedet.inference.file import BUNDLED, Model
 from densedet.inference.predictor import Predictor
+from densedet.inference.scaling import Scaling
 from densedet.inference.tiles import SMALLEST_TILE, TILE, tiles
-from densedet.inference.torch_network import TorchNetwork
 from densedet.merge import Em
 from densedet.training.scenes import draw_scene
 from densedet.training.scenes.paint import surface
 from tests.driving import encoded
 
 MODEL = Model.load()
+PREDICTOR = MODEL.predictor()
 
 
 @functools.cache
@@ -31,7 +33,7 @@ def scene(seed):
 
 
 def counted(image, predictor=None):
-    found = (predictor or MODEL.predictor()).detect(encoded(image, quality=95), Em())
+    found = (predictor or PREDICTOR).detect(encoded(image, quality=95), Em())
     return found.counted(MODEL.count_threshold())
 
 
@@ -52,12 +54,12 @@ def test_a_panorama_counts_as_its_parts():
     assert len(counted(joined(parts, 4))) == pytest.approx(sum(len(counted(part)) for part in parts), rel=0.05)
 
 
-def test_tiny_products_are_looked_at_again():
+def test_tiny_products_get_a_second_pass_at_a_larger_size():
     part = scene(1).image.crop((0, 200, 768, 968))
     assert len(counted(joined([part] * 16, 4))) == pytest.approx(16 * len(counted(part)), rel=0.1)
 
 
-def test_a_close_up_is_looked_at_from_further_away():
+def test_a_close_up_gets_a_second_pass_at_a_smaller_size():
     whole = scene(0)
     region = np.array([200, 300, 500, 650])
     inside = whole.boxes[(whole.boxes[:, :2] >= region[:2]).all(1) & (whole.boxes[:, 2:] <= region[2:]).all(1)]
@@ -65,20 +67,49 @@ def test_a_close_up_is_looked_at_from_further_away():
     assert (box_iou(torch.tensor(inside), torch.tensor(found)).amax(1) > 0.5).float().mean() > 0.8
 
 
+def on(network, scaling=MODEL.card.scaling, tile=TILE):
+    return Predictor(network, MODEL.card.architecture, scaling, tile)
+
+
 def test_a_product_across_a_seam_is_counted_once():
-    whole, tiled = (
-        counted(
-            scene(0).image,
-            Predictor(
-                TorchNetwork(MODEL.detector(), MODEL.runtime("cpu", "fp32")),
-                MODEL.card.architecture,
-                MODEL.card.scaling,
-                tile,
-            ),
-        )
-        for tile in (TILE, SMALLEST_TILE)
+    tiled = counted(scene(0).image, on(PREDICTOR._network, tile=SMALLEST_TILE))
+    assert len(tiled) == pytest.approx(len(counted(scene(0).image)), abs=2)
+
+
+@pytest.mark.parametrize("size", [(1500, 701), (333, 200)])
+def test_shelf_maps_are_stitched_across_tiles_and_cut_to_the_picture(size):
+    def network(pixels):
+        nothing = {"objectness": np.zeros((0, 1), np.float32), "boxes": np.zeros((0, 4), np.float32)}
+        return nothing | {"shelf": np.tile(pixels[::8, ::8], 2).astype(np.float32)}
+
+    noise = np.random.default_rng(0).integers(256, size=(size[1], size[0], 3), dtype=np.uint8)
+    predictor = on(network, Scaling(short_side=size[1]), SMALLEST_TILE)
+    proposal = predictor.propose(encoded(Image.fromarray(noise), "BMP"), 0.1)
+    assert proposal.shelf.dtype == np.float32
+    np.testing.assert_array_equal(proposal.shelf, np.tile(noise[::8, ::8], 2))
+
+
+def test_running_out_of_memory_means_smaller_tiles():
+    def small_device(pixels):
+        if pixels[..., 0].size > 700**2:
+            raise MemoryError
+        return PREDICTOR._network(pixels)
+
+    assert len(counted(scene(0).image, on(small_device))) == pytest.approx(len(counted(scene(0).image)), abs=2)
+
+
+@pytest.mark.parametrize(("precision", "least", "most"), [("fp32", 0, 1e-3), ("bf16", 2e-3, 0.3), ("int8", 2e-3, 0.5)])
+def test_each_precision_is_really_used_and_keeps_the_boxes(precision, least, most):
+    pixels = np.array(scene(0).image.crop((0, 256, 384, 640)))
+    with torch.inference_mode():
+        expected = MODEL.detector().eval().predictions(torch.tensor(pixels)[None])
+    runtime = (
+        MODEL.runtime("cpu") if precision == "int8" else Runtime(engine="torch", device="cpu", precision=precision)
     )
-    assert len(tiled) == pytest.approx(len(whole), abs=2)
+    assert runtime.precision == precision
+    predictions, likely = MODEL.predictor(runtime)._network(pixels), expected["objectness"][0, :, 0].numpy() > 0.3
+    assert likely.sum() > 50
+    assert least <= np.abs(predictions["boxes"] - expected["boxes"][0].numpy())[likely].mean() < most
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -8,7 +8,9 @@ from PIL import Image, ImageDraw
 from densedet import score_arrays
 from densedet.boxes import Size, Targets
 from densedet.evaluation.scorer import Protocol, Scorer
+from densedet.inference import quantization
 from densedet.inference.file import Card, Model
+from densedet.inference.onnx_network import OnnxNetwork
 from densedet.inference.scaling import Scaling
 from densedet.inference.torch_network import TorchNetwork
 from densedet.merge import MERGERS, Em, Nms
@@ -83,6 +85,7 @@ def test_ideal_outputs_decode_back_to_the_labels(architecture, targets, request)
             assert score_arrays([merger(found)], [targets]).ap50 > 0.97, merger.name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", LEARNERS, indirect=True)
 def test_it_learns_a_small_scene_and_survives_its_file(architecture, tmp_path):
     recipe = Recipe(steps=80, pretrained=False, backbone_rate=1, learning_rate=5e-3)
@@ -176,6 +179,22 @@ def test_it_gives_the_same_from_its_file_with_batch_norms_folded(architecture, t
     predictions = TorchNetwork(loaded.detector(), loaded.runtime("cpu", "fp32"))(NOISE[0].numpy())
     expected = candidates_of(architecture, detector(NOISE[:1]).objects, FRAME, 0)
     assert_same(decode_candidates(architecture, predictions, FRAME, 0), expected)
+
+
+@pytest.mark.slow
+def test_its_export_gives_the_same_at_other_sizes(architecture, request, monkeypatch):
+    monkeypatch.setattr(quantization, "MAX_LOGIT_ERROR", np.inf)  # random weights take rounding badly
+    detector = lively(architecture)
+    graph = quantization.int8_graph(detector, list(NOISE.numpy()))
+    if "cornernet as published" in request.node.name:  # ONNX has no running maximum
+        assert not graph
+        return
+    pixels = torch.cat([*NOISE], 1)[:, :160]
+    expected, predictions = detector.predictions(pixels[None]), OnnxNetwork(graph)(pixels.numpy())
+    assert predictions.keys() == expected.keys()
+    for name, [wanted] in expected.items():
+        assert predictions[name].shape == wanted.shape
+        assert np.corrcoef(predictions[name].ravel(), wanted.detach().ravel())[0, 1] > 0.9, name
 
 
 def test_the_papers_preset_has_nine_anchors_on_five_levels():

@@ -1,3 +1,4 @@
+import io
 import struct
 import subprocess
 import sys
@@ -5,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps, PngImagePlugin
 from pillow_heif import register_heif_opener
@@ -121,3 +122,15 @@ def test_pillows_size_guard_is_left_as_the_host_program_set_it():
     )
     result = subprocess.run([sys.executable, "-c", program], input=encoded(kind="TIFF"), capture_output=True)
     assert (result.stdout.strip(), result.stderr) == (b"(200, 100) 7", b"")
+
+
+@given(st.builds(Size, *[st.integers(1, 300)] * 2), st.floats(0.05, 3), st.sampled_from(["JPEG", "PNG"]))
+@example(Size(200, 100), 1, "PNG")
+@example(Size(2100, 2100), 0.1, "BMP")
+def test_resizing_gives_pillows_picture(size, factor, kind):
+    noise = np.random.default_rng(0).integers(256, size=(size.height, size.width, 3), dtype=np.uint8)
+    data, view = encoded(Image.fromarray(noise), kind), size.scaled(factor)
+    image = Image.open(io.BytesIO(data))
+    _, box = image.draft("RGB", view) or (None, None)
+    expected = image.resize(view, Image.Resampling.BILINEAR, box)
+    np.testing.assert_allclose(np.array(decode(data, view), int), np.array(expected, int), atol=2)
