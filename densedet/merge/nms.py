@@ -21,7 +21,7 @@ class Nms(BaseMerger):
     iou: Overlap = 0.6
 
     def merge(self, boxes: Floats, scores: Floats, frame: Size) -> tuple[Floats, Floats]:
-        _, kept = greedy_groups(build_grid(boxes), boxes, self.iou)
+        kept = _leaders(boxes, self.iou)
         return boxes[kept], scores[kept]
 
 
@@ -34,7 +34,7 @@ class SoftNms(BaseMerger):
     min_score: Overlap = 0.02
 
     def merge(self, boxes: Floats, scores: Floats, frame: Size) -> tuple[Floats, Floats]:
-        decayed = _decay(build_grid(boxes), boxes, scores, self.sigma, self.min_score)
+        decayed = _decay(boxes, scores, self.sigma, self.min_score)
         kept = decayed >= 0
         return boxes[kept], decayed[kept]
 
@@ -60,9 +60,14 @@ def greedy_groups(grid: Grid, boxes: Floats, max_iou: float) -> tuple[Ints, Ints
 
 
 @compiled
-def _decay(grid: Grid, boxes: Floats, scores: Floats, sigma: float, min_score: float) -> Floats:
+def _leaders(boxes: Floats, max_iou: float) -> Ints:
+    return greedy_groups(build_grid(boxes), boxes, max_iou)[1]
+
+
+@compiled
+def _decay(boxes: Floats, scores: Floats, sigma: float, min_score: float) -> Floats:
     """Each box's score when its turn came, or -1 where its neighbours pushed it under `min_score`."""
-    current, final = scores.copy(), np.full(len(boxes), -1.0)
+    grid, current, final = build_grid(boxes), scores.copy(), np.full(len(boxes), -1.0)
     waiting, near = np.ones(len(boxes), np.bool_), np.empty(len(boxes), np.int64)
     queue = [(-scores[box], box) for box in range(len(boxes))]  # sorted, so already a heap
     while len(queue) > 0:
