@@ -61,7 +61,9 @@ def timings(folder: Path, labels: Location, photos: list[Photo]) -> dict[str, fl
 
 
 def main(labels: Location) -> None:
-    photos = [Photo(entry.name, entry.declared or Size(0, 0), entry.targets) for entry in read_labels(labels).photos]
+    file = read_labels(labels)
+    entries = zip(file.photos, file.rows_by_photo(), strict=True)
+    photos = [Photo(entry.name, entry.size or Size(0, 0), file.targets[rows]) for entry, rows in entries]
     truth = [photo.targets for photo in photos]
     sharp, blunt = (score_arrays(simulate(photos, 0, jitter), truth).ap for jitter in (JITTER, 1.05 * JITTER))
     worse_jitter = JITTER * (1 + 0.05 * DROP / (sharp - blunt))

@@ -94,8 +94,8 @@ def main() -> None:
     parser.add_argument("--without", action="append", default=[], choices=["pycocotools", "faster-coco-eval"])
     options, rng = parser.parse_args(), np.random.default_rng(0)
     if options.labels:
-        photos = read_labels(Location.of(options.labels)).photos[: options.photos]
-        truth = [Targets.of(photo.targets.boxes) for photo in photos]
+        file = read_labels(Location.of(options.labels))
+        truth = [Targets.of(file.targets.boxes[rows]) for rows in file.rows_by_photo()[: options.photos]]
     else:
         truth = [
             Targets.of(shelf(rng.integers(12, 30), 7, *rng.integers(25, 150, 2))) for _ in range(options.photos or 500)

@@ -37,6 +37,12 @@ def mostly_shared(boxes: Floats, other: Floats) -> Flags:
     return np.asarray(shared > 0.5 * np.minimum(areas_of(boxes), areas_of(other[None])))
 
 
+def beyond(boxes: Floats, size: Size | Floats) -> Flags:
+    """Which boxes lie wholly outside a photo of that size, or of each box's own. Overhanging its edge is normal."""
+    width, height = np.transpose(size)
+    return np.asarray((boxes[:, 0] > width) | (boxes[:, 1] > height) | (boxes[:, 2] < 0) | (boxes[:, 3] < 0))
+
+
 def typical_side(boxes: Floats) -> float:
     """The side of a square as large as the median box."""
     return float(np.sqrt(np.sort(areas_of(boxes))[len(boxes) // 2]))

@@ -37,6 +37,8 @@ LISTED = 10
 def present(job: str, outcome: Outcome, as_json: dict[str, Any] | None) -> None:
     """Print the outcome, or put it in `as_json`; then raise its failure, if it has one."""
     if as_json is None:
+        for line in understood.lines() if (understood := getattr(outcome, "understood", None)) else ():
+            print(line)
         _SHOW[job](outcome)
     else:
         as_json.update(outcome.model_dump(mode="json"))
@@ -75,8 +77,6 @@ def _coverage(images: Coverage) -> str:
 def _packed(packed: Packed) -> None:
     labels = "no labels" if packed.boxes is None else f"{packed.boxes:,} boxes"
     print(f"Packed {packed.photos:,} photos with {labels} into {packed.out} (shards: {packed.shards:,}).")
-    if packed.not_named_by_labels:
-        print(f"Left out, because the labels do not name them: {packed.not_named_by_labels:,} photos.")
     health = packed.health
     if health.boxes_per_photo:
         least, median, most = health.boxes_per_photo

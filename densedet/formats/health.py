@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from densedet.boxes import Targets
-from densedet.formats.labelling import beyond
+from densedet.boxes import Targets, beyond
 from densedet.settings import Settings
 from densedet.storage.photos import Photo
 

@@ -1,76 +1,138 @@
-"""Joining the entries of a label file to photos."""
+"""Putting labels on the photos of a folder: which photo each one means, and in which frame its boxes were drawn."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from densedet.boxes import Flags, Floats, Size, Targets
-from densedet.errors import InputError
-from densedet.formats.labels import LabelFrame, PhotoLabels
-from densedet.storage.folders import PhotoIndex, spelling
+from densedet.boxes import Ints, Size, Targets, beyond
+from densedet.errors import InputError, PhotoError, some_of
+from densedet.formats.box_file import BoxFile
+from densedet.formats.classes import DEFAULT_CLASS
+from densedet.formats.names import Entry, PhotoIndex, match_photos, path_of
+from densedet.formats.reading import read_labels
+from densedet.formats.understood import Understood
+from densedet.options.files import LabelFrame, LabelledPhotos
+from densedet.progress import track
+from densedet.storage.folders import legible
+from densedet.storage.headers import header_of
 from densedet.storage.images import Header
+from densedet.storage.location import Location
+from densedet.storage.photos import Photo
+from densedet.threads import in_threads
 
 
-def match_photos(entries: Sequence[PhotoLabels], index: PhotoIndex) -> tuple[dict[str, PhotoLabels], list[PhotoLabels]]:
-    """The entries by photo id and in id order, and those that fit no photo."""
-    matched: dict[str, PhotoLabels] = {}
-    missing = []
-    for entry in entries:
-        if (photo := index.only(entry.name, entry.origin)) is None:
-            missing.append(entry)
-        else:
-            matched[photo] = _combined(matched[photo], entry, photo) if photo in matched else entry
-    return dict(sorted(matched.items())), missing
+@dataclass(frozen=True)
+class Labelled:
+    photos: list[Photo]
+    """In the order of the ids. Sizes and boxes are those of the photo as the model sees it."""
+    classes: tuple[str, ...]
+    not_named: int
+    """How many photos were left out because the labels do not name them."""
+    understood: Understood
 
 
-def unify(entries: Sequence[PhotoLabels]) -> dict[str, PhotoLabels]:
-    """As `match_photos` where there are no photos: each is known by the first spelling of its name."""
-    first = {spelling(entry.name): entry.name.replace("\\", "/") for entry in reversed(entries)}
-    return match_photos(entries, PhotoIndex(list(first.values())))[0]
-
-
-def _combined(first: PhotoLabels, second: PhotoLabels, photo: str) -> PhotoLabels:
-    """Two spellings of one name. Names in different folders are different photos, of which one is missing."""
-    one, other = (entry.name.replace("\\", "/") for entry in (first, second))
-    if first.declared != second.declared or not (PhotoIndex([one]).fits(other) or PhotoIndex([other]).fits(one)):
+def label_photos(folder: Location, ids: Sequence[str], options: LabelledPhotos) -> Labelled:
+    """The photos that `options.labels` names, or all of them where there are no labels. Only headers are read."""
+    labels = read_labels(options.labels, options, polygons=True) if options.labels else None
+    entries = _match(labels, folder, ids, options) if labels else dict.fromkeys(range(len(ids)), -1)
+    headers = in_threads(lambda place: _header(folder, ids[place]), entries)
+    rows, photos, undecided, turned = labels.rows_by_photo() if labels else [], [], [], 0
+    for (place, entry), header in zip(entries.items(), track(headers, "Checking photos", len(entries)), strict=True):
+        name, targets = legible(ids[place])[0], None
+        if isinstance(header, str):
+            size = labels.photos[entry].size if labels else None
+            photos.append(Photo(name, size or Size(0, 0), labels.targets[rows[entry]] if labels else None, header))
+            continue
+        if labels and (frame := _frame(labels, labels.photos[entry], header, options)):
+            targets = _targets(labels, labels.photos[entry], rows[entry], header, frame, options)
+        elif labels:
+            targets = labels.targets[rows[entry]]
+            undecided += [name] if len(targets) else []
+        photos.append(Photo(name, header.stored if options.ignore_exif_rotation else header.upright, targets))
+        turned += header.orientation != 1
+    if undecided:
         raise InputError(
-            f"{second.origin}: '{first.name}' and '{second.name}' look like two photos, but only {photo} fits. "
-            "Add the other photo, or use one name and size."
+            f"These photos carry an EXIF rotation, and their labels do not show whether the boxes were drawn before "
+            f"or after it: {some_of(undecided)}. Pass --label-frame upright (as a viewer shows them) or stored. If "
+            "the rotation itself is false, pass --ignore-exif-rotation."
         )
-    targets = Targets.joined([first.targets, second.targets])
-    return replace(first, targets=targets, scores=np.concatenate([first.scores, second.scores]))
+
+    counts = {
+        "labelled" if labels else "found": len(photos),
+        "without_labels_left_out": len(ids) - len(photos),
+        "labelled_but_absent": len(labels.photos) - len(photos) if labels else 0,
+        "with_exif_rotation_ignored" if options.ignore_exif_rotation else "turned_upright": turned,
+    }
+    understood = (labels.understood if labels else Understood()) | Understood(photos=counts)
+    classes = labels.classes.names or (DEFAULT_CLASS,) if labels else ()
+    return Labelled(photos, classes, len(ids) - len(photos), understood)
 
 
-def frame_of(entry: PhotoLabels, header: Header, fallback: LabelFrame | None) -> LabelFrame | None:
-    """The frame that the boxes were drawn in, or None where nothing decides it."""
-    if entry.declared not in (None, header.upright, header.stored):
-        assert entry.declared is not None
+def _match(labels: BoxFile, folder: Location, ids: Sequence[str], options: LabelledPhotos) -> dict[int, int]:
+    """A name that leads to a photo from the label file's folder, or from above the photos' folder, needs no search."""
+    root, beside = folder.absolute().joined("."), Location(labels.understood.files[0].path).absolute().parent
+    by_location = {f"{root}/{name}": place for place, name in enumerate(ids)}
+    known = {}
+    for place, entry in enumerate(labels.photos):
+        name = path_of(entry.name)
+        locations = [entry.file.joined(".")] if entry.file else [beside.joined(name), root.parent.joined(name)]
+        if photos := [by_location[each.uri] for each in locations if each.uri in by_location]:
+            known[place] = photos[0]
+    entries = match_photos(labels.photos, PhotoIndex([(name,) for name in ids]), known)
+
+    matched = set(entries.values())
+    missing = [entry for place, entry in enumerate(labels.photos) if place not in matched]
+    if missing and not (options.only_present and entries):
+        mend = "Add what is missing, or pass --only-present to leave those labels out" if entries else "Check the paths"
+        raise InputError(f"{missing[0].origin}: {folder} lacks {some_of([entry.name for entry in missing])}. {mend}.")
+    return entries
+
+
+def _header(folder: Location, name: str) -> Header | str:
+    """Or why there is none."""
+    if fault := legible(name)[1]:
+        return fault
+    try:
+        return header_of(folder / name)
+    except PhotoError as error:
+        return str(error)
+
+
+def _frame(labels: BoxFile, entry: Entry, header: Header, options: LabelledPhotos) -> LabelFrame | None:
+    """The frame that the boxes were drawn in: by their declared size, the user's word, or the format's custom."""
+    if entry.size and entry.size not in (header.upright, header.stored) and not labels.relative:
         raise InputError(
-            f"{entry.origin}: the labels give {entry.name} as {entry.declared.width} x {entry.declared.height} px, but "
-            f"it is {header.upright.width} x {header.upright.height}. Use the photo that was labelled, or rescale "
-            "its boxes and size."
+            f"{entry.origin}: the labels give {entry.name} as {entry.size.width} x {entry.size.height} px, but it is "
+            f"{header.upright.width} x {header.upright.height}. Use the photo that was labelled, or rescale its "
+            "boxes and size."
         )
-    if header.orientation == 1 or entry.relative or not entry.targets:
+    if header.orientation == 1:
         return "upright"
-    if entry.declared is not None and header.upright != header.stored:
-        return "upright" if entry.declared == header.upright else "stored"
-    return fallback
-
-
-def upright_targets(entry: PhotoLabels, header: Header, frame: LabelFrame) -> Targets:
-    """The boxes on the upright photo. With no declared size, one beyond the edge shows labels of another scale."""
-    entry = entry.in_pixels(header.upright)
-    boxes = header.boxes_upright(entry.targets.boxes) if frame == "stored" else entry.targets.boxes
-    if entry.declared is None and (outside := beyond(boxes, header.upright)).any():
-        box = ",".join(f"{corner:g}" for corner in entry.targets.boxes[outside][0])
-        raise InputError(
-            f"{entry.origin}: the box {box} lies outside {entry.name} ({header.upright.width} x "
-            f"{header.upright.height} px). Use the photo at the size that was labelled, or correct the box."
+    if entry.size and header.upright != header.stored:
+        return (
+            "upright"
+            if (entry.size.width > entry.size.height) == (header.upright.width > header.upright.height)
+            else "stored"
         )
-    return replace(entry.targets.oriented(**header.turns) if frame == "stored" else entry.targets, boxes=boxes)
+    return options.label_frame or ("stored" if options.ignore_exif_rotation else labels.frame)
 
 
-def beyond(boxes: Floats, size: Size) -> Flags:
-    """Which boxes lie wholly outside a photo. Overhanging its edge is normal."""
-    return np.asarray(((boxes[:, :2] > size) | (boxes[:, 2:] < 0)).any(axis=1))
+def _targets(
+    labels: BoxFile, entry: Entry, rows: Ints, header: Header, frame: LabelFrame, options: LabelledPhotos
+) -> Targets:
+    """The boxes on the photo as the model sees it. With no declared size, one beyond the edge shows another scale."""
+    size = header.upright if frame == "upright" else header.stored
+    targets = labels.in_pixels(rows, size)
+    for row in np.flatnonzero(beyond(targets.boxes, size))[: 0 if entry.size or labels.relative else 1]:
+        box = ",".join(f"{corner:g}" for corner in targets.boxes[row])
+        raise InputError(
+            f"{labels.origin_of(rows[row])}: the box {box} lies outside {entry.name} ({size.width} x {size.height} "
+            "px). Use the photo at the size that was labelled, or correct the box."
+        )
+    if targets.extremes is not None and (targets.extremes == 0.5).all():
+        targets = replace(targets, extremes=None)
+    if (frame == "stored") == options.ignore_exif_rotation:
+        return targets
+    turn = header.inverse if options.ignore_exif_rotation else header
+    return replace(targets.oriented(**turn.turns), boxes=turn.boxes_upright(targets.boxes))

@@ -1,59 +1,83 @@
 """A CSV of facts about photos, such as the store. One column names a photo or a folder; the others are kept as text."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from densedet.errors import InputError, some_of
+from densedet.formats.columns import HEADINGS, heading
 from densedet.formats.csv_writing import from_text
-from densedet.formats.table import PHOTO_HEADINGS, heading, read_rows
-from densedet.progress import say
-from densedet.storage.folders import PhotoIndex, spelling
+from densedet.formats.names import PhotoIndex, folded, path_of
+from densedet.formats.table import read_table
+from densedet.formats.understood import FileRead, Understood
 from densedet.storage.location import Location
+
+_PHOTO_HEADINGS = (*HEADINGS["image"].split(), "sourcefile", "imageid")
 
 
 class Metadata(NamedTuple):
     facts: dict[str, dict[str, str]]
-    """By photo id."""
+    """By photo id, and then by heading in lower case."""
     unmatched: list[str]
     """The rows that fit no photo."""
+    understood: Understood
 
 
-def read_metadata(file: Location | None, ids: Sequence[str]) -> Metadata:
-    metadata = Metadata({}, [])
+def read_metadata(file: Location | None, ids: Sequence[str], encoding: str | None = None) -> Metadata:
     if file is None:
-        return metadata
+        return Metadata({}, [], Understood())
     if not file.is_file():
         raise InputError(f"There is no file at {file}. Check --metadata.")
-    rows = read_rows(file, columns=2)
-    for _, header in rows:
+    table = read_table(file, encoding, 2)
+    for row, header in enumerate(table.rows()):
         keys = [heading(cell) for cell in header]
-        if len(keys) > 1 and (named := [keys.index(key) for key in (*PHOTO_HEADINGS, "folder") if key in keys]):
+        named = [keys.index(key) for key in (*_PHOTO_HEADINGS, "folder") if key in keys]
+        if named and sum(map(bool, keys)) > 1:
+            table, column = table.after(row), named[0]
             break
     else:
         raise InputError(f"{file} has no header with a column named image or folder. Add one.")
+    titles = {place: cell.casefold() for place, cell in enumerate(header) if cell and place != column}
+    if repeated := [title for title, count in Counter(titles.values()).items() if count > 1]:
+        raise InputError(f"{file}: two columns are named {repeated[0]}. Rename one.")
 
-    index, folders = PhotoIndex(ids), _by_folder(ids) if keys[named[0]] == "folder" else None
-    for line, cells in rows:
-        row = dict(zip(header, map(from_text, cells), strict=False))
-        name = row.pop(header[named[0]], "")
-        facts = {key.casefold(): value for key, value in row.items() if key and value}
-        photos = (
-            folders[spelling(f"{name}/")[:-1]] if folders is not None else [index.only(name, f"{file}, line {line}")]
-        )
-        if not any(photos):
-            metadata.unmatched.append(f"{name} (line {line})")
-        if any(photo and metadata.facts.setdefault(photo, facts) != facts for photo in photos):
-            raise InputError(f"{file}, line {line}: an earlier row gives {name} other values. Keep one.")
-    if metadata.unmatched:
-        say(f"{file}: no photo fits {some_of(metadata.unmatched)}.")
-    return metadata
+    folders = _by_folder(ids) if keys[column] == "folder" else None
+    index = PhotoIndex([(photo,) for photo in ids if folders is None])
+    facts: dict[str, dict[str, str]] = {}
+    unmatched = []
+    for row, cells in enumerate(table.rows()):
+        if not any(cells) or cells == header:
+            continue
+        name = from_text(cells[column])
+        if folders is not None:
+            alike = folders.get(folded(path := path_of(f"{name}/")), {})
+            photos = alike.get(path) or [photo for own in alike.values() for photo in own]
+        else:
+            names = [f"{cells[keys.index('folder')]}/{name}"] if "folder" in keys else []
+            place = index.best([*names, name, cells[column]], table.origin(row))[1]
+            photos = [] if place is None else [ids[place]]
+        if not photos:
+            unmatched.append(f"{name} (line {table.lines[row]})")
+        values = {title: from_text(cells[place]) for place, title in titles.items() if cells[place]}
+        if any(facts.setdefault(photo, values) != values for photo in photos):
+            raise InputError(f"{table.origin(row)}: an earlier row gives {name} other values. Keep one.")
+
+    used = {"folder" if folders is not None else "image": header[column]} | {
+        header[place]: header[place] for place in titles
+    }
+    understood = Understood(
+        files=(FileRead(role="metadata", path=str(file), format="CSV", used=used),),
+        photos={"with_metadata": len(facts)},
+        warnings=(f"{file}: no photo fits {some_of(unmatched)}.",) if unmatched else (),
+    )
+    return Metadata(facts, unmatched, understood)
 
 
-def _by_folder(ids: Sequence[str]) -> dict[tuple[str, ...], list[str]]:
-    below: dict[tuple[str, ...], list[str]] = defaultdict(list)
+def _by_folder(ids: Sequence[str]) -> dict[str, dict[str, list[str]]]:
+    """The photos below each folder, by its folded path and then by its own."""
+    below: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for photo in ids:
-        parts = spelling(photo)
-        for depth in range(1, len(parts)):
-            below[parts[:depth]].append(photo)
+        parts = path_of(photo).split("/")
+        for path in ("/".join([*parts[:depth], ""]) for depth in range(1, len(parts))):
+            below[folded(path)][path].append(photo)
     return below

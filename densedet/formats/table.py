@@ -1,40 +1,130 @@
-"""Rows of a CSV file as people and spreadsheets save it."""
+"""The cells of a CSV file as people and spreadsheets save it, by column."""
 
 import csv
 import io
 import itertools
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+import numpy as np
+
+from densedet.boxes import Floats, Ints
 from densedet.errors import InputError
 from densedet.formats.text import read_text
 from densedet.storage.location import Location
 
-PHOTO_HEADINGS = ("imagename", "image", "filename", "file", "imagepath", "path", "photo", "imageid")
 _SEPARATORS = ",;\t|"
+_SAMPLE_CHARACTERS = 100_000
+_ARROW_CHARACTERS = 1_000_000
+"""From this size, Arrow's parser repays the time that it takes to import."""
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def read_rows(path: Location, columns: int = 5) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank or a comment, with its line number. A table has at least `columns` columns."""
-    text = read_text(path)
-    reader = csv.reader(io.StringIO(text), delimiter=_separator(text, columns), skipinitialspace=True)
+@dataclass(frozen=True)
+class Table:
+    file: Location
+    columns: list[Any]
+    """Sequences of strings, all as long as `lines`."""
+    lines: Ints
+    """Each row's line in the file."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def origin(self, row: int) -> str:
+        return f"{self.file}, line {self.lines[row]}"
+
+    def row(self, row: int) -> list[str]:
+        """Its cells, stripped."""
+        return [str(column[row]).strip() for column in self.columns]
+
+    def rows(self) -> Iterator[list[str]]:
+        return map(self.row, range(len(self)))
+
+    def after(self, row: int) -> Self:
+        return replace(self, columns=[column[row + 1 :] for column in self.columns], lines=self.lines[row + 1 :])
+
+    def texts(self, place: int | None) -> tuple[list[str], Ints]:
+        """A column's distinct cells, stripped, and each row's place among them. A column that is absent is empty."""
+        if place is None or place >= len(self.columns):
+            return [""], np.zeros(len(self), np.int64)
+        cells, codes = self._encoded(place)
+        distinct: dict[str, int] = {}
+        places = np.array([distinct.setdefault(cell.strip(), len(distinct)) for cell in cells], np.int64)
+        return list(distinct), places[codes]
+
+    def numbers(self, places: Sequence[int | None]) -> Floats:
+        """Rows x places, with NaN for what is no number. One that may have a thousands separator is refused."""
+        with suppress(ValueError, IndexError, TypeError):  # an empty cell, a note or a decimal comma
+            return np.stack([self._floats(self.columns[place]) for place in places], axis=1)  # type: ignore[index]
+        columns = [self.texts(place) for place in places]
+        commas = [cell for cells, _ in columns for cell in cells if "," in cell and _NUMBER.fullmatch(cell)]
+        decimal_comma = not all(map(_GROUPED.fullmatch, commas))
+        for cells, codes in columns:
+            for code, cell in enumerate(cells):
+                if _GROUPED.fullmatch(cell) and ("," in cell) != decimal_comma:
+                    raise InputError(
+                        f"{self.origin(int((codes == code).argmax()))}: '{cell}' may have a thousands separator. "
+                        "Save the file without them."
+                    )
+        return np.stack([np.array([as_number(cell) for cell in cells])[codes] for cells, codes in columns], axis=1)
+
+    def _encoded(self, place: int) -> tuple[Sequence[str], Ints]:
+        return self.columns[place], np.arange(len(self))
+
+    def _floats(self, column: Any) -> Floats:
+        return np.array(column, float)
+
+
+class _ArrowTable(Table):
+    """Arrays leave Arrow by DLPack, since `to_numpy` imports pandas where that is installed."""
+
+    def _encoded(self, place: int) -> tuple[Sequence[str], Ints]:
+        encoded = self.columns[place].dictionary_encode()
+        return encoded.dictionary.to_pylist(), np.asarray(np.from_dlpack(encoded.indices), np.int64)
+
+    def _floats(self, column: Any) -> Floats:
+        return np.asarray(np.from_dlpack(column.cast("float64")), np.float64)
+
+
+def read_table(file: Location, encoding: str | None, least_columns: int) -> Table:
+    text = read_text(file, encoding).rstrip("\n")
+    sample = text[:_SAMPLE_CHARACTERS].split("\n")
+    # Commas lose a tie: they may be decimal.
+    separator = max(reversed(_SEPARATORS), key=lambda s: sum(line.count(s) >= least_columns - 1 for line in sample))
+    quotes_pair = text.count('"') % 2 == 0
+    if len(text) > _ARROW_CHARACTERS and quotes_pair and ' "' not in text:
+        with suppress(ValueError):  # Arrow takes only rows of one length
+            return _read_with_arrow(file, text, separator, sample[0].count(separator) + 1)
+
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=not quotes_pair)
     try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not cells[0].startswith("# "):
-                yield reader.line_num, cells
+        rows = [(reader.line_num, row) for row in reader]
     except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Look for an unclosed quote above it.") from None
+        raise InputError(f"{file}, line {reader.line_num}: {error}. Look for an unclosed quote above it.") from None
+    columns = itertools.zip_longest(*(row for _, row in rows), fillvalue="")
+    return Table(file, list(columns), np.array([line for line, _ in rows], np.int64))
 
 
-def _separator(text: str, columns: int) -> str:
-    """The one that splits most lines into enough cells. Commas lose a tie: they may be decimal."""
-    lines = list(itertools.islice(io.StringIO(text[:100_000]), 200))
-    return max(reversed(_SEPARATORS), key=lambda separator: sum(line.count(separator) >= columns - 1 for line in lines))
+def as_number(cell: str) -> float:
+    """NaN for what is none."""
+    return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
 
 
-def heading(cell: str) -> str:
-    """A column's name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", cell.casefold())
+def _read_with_arrow(file: Location, text: str, separator: str, width: int) -> Table:
+    import pyarrow as pa
+    import pyarrow.csv
+
+    names = [str(place) for place in range(width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(text.encode()),
+        pyarrow.csv.ReadOptions(column_names=names),
+        pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    return _ArrowTable(file, [column.combine_chunks() for column in table.columns], np.arange(1, len(table) + 1))

@@ -1,19 +1,33 @@
-"""The text of a file, as Unix, Windows or a spreadsheet saved it."""
+"""The text of a file: Unicode, unless the user names another encoding."""
 
+import json
 import re
 
-from bs4.dammit import UnicodeDammit
-
+from densedet.errors import InputError
 from densedet.storage.location import Location
 
-
-def read_text(file: Location) -> str:
-    """With every line ending as a newline."""
-    text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    return re.sub(r"\r+\n|\r", "\n", text)
+_LIKELY = ("windows-1252", "windows-1251")
 
 
-def read_words(file: Location) -> list[tuple[int, list[str]]]:
-    """Each line that is not blank or a comment, with its number, split at spaces."""
-    lines = enumerate((line.split() for line in read_text(file).split("\n")), 1)
-    return [(line, words) for line, words in lines if words and not words[0].startswith("#")]
+def read_text(file: Location, encoding: str | None) -> str:
+    """With every line ending as a newline. Bytes do not tell one legacy encoding from another, so none is guessed."""
+    data = file.read_bytes()
+    try:
+        text = data.decode(encoding or json.detect_encoding(data))  # UTF-8, -16 or -32, with or without a mark
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is unknown. Give one such as windows-1252.") from None
+    except UnicodeDecodeError as error:
+        near = data[max(error.start - 12, 0) : error.end + 12]
+        readings = ", or ".join(f"{near.decode(name, 'replace')!r} in {name}" for name in _LIKELY)
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{file}, line {line}: the text is not {encoding or 'UTF-8'}. It may be {readings}. "
+            "Save the file as UTF-8, or pass --encoding with the right one."
+        ) from None
+    text = text.removeprefix("\ufeff")
+    return re.sub(r"\r+\n?", "\n", text.replace("\r\n", "\n")) if "\r" in text else text
+
+
+def read_lines(file: Location, encoding: str | None) -> list[str]:
+    """Those that are not blank, stripped."""
+    return [line.strip() for line in read_text(file, encoding).split("\n") if line.strip()]

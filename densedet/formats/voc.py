@@ -1,30 +1,36 @@
 """Pascal VOC: an XML file for each photo."""
 
-from xml.etree import ElementTree
-
-from densedet.boxes import Size
 from densedet.errors import InputError
-from densedet.formats.labels import DEFAULT_CLASS, ClassNames, Labels, PhotoBuilder, blaming, number
+from densedet.formats import shapes
+from densedet.formats.box_file import BoxFile, Collector, Source, blaming, number, size_of
+from densedet.formats.names import Entry
+from densedet.formats.xml_file import Element, read_xml
 from densedet.storage.location import Location
 
 
-def read(folder: Location, files: list[str]) -> Labels:
+def read(folder: Location, files: list[str], source: Source) -> BoxFile:
     """A photo goes by its XML file's name: `<filename>` is often stale. Difficult objects are not counted."""
-    classes, photos = ClassNames(), []
+    collector = Collector(source, "Pascal VOC")
     for name in files:
-        file = folder / name
-        try:
-            root = ElementTree.fromstring(file.read_bytes().lstrip())
-        except ElementTree.ParseError as error:
-            raise InputError(f"{file} is not valid XML: {error}.") from None
+        root = read_xml(file := folder / name, source.encoding)
         if root.tag != "annotation":
             raise InputError(f"{file} is not a Pascal VOC file: its root is <{root.tag}>, not <annotation>.")
         with blaming(str(file)):
-            size = Size(*(round(number(root.findtext(f"size/{side}") or 0, side)) for side in Size._fields))
-        photos.append(PhotoBuilder(name.rpartition(".")[0], str(file), size if all(size) else None))
-        for place, item in enumerate(root.findall("object"), 1):
-            with blaming(f"{file}, object {place}"):
-                box = [number(item.findtext(f"bndbox/{side}"), side) for side in ("xmin", "ymin", "xmax", "ymax")]
-                label = classes.number(item.findtext("name", "").strip() or DEFAULT_CLASS)
-                photos[-1].add(box, label, crowd=item.findtext("difficult", "").strip() == "1")
-    return classes.labels(photos)
+            size = size_of(root.findtext("size/width"), root.findtext("size/height"))
+        collector.photos.append(Entry(name.rpartition(".")[0], str(file), size))
+        for place, item in enumerate(root.iterfind("object"), 1):
+            fields = {child.tag: (child.text or "").strip() for child in item}
+            with blaming(origin := f"{file}, object {place}"):
+                score = fields.get("score", fields.get("confidence"))
+                collector.add(_box(item), fields.get("name"), origin, score=score, crowd=fields.get("difficult") == "1")
+    return collector.build()
+
+
+def _box(item: Element) -> list[float]:
+    """CVAT keeps a rotation among the attributes, and LabelMe's XML has a polygon in place of a box."""
+    if item.find("bndbox") is None and (points := item.findall("polygon/pt")):
+        return shapes.around([number(point.findtext(axis), axis) for axis in "xy"] for point in points)
+    box = [number(item.findtext(f"bndbox/{side}"), side) for side in ("xmin", "ymin", "xmax", "ymax")]
+    return shapes.around_rotated(
+        box, number(item.findtext("attributes/attribute[name='rotation']/value") or 0, "rotation")
+    )

@@ -11,7 +11,7 @@ from densedet.options.base import Outcome
 from densedet.options.runs import AuditJob
 from densedet.progress import say, track
 from densedet.report.audit import draw_survey, render_audit
-from densedet.retail.visits import Place, from_pattern, places
+from densedet.retail.visits import Place, from_pattern, places, understood_columns
 from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult
 from densedet.runs.spec import Attempt
@@ -111,6 +111,7 @@ def _places(job: AuditJob, source: PhotoSet | Listing) -> tuple[dict[str, Place]
     facts = {
         photo: each for photo in ids if (each := stored[photo] | matched.get(photo, {}) | listed.facts.get(photo, {}))
     }
+    understood_columns(listed).warn()
     return places(facts, job.date_order), listed.unmatched
 
 

@@ -1,7 +1,7 @@
 """Choose a model's count threshold for one merger on a user's labelled photos."""
 
 from densedet.errors import InputError
-from densedet.evaluation.classes import ClassMap
+from densedet.formats.classes import ClassMap
 from densedet.inference.base import DetectionModel
 from densedet.inference.devices import pick_device
 from densedet.inference.loading import open_model

@@ -2,22 +2,23 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 
-from densedet.boxes import Size
-from densedet.errors import InputError, PhotoError, some_of
+from densedet.errors import InputError, PhotoError
 from densedet.formats.health import Health, examine
-from densedet.formats.labelling import frame_of, match_photos, upright_targets
-from densedet.formats.labels import Labels, PhotoLabels
+from densedet.formats.labelling import label_photos
 from densedet.formats.metadata import read_metadata
-from densedet.formats.reading import read_labels
+from densedet.formats.understood import Understood
 from densedet.options.base import Outcome
 from densedet.options.files import PackJob
 from densedet.progress import track
 from densedet.settings import Settings
 from densedet.storage.documents import claim, write_document
-from densedet.storage.folders import PhotoIndex, find_photos, legible, read_file
-from densedet.storage.images import read_header
+from densedet.storage.folders import find_photos, read_file
+from densedet.storage.images import without_rotation
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 from densedet.storage.sets import (
@@ -30,8 +31,13 @@ from densedet.storage.sets import (
     is_intact,
     write_shard,
 )
-from densedet.storage.shards import Sample
-from densedet.threads import in_threads
+from densedet.storage.shards import ROW_GROUP, Sample
+from densedet.threads import THREADS, in_pool
+
+_MEMORY_BYTES = 600 << 20
+"""What the threads that write shards may take together."""
+_COPIES, _SPOOL_BYTES = 6, 64 << 20
+"""Such a thread holds about this many copies of a row group on its way to Parquet, and the start of its shard."""
 
 
 class Packed(Outcome):
@@ -43,6 +49,7 @@ class Packed(Outcome):
     not_named_by_labels: int
     unreadable: dict[str, str]
     health: Health
+    understood: Understood
 
 
 class PackSpec(Settings):
@@ -56,49 +63,40 @@ class PackSpec(Settings):
     """A hash of every photo's name, bytes, metadata and boxes."""
 
 
-@dataclass(frozen=True)
-class _Surveyed:
-    photo: Photo
-    sha256: str
-    frame_unknown: bool = False
-
-
 def pack(job: PackJob, *, generated: bool = False) -> Packed:
     """Check every photo against its labels first, so that bad input writes nothing."""
-    ids = list(find_photos(job.images))
-    labels = read_labels(job.labels, job.split, polygons=True) if job.labels else None
-    entries = _labelled(labels, ids, job.images) if labels else dict.fromkeys(ids)
-    classes = labels.classes if labels else ()
+    sizes = find_photos(job.images)
+    labelled = label_photos(job.images, list(sizes), job)
+    metadata = read_metadata(job.metadata, list(sizes), job.encoding)
+    understood = labelled.understood | metadata.understood
+    understood.warn()
 
-    metadata = read_metadata(job.metadata, ids).facts
+    photos = [replace(photo, metadata=metadata.facts.get(photo.id, {})) for photo in labelled.photos]
+    size = job.shard_size or default_shard_size(len(photos))
+    threads = _threads(sizes[photo.id] for photo in photos if not photo.error)
+    with ThreadPoolExecutor(threads) as pool:
+        hashing = in_pool(pool, lambda photo: _hashed(job, photo), photos, 2 * threads)
+        hashed = list(track(hashing, "Reading photos", len(photos)))
+        photos, hashes = [photo for photo, _ in hashed], [sha256 for _, sha256 in hashed]
+        spec = PackSpec(photos=len(photos), shard_size=size, classes=labelled.classes, contents=_contents(hashed))
+        claim(job.out, "pack.json", spec)
+        earlier = _earlier_shards(job.out)
+        polygons = any(photo.targets and photo.targets.extremes is not None for photo in photos)
 
-    surveys = in_threads(lambda name: _survey(job, name, entries[name], metadata.get(name, {})), entries)
-    surveyed = list(track(surveys, "Checking photos", len(entries)))
-    _require_frames(surveyed)
+        def shard(index: int) -> Shard:
+            if index < len(earlier) and is_intact(job.out, earlier[index]):
+                return earlier[index]
+            samples = (_sample(job, *each) for each in hashed[index * size : (index + 1) * size])
+            return write_shard(job.out, index, samples, polygons=polygons)
 
-    size = job.shard_size or default_shard_size(len(surveyed))
-    claim(
-        job.out,
-        "pack.json",
-        PackSpec(photos=len(surveyed), shard_size=size, classes=classes, contents=_contents(surveyed)),
-    )
-    earlier = PhotoSet.open(job.out).manifest.shards if (job.out / MANIFEST).exists() else ()
+        count = math.ceil(len(photos) / size)
+        shards = tuple(track(in_pool(pool, shard, range(count), 2 * threads), "Writing shards", count))
 
-    polygons = any(each.photo.targets and each.photo.targets.extremes is not None for each in surveyed)
-
-    def shard(index: int) -> Shard:
-        if earlier and is_intact(job.out, earlier[index]):
-            return earlier[index]
-        members = surveyed[index * size : (index + 1) * size]
-        return write_shard(job.out, index, (_sample(job.images, member) for member in members), polygons=polygons)
-
-    count = math.ceil(len(surveyed) / size)
-    shards = tuple(track(in_threads(shard, range(count)), "Writing shards", count))
     manifest = Manifest(
-        classes=classes,
-        labelled=labels is not None,
+        classes=labelled.classes,
+        labelled=job.labels is not None,
         generated=generated,
-        pixels_sha256=hash_names([member.sha256 for member in surveyed]),
+        pixels_sha256=hash_names(hashes),
         shards=shards,
     )
     write_document(job.out / MANIFEST, manifest)
@@ -106,58 +104,52 @@ def pack(job: PackJob, *, generated: bool = False) -> Packed:
         out=job.out,
         photos=manifest.photos,
         shards=len(shards),
-        boxes=sum(shard.boxes for shard in shards) if labels else None,
-        classes=classes,
-        not_named_by_labels=len(ids) - len(entries),
+        boxes=sum(shard.boxes for shard in shards) if job.labels else None,
+        classes=labelled.classes,
+        not_named_by_labels=labelled.not_named,
         unreadable={name: cause for shard in shards for name, cause in shard.unreadable.items()},
-        health=examine([member.photo for member in surveyed], [member.sha256 for member in surveyed]),
+        health=examine(photos, hashes),
+        understood=understood,
     )
 
 
-def _labelled(labels: Labels, ids: list[str], folder: Location) -> dict[str, PhotoLabels]:
-    entries, missing = match_photos(labels.photos, PhotoIndex(ids))
-    if missing:
-        names = some_of([entry.name for entry in missing])
-        raise InputError(f"{missing[0].origin}: {folder} lacks {names}. Add what is missing, or remove those labels.")
-    return entries
+def _threads(file_sizes: Iterable[int]) -> int:
+    """Fewer where the files are large."""
+    each = _SPOOL_BYTES + _COPIES * ROW_GROUP * max(file_sizes, default=0)
+    return min(max(_MEMORY_BYTES // each, 1), THREADS)
 
 
-def _survey(job: PackJob, name: str, entry: PhotoLabels | None, metadata: dict[str, str]) -> _Surveyed:
+def _read(job: PackJob, photo: Photo) -> bytes:
+    data = read_file(job.images / photo.id)
+    return without_rotation(data) if job.ignore_exif_rotation else data
+
+
+def _hashed(job: PackJob, photo: Photo) -> tuple[Photo, str]:
+    """With the SHA-256 of the bytes that the set will hold, or with the reason why it holds none."""
     try:
-        if fault := legible(name)[1]:
-            raise PhotoError(fault)
-        data = read_file(job.images / name)
-        header = read_header(data)
+        return photo, "" if photo.error else hashlib.sha256(_read(job, photo)).hexdigest()
     except PhotoError as error:
-        size = entry.declared if entry and entry.declared else Size(0, 0)
-        return _Surveyed(Photo(legible(name)[0], size, entry.targets if entry else None, str(error), metadata), "")
-    frame = frame_of(entry, header, job.label_frame) if entry else "upright"
-    targets = upright_targets(entry, header, frame) if entry and frame else None
-    return _Surveyed(
-        Photo(name, header.upright, targets, None, metadata), hashlib.sha256(data).hexdigest(), frame is None
-    )
+        return replace(photo, error=str(error)), ""
 
 
-def _require_frames(surveyed: list[_Surveyed]) -> None:
-    if unknown := [member.photo.id for member in surveyed if member.frame_unknown]:
-        raise InputError(
-            f"These photos carry an EXIF rotation, and their labels do not show whether the boxes were drawn before "
-            f"or after it: {some_of(unknown)}. Pass --label-frame upright (as a viewer shows them) or stored."
-        )
-
-
-def _contents(surveyed: list[_Surveyed]) -> str:
+def _contents(hashed: list[tuple[Photo, str]]) -> str:
     digest = hashlib.sha256()
-    for member in surveyed:
-        digest.update(member.sha256.encode() + member.photo.digest())
+    for photo, sha256 in hashed:
+        digest.update(sha256.encode() + photo.digest())
     return digest.hexdigest()
 
 
-def _sample(folder: Location, member: _Surveyed) -> Sample:
-    if member.photo.error:
-        return Sample(member.photo, b"")
-    path = folder / member.photo.id
-    data = path.read_bytes()
-    if hashlib.sha256(data).hexdigest() != member.sha256:
-        raise InputError(f"{path} changed while it was being packed. Pack again, into a new --out.")
-    return Sample(member.photo, data)
+def _earlier_shards(folder: Location) -> tuple[Shard, ...]:
+    """None are known where the manifest is missing or damaged. It is then made again."""
+    with suppress(InputError):
+        return PhotoSet.open(folder).manifest.shards
+    return ()
+
+
+def _sample(job: PackJob, photo: Photo, sha256: str) -> Sample:
+    if photo.error:
+        return Sample(photo, b"")
+    data = _read(job, photo)
+    if hashlib.sha256(data).hexdigest() != sha256:
+        raise InputError(f"{job.images / photo.id} changed while it was being packed. Pack again, into a new --out.")
+    return Sample(photo, data)

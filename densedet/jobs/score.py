@@ -5,14 +5,12 @@ import math
 import time
 from dataclasses import replace
 
-from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.matching import match
+from densedet.formats.classes import ClassMap
 from densedet.formats.metadata import read_metadata
-from densedet.formats.pairing import pair
-from densedet.formats.reading import read_labels, read_predictions
+from densedet.formats.pairing import pair_files
 from densedet.jobs.scoring import Scored, conclude, protocol_of
 from densedet.options.files import ScoreJob
-from densedet.progress import say
 from densedet.runs.folder import Run
 from densedet.runs.results import PhotoResult, to_table
 from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
@@ -24,27 +22,30 @@ COUNT_THRESHOLD = 0.5
 
 def score(job: ScoreJob) -> Scored:
     started, protocol = time.monotonic(), protocol_of(job, lambda: COUNT_THRESHOLD)
-    labels = read_labels(job.labels, job.split)
-    paired = pair(labels, read_predictions(job.predictions, labels), skip_unknown=job.skip_unknown_photos)
-    if paired.skipped:
-        say(f"Skipped the predictions for {paired.skipped:,} photos that the labels lack.")
-    classes = ClassMap.between(paired.detected_classes, labels.classes, agnostic=job.class_agnostic)
-    metadata = read_metadata(job.metadata, [photo.id for photo, _ in paired.photos]).facts
+    paired = pair_files(job)
+    classes = ClassMap.between(paired.classes, paired.labelled_classes, agnostic=job.class_agnostic)
+    metadata = read_metadata(job.metadata, [photo.id for photo, _ in paired.photos], job.encoding)
+    understood = paired.understood | metadata.understood
+    understood.warn()
 
     results = []
     for photo, detections in paired.photos:
         assert photo.targets is not None
         matches = match(*classes.apply(detections, photo.targets))
-        results.append(PhotoResult(replace(photo, metadata=metadata.get(photo.id, {})), detections, matches))
-    spec = _spec(results, labels.classes, paired.detected_classes)
+        results.append(PhotoResult(replace(photo, metadata=metadata.facts.get(photo.id, {})), detections, matches))
+    spec = _spec(results, paired.labelled_classes, paired.classes)
     if job.out is None:
-        return conclude(job, spec, lambda: results, protocol, None, started=started)
+        return conclude(
+            job, spec, lambda: results, protocol, None, started=started, understood=understood, paired=paired
+        )
 
     with Run.drive(job.out, spec, Attempt.now(job.labels, str(job.predictions))) as run:
         for shard in range(spec.set.shards):
             table = to_table(results[shard * SHARD : (shard + 1) * SHARD])
             run.publish(shard, Done(table, {}), class_agnostic=job.class_agnostic)
-        return conclude(job, spec, lambda: results, protocol, run, started=started)
+        return conclude(
+            job, spec, lambda: results, protocol, run, started=started, understood=understood, paired=paired
+        )
 
 
 def _spec(results: list[PhotoResult], labelled: tuple[str, ...], detected: tuple[str, ...]) -> RunSpec:

@@ -7,6 +7,8 @@ from densedet.boxes import Targets
 from densedet.errors import DensedetError, too_many_failed
 from densedet.evaluation.bootstrap import interval
 from densedet.evaluation.scorer import Protocol, Scores
+from densedet.formats.pairing import Paired
+from densedet.formats.understood import Understood
 from densedet.options.base import Outcome
 from densedet.options.files import Scoring
 from densedet.progress import say
@@ -39,11 +41,13 @@ def conclude(
     *,
     started: float,
     max_failed: float = 0,
+    understood: Understood | None = None,
+    paired: Paired | None = None,
 ) -> Scored:
     """Without a `run`, nothing is written."""
     reduction = reduce(spec, results(), protocol)
     if job.verify:
-        _verify(spec, results(), protocol, reduction.scores)
+        _verify(spec, results(), protocol, reduction.scores, paired)
     stages = total_seconds(footer.seconds for footer in run.finished().values()) if run else {}
 
     photos, failed, metrics = spec.set.photos, len(reduction.failed), reduction.scores.metrics
@@ -63,6 +67,7 @@ def conclude(
         merger=spec.merger.name if spec.merger else None,
         generated=spec.set.generated,
         verified=job.verify,
+        understood=understood or Understood(),
         seconds=time.monotonic() - started,
         worker_seconds=stages,
         report=run.report if run else None,
@@ -75,10 +80,15 @@ def conclude(
     return outcome
 
 
-def _verify(spec: RunSpec, results: Iterable[PhotoResult], protocol: Protocol, scores: Scores) -> None:
-    from densedet.evaluation.oracle import TOLERANCE, difference_from_pycocotools
+def _verify(
+    spec: RunSpec, results: Iterable[PhotoResult], protocol: Protocol, scores: Scores, paired: Paired | None
+) -> None:
+    from densedet.evaluation.oracle import TOLERANCE, difference_from_pycocotools, verify_files
 
     say("Scoring again with pycocotools, which is slow.")
+    if paired and paired.originals:
+        verify_files(scores, *paired.originals, protocol)
+        return
     classes = scored_classes(spec, protocol)
     assert classes is not None
     pairs = [classes.apply(result.detections, result.photo.targets or Targets.of(())) for result in results]

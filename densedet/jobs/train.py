@@ -11,8 +11,8 @@ from torch.utils.data import DataLoader
 
 from densedet import __version__
 from densedet.errors import InputError, some_of
-from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.scorer import Metrics
+from densedet.formats.classes import ClassMap
 from densedet.inference.devices import Device, pick_device, torch_runtime
 from densedet.inference.file import Card, Model
 from densedet.inference.loading import open_model

@@ -5,8 +5,8 @@ from typing import TypeVar
 from pydantic import PositiveInt
 
 from densedet.errors import InputError
-from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.scorer import Metrics
+from densedet.formats.classes import ClassMap
 from densedet.inference.base import DetectionModel
 from densedet.inference.devices import DeviceName, pick_device
 from densedet.merge import AnyMerger, Merger

@@ -14,7 +14,7 @@ from densedet.options.base import (
     RunArgument,
     SetArgument,
 )
-from densedet.options.files import Scoring
+from densedet.options.files import DateOrder, Scoring
 from densedet.settings import Share
 from densedet.storage.location import Location
 
@@ -64,7 +64,7 @@ class AuditJob(Detecting):
     out: Annotated[Location, Option("The audit to write or bring up to date.", "RUN")]
     metadata: Annotated[Location | None, Option("image or folder, with store, aisle, bay and date.", "CSV")] = None
     pattern: Annotated[str | None, Option("The same from each photo's path, as in '{store}/{date}/*'.")] = None
-    date_order: Annotated[Literal["day-first", "month-first"] | None, Option("For dates like 01/02/2026.")] = None
+    date_order: Annotated[DateOrder | None, Option("For dates like 01/02/2026.")] = None
     count_threshold: Annotated[Share | None, Option("The least score that counts.", default="the model's")] = None
     overlays: Annotated[bool, Option("Also draw every photo at full size.")] = False
 

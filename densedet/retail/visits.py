@@ -2,19 +2,27 @@
 
 import datetime
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from densedet.errors import InputError
-from densedet.formats.dates import DateOrder, read_dates
-from densedet.formats.table import heading
+from densedet.errors import InputError, some_of
+from densedet.formats.columns import heading
+from densedet.formats.dates import read_dates
+from densedet.formats.metadata import Metadata
+from densedet.formats.names import folded
+from densedet.formats.understood import Understood
+from densedet.options.files import DateOrder
 
 FIELDS = ("store", "aisle", "bay", "date")
+_STORE, _NUMBER = "(store|shop|outlet|branch|site)", "(id|no|nr|num|number|code)"
 _HEADINGS = {
-    "store": ("store", "storeid", "storename", "shop"),
-    "aisle": ("aisle",),
-    "bay": ("bay",),
-    "date": ("date", "visitdate"),
+    "store_id": re.compile(f"{_STORE}{_NUMBER}"),
+    "store": re.compile(_STORE),
+    "store_name": re.compile(f"{_STORE}name"),
+    "aisle": re.compile(f"aisle({_NUMBER}|name)?"),
+    "bay": re.compile(f"bay({_NUMBER}|name)?"),
+    "date": re.compile("(visit|audit|photo|capture)?date|date(ofvisit|visited|taken|time|timeoriginal)|visitedon"),
 }
 
 
@@ -45,13 +53,28 @@ def from_pattern(pattern: str, ids: list[str]) -> dict[str, dict[str, str]]:
 
 
 def places(facts: Mapping[str, Mapping[str, str]], order: DateOrder | None) -> dict[str, Place]:
-    """Dates are read, and a store keeps its first spelling whatever the letter case."""
-    fields = {photo: _fields(each) for photo, each in facts.items()}
+    """Each photo's place and date, from its facts by heading.
+
+    A store's id tells it from others, and its name is what is shown: with the id, if two stores share the name.
+    Letter case makes no new store.
+    """
+    columns = {headings: _columns(headings) for headings in set(map(tuple, facts.values()))}
+    fields = {
+        photo: {field: " ".join(each[title].split()) for field, title in columns[tuple(each)].items()}
+        for photo, each in facts.items()
+    }
     dates = read_dates((each["date"] for each in fields.values() if "date" in each), order)
-    stores: dict[str, str] = {}
+    stores = {photo: _store(each) for photo, each in fields.items()}
+    first: dict[str, tuple[str, str]] = {}
+    for key, name in filter(None, stores.values()):
+        first.setdefault(folded(key), (key, name))
+    uses = Counter(folded(name) for _, name in first.values())
+    shown = {
+        own: name if uses[folded(name)] == 1 or name == key else f"{name} ({key})" for own, (key, name) in first.items()
+    }
     return {
         photo: Place(
-            stores.setdefault(each["store"].casefold(), each["store"]) if "store" in each else None,
+            shown[folded(store[0])] if (store := stores[photo]) else None,
             each.get("aisle"),
             each.get("bay"),
             dates.get(each.get("date", "")),
@@ -60,7 +83,37 @@ def places(facts: Mapping[str, Mapping[str, str]], order: DateOrder | None) -> d
     }
 
 
-def _fields(facts: Mapping[str, str]) -> dict[str, str]:
-    """Of two values for one field, the later one wins."""
-    known = {spelling: field for field, spellings in _HEADINGS.items() for spelling in spellings}
-    return {known[heading(key)]: " ".join(value.split()) for key, value in facts.items() if heading(key) in known}
+def understood_columns(metadata: Metadata) -> Understood:
+    """`metadata.understood` for an audit, which uses only the columns that give a place or a date."""
+    if not metadata.understood.files:
+        return metadata.understood
+    [file] = metadata.understood.files
+    photo, *others = file.used.items()
+    titles = [title for _, title in others]
+    used = _columns(titles)
+    unused = tuple(title for title in titles if title not in used.values())
+    warnings = metadata.understood.warnings
+    if unused and not ("date" in used and any(field.startswith("store") for field in used)):
+        warnings += (
+            f"{file.path}: the columns {some_of(unused)} were not used. If one holds the store, aisle, bay or date, "
+            "name it so.",
+        )
+    read = file.model_copy(update={"used": dict([photo]) | used, "unused": unused})
+    return metadata.understood.model_copy(update={"files": (read,), "warnings": warnings})
+
+
+def _columns(titles: Sequence[str]) -> dict[str, str]:
+    """The heading that gives each field. The field's own name outranks others, and otherwise the later one wins."""
+    columns: dict[str, str] = {}
+    for title in titles:
+        key = heading(title.replace("#", "no"))
+        for field, spellings in _HEADINGS.items():
+            if spellings.fullmatch(key) and (key == field or heading(columns.get(field, "")) != field):
+                columns[field] = title
+    return columns
+
+
+def _store(fields: Mapping[str, str]) -> tuple[str, str] | None:
+    """What tells the store from others, and what to call it."""
+    given = [fields[field] for field in ("store_id", "store", "store_name") if field in fields]
+    return (given[0], given[-1]) if given else None

@@ -4,11 +4,11 @@ import numpy as np
 
 from densedet.errors import NotComparableError, some_of
 from densedet.evaluation.bootstrap import interval
+from densedet.formats.names import folded, stem
 from densedet.options.runs import Tolerances
 from densedet.runs.finished import Finished
 from densedet.runs.reducer import GALLERY
 from densedet.settings import Settings
-from densedet.storage.folders import stem
 from densedet.storage.location import Location
 
 _WORSE = {"ap": -1, "mae": 1, "rmse": 1}
@@ -140,7 +140,7 @@ def _other_data(baseline: Finished, run: Finished) -> str | None:
     sets, (before, after) = (baseline.run.spec.set, run.run.spec.set), (baseline.reduction, run.reduction)
     if not all(each.labelled for each in sets):
         return "both need labels."
-    if (old := list(map(stem, before.ids))) != (new := list(map(stem, after.ids))):
+    if (old := [folded(stem(name)) for name in before.ids]) != (new := [folded(stem(name)) for name in after.ids]):
         unshared = some_of(sorted(set(old) ^ set(new)))
         return f"the photos differ ({len(old):,} and {len(new):,}{f'; only in one: {unshared}' if unshared else ''})."
     moved = np.abs(before.lines["digest"] - after.lines["digest"]).max(axis=1) > _LABEL_ROUNDING

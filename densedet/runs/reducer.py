@@ -10,10 +10,10 @@ import numpy as np
 
 from densedet.boxes import Floats, Targets
 from densedet.evaluation.bootstrap import Bootstrap
-from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.matching import match
 from densedet.evaluation.mistakes import Outcomes, outcomes
 from densedet.evaluation.scorer import Protocol, Scorer, Scores
+from densedet.formats.classes import ClassMap
 from densedet.progress import track
 from densedet.runs.results import PhotoResult
 from densedet.runs.slices import Slices

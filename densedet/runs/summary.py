@@ -2,6 +2,7 @@
 
 from densedet.evaluation.scorer import Metrics, Protocol
 from densedet.formats.health import SKU110K_SPLITS, sku110k_splits
+from densedet.formats.understood import Understood
 from densedet.settings import Settings
 from densedet.storage.location import Location
 
@@ -54,6 +55,7 @@ class Summary(Settings):
     paper: Published | None
     merger: str | None
     generated: bool
+    understood: Understood = Understood()
     verified: bool
     seconds: float
     worker_seconds: dict[str, float]

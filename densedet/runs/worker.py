@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 from densedet.boxes import Detections
 from densedet.errors import InputError, PhotoError
-from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.matching import match
+from densedet.formats.classes import ClassMap
 from densedet.inference.base import BasePredictor, DetectionModel, in_photo
 from densedet.inference.devices import Precision
 from densedet.inference.memory import keep_freed_memory

@@ -1,11 +1,9 @@
-"""Finding the photos in a folder tree, and the one that a label file means."""
+"""Finding the photos in a folder tree."""
 
 import os
-import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from densedet.errors import InputError, PhotoError, some_of
+from densedet.errors import InputError, PhotoError
 from densedet.storage.location import Location
 
 MAX_FILE_BYTES = 500 * 2**20
@@ -13,7 +11,6 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp"}
 )
 _SYSTEM_FOLDERS = ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
-_LAYOUT_FOLDERS = ("images", "jpegimages", "labels", "annotations")
 
 
 def find_photos(folder: Location) -> dict[str, int]:
@@ -52,51 +49,3 @@ def read_file(path: Location) -> bytes:
 
 def is_photo(path: str) -> bool:
     return os.path.splitext(path)[1].lower() in SUFFIXES
-
-
-def spelling(name: str) -> tuple[str, ...]:
-    """A name's folders and file, without what varies between machines: slashes, letter case and Unicode form."""
-    *folders, file = unicodedata.normalize("NFKC", name).casefold().replace("\\", "/").split("/")
-    return (*(folder for folder in folders if folder not in ("", ".", "..")), file)
-
-
-def stem(name: str) -> str:
-    file = spelling(name)[-1]
-    return file.rpartition(".")[0] if is_photo(file) else file
-
-
-class PhotoIndex:
-    """Looks photos up by name, however it is spelled, and with or without leading folders or the suffix."""
-
-    def __init__(self, ids: Sequence[str]) -> None:
-        self._whole: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        self._by_ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for photo in ids:
-            key = _key(photo)
-            self._whole[key].append(photo)
-            for start in range(len(key)):
-                self._by_ending[key[start:]].append(photo)
-
-    def fits(self, name: str) -> list[str]:
-        """The photos that fit a name best. One path must end the other: `store1/a.jpg` is never `store2/a.jpg`."""
-        key = _key(name)
-        shorter = (self._whole.get(key[start:], []) for start in range(1, len(key)))
-        for photos in (self._whole.get(key, []), self._by_ending.get(key, []), *shorter):
-            if alike := [photo for photo in photos if _same_suffix(name, photo)]:
-                return [path] if (path := name.replace("\\", "/")) in alike else alike
-        return []
-
-    def only(self, name: str, origin: str) -> str | None:
-        """The one photo that fits, if any does."""
-        if len(photos := self.fits(name)) > 1:
-            raise InputError(f"{origin}: '{name}' fits {some_of(photos)}. Give its folder and suffix too.")
-        return photos[0] if photos else None
-
-
-def _key(name: str) -> tuple[str, ...]:
-    """Formats keep images/ and labels/ or Annotations/ side by side, so those folders do not tell photos apart."""
-    return (*(folder for folder in spelling(name)[:-1] if folder not in _LAYOUT_FOLDERS), stem(name))
-
-
-def _same_suffix(one: str, other: str) -> bool:
-    return not (is_photo(one) and is_photo(other)) or spelling(one)[-1] == spelling(other)[-1]

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from densedet.boxes import Candidates, Detections, Size, Targets
 from densedet.errors import InputError, PhotoError
-from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.counting import CountTally
 from densedet.evaluation.scorer import Metrics, Protocol, Scorer
+from densedet.formats.classes import ClassMap
 from densedet.inference.base import BasePredictor, in_photo
 from densedet.merge import AnyMerger
 from densedet.progress import say, track

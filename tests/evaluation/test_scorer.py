@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 from densedet.boxes import Detections, Targets
-from densedet.errors import InputError
-from densedet.evaluation.classes import ClassMap
 from densedet.evaluation.counting import CountTally
 from densedet.evaluation.scorer import Protocol, Scorer
 
@@ -62,15 +60,3 @@ def test_the_best_threshold_lies_midway_between_true_and_false_boxes():
     tally = CountTally()
     tally.add(np.array([0.9, 0.8, 0.2, 0.1]), 2)
     assert tally.best_threshold() == pytest.approx(0.5, abs=0.01)
-
-
-def test_classes_pair_by_name_or_by_being_the_only_ones():
-    assert ClassMap.between(["object"], ["0"]).of_detections == (0,)
-    assert ClassMap.between(["Tag", "can"], ["box", "can", "tag"]).of_detections == (2, 1)
-    assert ClassMap.between(["object"], ["a", "b"], agnostic=True).of_labels == (0, 0)
-
-
-@pytest.mark.parametrize(("detected", "named"), [(["object"], "--class-agnostic"), (["cola", "tag"], "lack: tag")])
-def test_classes_that_do_not_pair_are_refused(detected, named):
-    with pytest.raises(InputError, match=named):
-        ClassMap.between(detected, ["cola", "tea"])

@@ -15,16 +15,19 @@ def read(folder, content):
     return read_labels(Location.of(folder / "labels.csv"))
 
 
+def boxes_by_photo(labels):
+    entries = zip(labels.photos, labels.rows_by_photo(), strict=True)
+    return {entry.name: labels.targets.boxes[rows].tolist() for entry, rows in entries}
+
+
 SAVED_AS = {
     "clean": CLEAN,
     "header": HEADER + CLEAN,
     "six columns": CLEAN.replace(",200,100", ""),
     "class 0": CLEAN.replace("object", "0"),
-    "class in two cases": CLEAN.replace("object", "Object", 1),
     "other order and case": REORDERED,
     "byte-order mark": "\ufeff" + HEADER + CLEAN,
     "utf-16": (HEADER + CLEAN).replace(",", "\t").encode("utf-16"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "totals and a note": HEADER + CLEAN + "Total,6,8,109.5,129,,600,300\nChecked on Monday",
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n,,,,,,,\n"),
     "doubled carriage returns": CLEAN.replace("\n", "\r\r\n"),
@@ -38,8 +41,8 @@ SAVED_AS = {
 @pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
 def test_the_same_boxes_however_the_file_was_saved(tmp_path, content):
     labels = read(tmp_path, content)
-    assert {photo.name: photo.targets.boxes.tolist() for photo in labels.photos} == BOXES
-    assert len(labels.classes) == 1
+    assert boxes_by_photo(labels) == BOXES
+    assert len(labels.classes.names) == 1
 
 
 @pytest.mark.parametrize("name", ["Nuë Gégî-Foçsünî.jpg", "抠鞍氛规.jpg", "Budo 👨‍🔬.jpg"])
@@ -48,12 +51,12 @@ def test_utf8_is_never_taken_for_another_encoding(tmp_path, name):
 
 
 def test_a_name_without_a_box_is_a_labelled_empty_shelf(tmp_path):
-    assert [len(photo.targets) for photo in read(tmp_path, "empty.jpg,,,,,\n" + CLEAN).photos] == [0, 2, 1]
+    assert [len(rows) for rows in read(tmp_path, "empty.jpg,,,,,\n" + CLEAN).rows_by_photo()] == [0, 2, 1]
 
 
 def test_classes_are_numbered_by_name(tmp_path):
     labels = read(tmp_path, "a.jpg,0,0,9,9,tea\na.jpg,0,0,9,9,cola\na.jpg,0,0,9,9,tea\n")
-    assert (labels.classes, labels.photos[0].targets.labels.tolist()) == (("cola", "tea"), [1, 0, 1])
+    assert (labels.classes.names, labels.targets.labels.tolist()) == (("cola", "tea"), [1, 0, 1])
 
 
 @pytest.mark.parametrize(
@@ -65,9 +68,13 @@ def test_classes_are_numbered_by_name(tmp_path):
         (CLEAN + "b.jpg,50,50,9,9,object,200,100", "line 4: .* negative width"),
         (CLEAN + "b.jpg,0,0,9,9,object,400,200", "line 4: b.jpg has another size in .*line 3"),
         (CLEAN + ",0,0,9,9,object,200,100", "line 4: the photo's name is empty"),
-        ("a.jpg;0;0;1,234;9", "line 1: x2 is '1,234'"),
-        ("a.jpg;0,5;0;1.234;9", "line 1: x2 is '1.234'"),
-        ("image,x,y,w,h\na.jpg,1,1,9,9", "line 1: the header .* is not understood"),
+        ("a.jpg;0;0;1,234;9", "line 1: '1,234' may have"),
+        ("a.jpg;0,5;0;1.234;9", "line 1: '1.234' may have"),
+        (
+            "image,x,y,w,h\na.jpg,1,1,9,9",
+            "line 1: x and y may be .*--label-columns image,x1,y1,width,height.*image,cx,cy",
+        ),
+        ("image,a,b,c,d\na.jpg,1,1,9,9", "line 1: the header .* is not understood"),
         ("a.jpg,0.1,0.1,0.4,0.9,object", "Give pixels"),
         (HEADER, "no rows"),
         ("", "no rows"),

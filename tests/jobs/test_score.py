@@ -166,10 +166,11 @@ def test_predictions_for_an_unlabelled_photo_need_an_option(texts):
 
 
 def test_classes_must_pair_or_be_ignored(tmp_path, texts):
-    labels, predictions = as_coco(tmp_path / "l", TRUTH), as_coco(tmp_path / "p", one_class(TRUTH), True)
+    labels, predictions = as_coco(tmp_path / "l", TRUTH), as_csv(tmp_path / "p", one_class(TRUTH), True)
+    predictions.write_text(predictions.read_text().replace("tea", "object"))
     assert "--class-agnostic" in score(labels, predictions, exits=2)["error"]
     assert score(labels, predictions, "--class-agnostic")["metrics"]["ap"] == pytest.approx(1)
-    assert "lack: tag" in texts(ONE, ONE + ONE.replace("object", "tag"), exits=2)["error"]
+    assert "lack: can, tag" in texts(ONE, ONE.replace("object", "can") + ONE.replace("object", "tag"), exits=2)["error"]
 
 
 def test_coco_crowds_and_areas_are_used(texts):
@@ -182,12 +183,12 @@ def test_coco_crowds_and_areas_are_used(texts):
 @pytest.mark.parametrize(
     ("predictions", "message"),
     [
-        ('[{"image_id": "a", "bbox": [NaN, 1, 2, 3], "score": 1}]', "annotation 1: a bbox value is 'nan'"),
+        ('[{"image_id": "a", "bbox": [NaN, 1, 2, 3], "score": 1}]', "annotation 1: the box from nan,1 to nan,4"),
         (
             '[{"image_id": "a", "bbox": [9, 9, -2, 3], "score": 1}]',
             "annotation 1: the box from 9,9 to 7,12 has a negative",
         ),
-        ('[{"image_id": "a", "bbox": [120, 20, 150, 90], "score": 1}]', "annotation 1: the boxes of a"),
+        ('[{"image_id": "a", "bbox": [120, 20, 150, 90], "score": 1}]', "annotation 1: the boxes all look like"),
         ('[{"image_id": "a", "score": 1}]', "annotation 1: Object missing required field `bbox`"),
         ('[{"image_id": "a", "bbox": [1, 1, 2', "not valid JSON"),
         ("a.jpg,10,10,50,60,object,93", "line 1: the score 93 is not between 0 and 1"),
@@ -208,7 +209,7 @@ def test_bad_predictions_name_the_row_and_the_cause(texts, predictions, message)
         ({"a.xml": "<annotation><object></object></annotation>"}, "a.xml, object 1: xmin"),
         ({"a.xml": "<annotation>"}, "not valid XML"),
         ({"data.yaml": "train: a\nval: b"}, "--split"),
-        ({"notes.md": ""}, "holds no CSV"),
+        ({"notes.md": ""}, "holds no boxes"),
     ],
 )
 def test_bad_label_folders_name_the_file_and_the_cause(tmp_path, files, message):
@@ -229,5 +230,5 @@ def test_scoring_imports_neither_ray_nor_torch(tmp_path):
     command = ["-m", "densedet", "score", "--labels", labels, "--predictions", labels, "--out", tmp_path / "run"]
     result = subprocess.run([sys.executable, "-X", "importtime", *command], capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
-    assert "numba" in imported
+    assert "numpy" in imported
     assert not imported & {"torch", "ray"}

@@ -1,0 +1,79 @@
+"""What a column can hold, the headings that say so, and the ways in which four numbers give a box."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from densedet.boxes import Floats
+from densedet.errors import InputError
+
+CORNERS = ("x1", "y1", "x2", "y2")
+CORNER_AND_SIZE = ("x1", "y1", "width", "height")
+CENTRE_AND_SIZE = ("cx", "cy", "width", "height")
+LAYOUTS = (CORNERS, CORNER_AND_SIZE, CENTRE_AND_SIZE)
+SKIP = "skip"
+
+HEADINGS = {
+    "image": "imagename filename image file imagepath filepath imagefile imagefilename path photo photoname img "
+    "imgname imgpath picture",
+    "image_id": "imageid imgid photoid",
+    "folder": "folder directory dir",
+    "x1": "x1 xmin left minx xtl bboxx bboxleft bboxx1",
+    "y1": "y1 ymin top miny ytl bboxy bboxtop bboxy1",
+    "x2": "x2 xmax right maxx xbr bboxx2",
+    "y2": "y2 ymax bottom maxy ybr bboxy2",
+    "cx": "cx xcenter xcentre centerx centrex xc",
+    "cy": "cy ycenter ycentre centery centrey yc",
+    "width": "bboxwidth boxwidth bboxw width w",
+    "height": "bboxheight boxheight bboxh height h",
+    "image_width": "imagewidth imgwidth imgw",
+    "image_height": "imageheight imgheight imgh",
+    "class": "classname categoryname labelname class label category cls classes labels classid labelid",
+    "category_id": "categoryid",
+    "score": "score confidence conf probability prob scores confidencescore detectionscore",
+    "crowd": "iscrowd crowd difficult",
+}
+"""For each thing that a column can hold, its headings as `heading` spells them, the surest first."""
+MEANINGS = {spelling: meaning for meaning, spellings in HEADINGS.items() for spelling in spellings.split()}
+
+
+def heading(cell: str) -> str:
+    """A column's name without case, spaces, punctuation or a unit in brackets."""
+    return re.sub(r"(?<=.)[(\[].*[)\]]$|[\W_]", "", cell.casefold())
+
+
+def parse_columns(text: str, option: str) -> dict[str, int]:
+    """Each meaning's place, from an option such as `image,skip,x1,y1,x2,y2`."""
+    names = [name.strip() for name in text.split(",")]
+    meanings = {place: MEANINGS.get(heading(name)) for place, name in enumerate(names) if name not in (SKIP, "")}
+    places = {meaning: place for place, meaning in meanings.items() if meaning}
+    if len(places) < len(meanings) or layout_of(places) is None:
+        raise InputError(
+            f"{option} {text} must name each column once, or {SKIP} it. A box is "
+            f"{' or '.join(map(','.join, LAYOUTS))}. The other names are image, class, score, image_width, "
+            "image_height and crowd."
+        )
+    return places
+
+
+def layout_of(places: Mapping[str, int]) -> tuple[str, ...] | None:
+    return next((layout for layout in LAYOUTS if places.keys() >= set(layout)), None)
+
+
+def corners(numbers: Floats, layout: Sequence[str]) -> Floats:
+    """N x 4 corners, from N x 4 numbers that mean `layout`."""
+    first, second = numbers[:, :2], numbers[:, 2:]
+    with np.errstate(invalid="ignore", over="ignore"):
+        if layout == CENTRE_AND_SIZE:
+            return np.hstack([first - second / 2, first + second / 2])
+        if layout == CORNER_AND_SIZE:
+            return np.hstack([first, first + second])
+    return numbers if layout == CORNERS else numbers[:, [layout.index(name) for name in CORNERS]]
+
+
+def rival_layouts(numbers: Floats, layout: Sequence[str], line: str = "{}") -> dict[str, Callable[[], Floats]]:
+    """The other things that four unnamed numbers may mean, as in `BoxFile.rivals`. `line` has the other columns."""
+    others = [other for other in (*LAYOUTS, ("y1", "x1", "y2", "x2")) if other != layout]
+    return {line.format(",".join(other)): partial(corners, numbers, other) for other in others}

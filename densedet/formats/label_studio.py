@@ -1,0 +1,121 @@
+"""Label Studio's JSON and JSON-MIN: a list of tasks, with shapes in percent of the upright photo."""
+
+import re
+from dataclasses import replace
+from typing import Any
+from urllib.parse import unquote
+
+from densedet.boxes import Size
+from densedet.formats import shapes
+from densedet.formats.box_file import BoxFile, Collector, Source, blaming, number, size_of
+from densedet.formats.json_file import JsonFile
+from densedet.formats.names import Entry
+from densedet.storage.folders import is_photo
+
+Object = dict[str, Any]
+_UPLOAD_PREFIX = re.compile(r"(?:.*[/\\])?[0-9a-f]{8}(?:-|__)(?=[^/\\]+$)")
+
+
+def is_label_studio(file: JsonFile) -> bool:
+    if file.parts is not None:
+        return False
+    task = file.first_item()
+    return isinstance(task.get("data"), dict) or (
+        "bbox" not in task and bool(task.keys() & {"annotator", "annotation_id"} or _regions_of_min(task))
+    )
+
+
+def name_before_upload(name: str) -> str | None:
+    """Label Studio keeps an upload in a folder of its own, with eight random digits before its name."""
+    return unquote(_UPLOAD_PREFIX.sub("", name)) if _UPLOAD_PREFIX.match(name) else None
+
+
+def read(file: JsonFile, source: Source) -> BoxFile:
+    """As predictions, a file gives its tasks' `predictions` if it has any, and otherwise their annotations."""
+    collector, tasks = Collector(source, "Label Studio JSON"), file.decode(list[Object], item="task")
+    predicted = source.scored and any(
+        isinstance(each, dict) for task in tasks for each in task.get("predictions") or ()
+    )
+    seen = set()
+    for place, task in enumerate(reversed(tasks)):  # JSON-MIN has a row for each annotation, the latest last
+        with blaming(origin := f"{file.place}, task {len(tasks) - place}"):
+            name = _photo_name(task.get("data", task))
+            if "data" not in task and (task.get("id"), name) in seen:
+                collector.left_out["earlier annotations of a photo that has several"] += 1
+                continue
+            seen.add((task.get("id"), name))
+            regions = _regions(task, collector, predicted=predicted) if "data" in task else _regions_of_min(task)
+            if regions is None or not (regions or "data" in task or task.get("annotation_id")):
+                collector.left_out["tasks that nobody has annotated"] += 1
+                continue
+            size = next(
+                filter(None, (size_of(each.get("original_width"), each.get("original_height")) for each in regions)),
+                None,
+            )
+            collector.photos.append(Entry(name, origin, size, alias=name_before_upload(name)))
+            for region in regions:
+                _add(collector, region, size, origin)
+    return replace(collector.build(frame="upright"), relative=True)
+
+
+def _photo_name(data: Object) -> str:
+    """From a URL, which may be signed, or may name a local file in its query."""
+    for value in (data.get("image"), *data.values()):
+        if isinstance(value, str):
+            local = re.search(r"[?&]d=([^&]+)", value)
+            path = unquote(local[1] if local else value.partition("?")[0] if "://" in value else value)
+            if is_photo(path):
+                return path
+    raise ValueError("its data names no photo. Export a project of images")
+
+
+def _regions(task: Object, collector: Collector, *, predicted: bool) -> list[Object] | None:
+    """Those of the ground truth, or else of the latest annotation. A region's shape and label may be apart."""
+    versions = task.get("predictions") if predicted else task.get("annotations", task.get("completions"))
+    versions = [each for each in versions or () if isinstance(each, dict) and not each.get("was_cancelled")]
+    if not versions:
+        return [] if predicted else None
+    if len(versions) > 1:
+        collector.left_out["earlier annotations of a photo that has several"] += len(versions) - 1
+    chosen = max(reversed(versions), key=lambda each: (bool(each.get("ground_truth")), str(each.get("updated_at", ""))))
+    regions: dict[object, Object] = {}
+    for place, result in enumerate(chosen.get("result") or ()):
+        if not isinstance(result, dict):
+            raise ValueError("a result is not an object. Export the project again")
+        region = {"score": chosen.get("score")} | result | dict(result.get("value") or {})
+        key = (result.get("id", place), *(str(region.get(name)) for name in ("x", "y", "width", "height", "points")))
+        regions[key] = region | regions.get(key, {})
+    return list(regions.values())
+
+
+def _regions_of_min(task: Object) -> list[Object]:
+    lists = (value for value in task.values() if isinstance(value, list))
+    return [each for value in lists for each in value if isinstance(each, dict) and "original_width" in each]
+
+
+def _add(collector: Collector, region: Object, size: Size | None, origin: str) -> None:
+    """Shapes turn in pixels, a rectangle about its top left corner."""
+    width, height = size or (1, 1)
+
+    def pixels(across: object, down: object) -> tuple[float, float]:
+        return number(across, "x") * width / 100, number(down, "y") * height / 100
+
+    if (degrees := number(region.get("rotation") or 0, "rotation")) and not size:
+        raise ValueError("a rotated shape has no original_width. Export the project again")
+    if "height" in region:
+        (x, y), (across, down) = pixels(region.get("x"), region.get("y")), pixels(region.get("width"), region["height"])
+        box = shapes.around_rotated((x, y, x + across, y + down), degrees, (x, y))
+    elif "radiusX" in region:
+        box = shapes.around_ellipse(
+            *pixels(region.get("x"), region.get("y")), pixels(region["radiusX"], region.get("radiusY")), degrees
+        )
+    elif region.get("points"):
+        box = shapes.around(pixels(x, y) for x, y in region["points"])
+    else:
+        collector.left_out[f"{region.get('type', 'other')} results, which have no box"] += 1
+        return
+    labels = next((value for key, value in region.items() if key.endswith("labels") and value), [None])
+    if len(labels) > 1:
+        collector.left_out["further labels of a box that has several"] += len(labels) - 1
+    shares = [corner / side for corner, side in zip(box, (width, height) * 2, strict=True)]
+    collector.add(shares, labels[0], origin, score=region.get("score"))
