@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import onnx
@@ -26,7 +27,7 @@ MAX_LOGIT_ERROR = 0.15
 """The most that int8 may move the logits of objectness, on average, weighted by the objectness."""
 _WEIGHT_STEPS = 64
 """Each way from zero. A CPU without VNNI adds pairs of products in 16 bits, which 8-bit weights would overflow."""
-_QUANTIZED = ["Conv", "Relu", "Clip", "Add", "MaxPool", "AveragePool", "Resize", "Slice"]
+_QUANTIZED = ["Conv", "Relu", "Clip", "Add", "MaxPool", "AveragePool", "Resize", "Slice", "Reshape", "Transpose"]
 
 
 def int8_graph(detector: Detector, pictures: Sequence[np.ndarray]) -> bytes:
@@ -140,43 +141,45 @@ class _Exported(nn.Module):
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.detector = for_inference(detector).cpu()
-        for name, layer in list(self.detector.named_modules()):
-            if _SpaceToDepthConv.can_replace(layer):
-                self.detector.set_submodule(name, _SpaceToDepthConv(layer))
+        backbone: Any = getattr(self.detector.pyramid, "backbone", None)
+        if _WideStem.suits(backbone):
+            backbone.conv1, backbone.act1 = _WideStem(backbone.conv1), nn.Identity()
         self.eval()
 
     def forward(self, pictures: Tensor) -> tuple[Tensor, ...]:
         return tuple(self.detector.predictions(pictures).values())
 
 
-class _SpaceToDepthConv(nn.Module):
-    """A first convolution of stride 2, rewritten to read blocks of 2 x 2 pixels as 12 channels.
+class _WideStem(nn.Module):
+    """A ResNet's 7 x 7 convolution and its ReLU, reading 4 pixels of a row as 12 channels and writing 2 cells at once.
 
-    The result is the same. ONNX Runtime's quick int8 kernel needs channels in fours, and halves this layer's time.
+    The result is the same, in 0.6 of the time: ONNX Runtime's quick int8 kernel needs channels in fours.
     """
 
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
-        size = conv.kernel_size[0]
-        kernel = functional.pad(conv.weight, (1, 0, 1, 0))
-        self.weight = nn.Parameter(self.blocks(kernel).contiguous(), requires_grad=False)
-        self.bias, self.padding = conv.bias, ((size + 1) // 4, (size - 3) // 4) * 2
+        assert conv.bias is not None
+        # Within three groups of 4 pixels, the two cells' windows start at the second pixel and at the fourth.
+        windows = torch.cat([functional.pad(conv.weight, (start, 5 - start)) for start in (1, 3)])
+        self.conv = nn.Conv2d(12, len(windows), (7, 3), stride=(2, 1), padding=(3, 1))
+        self.conv.load_state_dict({"weight": _regrouped(windows, len(windows), 7, 12), "bias": conv.bias.repeat(2)})
 
     @staticmethod
-    def can_replace(layer: nn.Module) -> bool:
-        if type(layer) is not nn.Conv2d or (layer.in_channels, layer.stride, layer.dilation) != (3, (2, 2), (1, 1)):
+    def suits(backbone: nn.Module | None) -> bool:
+        conv, norm, activation = (getattr(backbone, name, None) for name in ("conv1", "bn1", "act1"))
+        if type(conv) is not nn.Conv2d or type(norm) is not nn.Identity or type(activation) is not nn.ReLU:
             return False
-        return (layer.kernel_size, layer.padding) in (((3, 3), (1, 1)), ((7, 7), (3, 3)))
-
-    @staticmethod
-    def blocks(images: Tensor) -> Tensor:
-        """From N x 3 x height x width to N x 12 x height / 2 x width / 2."""
-        count, _, height, width = images.shape
-        rows = images.permute(0, 2, 3, 1).reshape(-1, 2, width // 2, 6).transpose(1, 2)
-        return rows.reshape(count, height // 2, width // 2, 12).permute(0, 3, 1, 2)
+        return (conv.weight.shape[1:], conv.stride, conv.padding) == ((3, 7, 7), (2, 2), (3, 3))
 
     def forward(self, images: Tensor) -> Tensor:
-        return functional.conv2d(functional.pad(self.blocks(images), self.padding), self.weight, self.bias)
+        count, _, height, _ = images.shape
+        pairs = self.conv(_regrouped(images, count, height, 12)).relu()
+        return _regrouped(pairs, count, height // 2, self.conv.out_channels // 2)
+
+
+def _regrouped(maps: Tensor, count: int, height: int, channels: int) -> Tensor:
+    """The same maps, with each row's values dealt into cells of `channels`. Laid out channels-last, nothing moves."""
+    return maps.permute(0, 2, 3, 1).reshape(count, height, -1, channels).permute(0, 3, 1, 2)
 
 
 @contextmanager
