@@ -14,6 +14,11 @@ from densedet.merge import AnyMerger, Em
 from densedet.stopwatch import Stopwatch
 from densedet.storage.location import Location
 
+FAINT = 0.01
+"""Half of a shelf photo's detections score less. No count threshold that calibration tries is so low."""
+ALWAYS_KEPT = 300
+"""However faint they are, so that AP at SKU-110K's limit of 300 detections is untouched."""
+
 
 @dataclass(frozen=True, eq=False)
 class Proposal:
@@ -98,5 +103,6 @@ class DetectionModel(ABC):
 
 
 def in_photo(detections: Detections, frame: Size, photo: Size) -> Detections:
-    """Move detections from the network's input onto the original photo."""
-    return replace(detections, boxes=rescaled(detections.boxes, frame, photo).clip(0, (*photo, *photo)))
+    """Move detections, best first, from the network's input onto the original photo, and drop the faint tail."""
+    kept = detections[: max(np.count_nonzero(detections.scores >= FAINT), ALWAYS_KEPT)]
+    return replace(kept, boxes=rescaled(kept.boxes, frame, photo).clip(0, (*photo, *photo)))

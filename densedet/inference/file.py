@@ -112,7 +112,8 @@ class Model(DetectionModel):
 
         from densedet.nets.detector import Detector
 
-        detector = Detector(self.card.architecture, len(self.card.classes))
+        with torch.random.fork_rng(devices=[]):  # the calling program's random numbers go on as they were
+            detector = Detector(self.card.architecture, len(self.card.classes))
         try:
             detector.load_state_dict({name: torch.tensor(value) for name, value in self.weights.items()})
         except RuntimeError as error:

@@ -11,7 +11,7 @@ Recorder = Callable[[Callable[[], Any]], tuple[Callable[[], None], Any]]
 """Records a computation. Returns what replays it, and the outputs that each replay overwrites."""
 
 MAX_GRAPHS = 4
-_SIGHTINGS = 3
+_RECORD_AT_RUN = 3
 """The first runs of a shape are plain. They warm the libraries up, and spare a rare shape the cost of recording."""
 
 
@@ -26,7 +26,7 @@ class Graphs:
         """The outputs for pictures on the host. They are good until the next call."""
         shape = pictures.shape
         self._seen[shape] += 1
-        if self._seen[shape] < _SIGHTINGS:
+        if self._seen[shape] < _RECORD_AT_RUN:
             return self._forward(pictures.to(self._device, non_blocking=True))
         if shape not in self._recorded:
             if len(self._recorded) == MAX_GRAPHS:

@@ -1,4 +1,4 @@
-"""Keeping the network's working memory between photos."""
+"""Keeping torch's working memory between pictures. It retunes the whole process, so the Python API never calls it."""
 
 import ctypes
 import platform

@@ -36,7 +36,7 @@ def int8_graph(detector: Detector, pictures: Sequence[np.ndarray]) -> bytes:
     `pictures` are inputs of the network, and set the range of each layer's values. The graph is empty for a network
     that ONNX cannot express, or whose results int8 would change too much.
     """
-    with _quietly(), tempfile.TemporaryDirectory(prefix="densedet-") as folder:
+    with _quietly(), torch.random.fork_rng(devices=[]), tempfile.TemporaryDirectory(prefix="densedet-") as folder:
         try:
             exact = _float_graph(detector, Path(folder) / "fp32.onnx")
             graph = _quantize(exact, pictures, Path(folder) / "int8.onnx")

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision.ops import box_iou
 
-from densedet.boxes import Size
+from densedet.boxes import Detections, Size
+from densedet.inference.base import in_photo
 from densedet.inference.devices import Runtime
 from densedet.inference.file import BUNDLED, Model
 from densedet.inference.predictor import Predictor
@@ -121,6 +122,12 @@ def test_a_wall_and_an_empty_shelf_count_nearly_nothing(seed):
 @pytest.mark.parametrize("size", [(1, 1), (3, 900), (40, 30)])
 def test_a_picture_of_any_shape_runs(size):
     assert len(counted(Image.new("RGB", size, "white"))) == 0
+
+
+@pytest.mark.parametrize(("clear", "kept"), [(0, 300), (450, 450)])
+def test_faint_detections_are_dropped_beyond_the_best_300(clear, kept):
+    detections = Detections.of(np.tile([0, 0, 5, 5], (1000, 1)), np.where(np.arange(1000) < clear, 0.01, 0.009))
+    assert len(in_photo(detections, Size(10, 10), Size(20, 20))) == kept
 
 
 @given(st.integers(1, 20_000), st.integers(SMALLEST_TILE, TILE))

@@ -30,7 +30,8 @@ def decode_candidates(
     if isinstance(head, CornerNetSettings | ExtremeNetSettings):
         candidates = _from_keypoints(head, min(architecture.pyramid.strides), predictions, frame)
         return candidates[candidates.objectness > min_objectness]
-    return _from_priors(predictions, frame, max(min_objectness, ANCHOR_FLOOR) if head.anchors else min_objectness)
+    floor = ANCHOR_FLOOR if getattr(head, "anchors", False) else 0
+    return _from_priors(predictions, frame, max(min_objectness, floor))
 
 
 def _from_priors(predictions: Predictions, frame: Size, min_objectness: float) -> Candidates:
