@@ -24,11 +24,11 @@ from benchmarks.coco import coco_labels, coco_results
 from benchmarks.scorers import MAX_DETECTIONS, average_precision
 from densedet import score_arrays
 from densedet.boxes import Detections, Size, Targets, rescaled
-from densedet.distributed import cluster
 from densedet.inference.devices import use_threads
 from densedet.inference.loading import open_model
 from densedet.inference.scaling import Scaling
 from densedet.merge import Em, Nms
+from densedet.pipeline import cluster
 from densedet.storage.images import bilinear
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet

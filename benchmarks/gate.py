@@ -17,17 +17,15 @@ import numpy as np
 from benchmarks.measuring import run_module
 from densedet import score_arrays
 from densedet.boxes import Detections, Size
+from densedet.evaluation.gate import Evaluated, Setup, compare_runs
 from densedet.evaluation.scorer import Protocol
+from densedet.formats.classes import ClassMap
 from densedet.formats.reading import read_labels
-from densedet.jobs.scoring import conclude
-from densedet.options.files import Scoring
-from densedet.runs.comparison import Tolerances, compare_runs
-from densedet.runs.finished import Finished
-from densedet.runs.reducer import reduce
-from densedet.runs.results import PhotoResult
+from densedet.jobs.score import reduce_photos
+from densedet.jobs.scoring import summarise
+from densedet.options.runs import Tolerances
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
-from tests.made_up import start_run
 from tests.simulated import detect
 
 JITTER, DROP = 0.06, 0.01
@@ -38,11 +36,12 @@ def simulate(photos: list[Photo], seed: int, jitter: float) -> list[Detections]:
     return [detect(photo.targets.boxes, rng, jitter=jitter) for photo in photos]
 
 
-def finished(folder: Location, photos: list[Photo], found: list[Detections]) -> Finished:
-    results = [PhotoResult(photo, detections, None) for photo, detections in zip(photos, found, strict=True)]
-    with start_run(folder, len(photos), 0) as run:
-        summary = conclude(Scoring(), run.spec, lambda: results, Protocol(), None, started=0)
-        return Finished(run, summary, reduce(run.spec, results, Protocol()))
+def evaluated(photos: list[Photo], detections: list[Detections]) -> Evaluated:
+    boxes = [(own, photo.targets) for photo, own in zip(photos, detections, strict=True)]
+    reduction = reduce_photos(photos, boxes, ClassMap.between(["object"], ["object"]), Protocol(), sliced=False)
+    summary = summarise(reduction, Protocol(), verified=False, seconds=0)
+    setup = Setup(model="", weights="", merger=None, precision=None, count_threshold=0.5, densedet="")
+    return Evaluated(Location("simulated"), summary, reduction, setup, None, None)
 
 
 def cpu_seconds(*arguments: object) -> float:
@@ -70,9 +69,7 @@ def main(labels: Location) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         qualities = enumerate([JITTER] * 15 + [worse_jitter] * 7)
-        runs = [
-            finished(Location(folder) / str(seed), photos, simulate(photos, seed, jitter)) for seed, jitter in qualities
-        ]
+        runs = [evaluated(photos, simulate(photos, seed, jitter)) for seed, jitter in qualities]
         equal = [compare_runs(*pair, Tolerances()) for pair in itertools.combinations(runs[:15], 2)]
         worse = [compare_runs(*pair, Tolerances()) for pair in itertools.product(runs[:15], runs[15:])]
         report = {

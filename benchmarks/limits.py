@@ -1,35 +1,40 @@
-"""A worker's peak memory on a small and a large shard, and what it costs to refuse an oversized picture."""
+"""Peak memory on large shards and large photos, and what it costs to refuse an oversized picture."""
 
 import io
 import json
 import resource
 import tempfile
 import time
+from pathlib import Path
 
 import psutil
 from PIL import Image
 
-from benchmarks.measuring import measure
-from densedet.boxes import Size
+from benchmarks.measuring import measure, run_module
 from densedet.errors import PhotoError
-from densedet.merge import Em
-from densedet.runs.tasks import Task
 from densedet.storage.images import decode, encode_jpeg
-from densedet.storage.location import Location
-from densedet.storage.photos import Photo
-from densedet.storage.sets import MANIFEST, Shard, write_shard
-from densedet.storage.shards import Sample
 from densedet.training.scenes import draw_scene
 
 PHOTO_BYTES = 8 << 20
 HEADROOM = 64 << 20
 
 
-def work(folder: Location, shard: Shard) -> None:
-    from densedet.inference.file import Model
-    from densedet.runs.worker import WorkOrder
+def peak_mib(*arguments: object) -> int:
+    return run_module("densedet", *arguments, "--json").peak_mib
 
-    WorkOrder(folder, Model.load(), Em(), "auto", None)("cpu", 1).run(Task(0, shard, range(shard.photos)))
+
+def on_one_shard(folder: Path, scene: Image.Image, photos: int) -> int:
+    for number in range(photos):  # bytes after a JPEG's end make it another file
+        (folder / f"{number}.jpg").write_bytes(encode_jpeg(scene, 90).ljust(PHOTO_BYTES + number, b"\0"))
+    peak_mib("pack", folder, "--out", folder / "set", "--shard-size", photos)
+    return peak_mib("eval", folder / "set", "--out", folder / "run", "--workers", 0, "--threads-per-worker", 1)
+
+
+def overlays_of_48_megapixels(folder: Path, scene: Image.Image) -> int:
+    data = encode_jpeg(scene.resize((8000, 6000)), 90)
+    for number in range(8):
+        (folder / f"{number}.jpg").write_bytes(data + bytes(number))
+    return peak_mib("audit", folder, "--out", folder / "audit", "--overlays")
 
 
 def refuse(picture: bytes) -> float:
@@ -44,21 +49,17 @@ def refuse(picture: bytes) -> float:
 
 
 def main() -> None:
-    scene = draw_scene(1).image
-    data = encode_jpeg(scene, 90).ljust(PHOTO_BYTES, b"\0")
-    peaks = {}
+    scene, peaks = draw_scene(1).image, {}
     for photos in (16, 128):
         with tempfile.TemporaryDirectory() as name:
-            folder, samples = Location(name), (Sample(Photo(str(n), Size(*scene.size)), data) for n in range(photos))
-            (folder / MANIFEST).publish(b"")
-            peaks[f"{photos * PHOTO_BYTES >> 20} MiB shard"] = measure(
-                work, folder, write_shard(folder, 0, samples)
-            ).peak_mib
+            peaks[f"eval of a {photos * PHOTO_BYTES >> 20} MiB shard"] = on_one_shard(Path(name), scene, photos)
+    with tempfile.TemporaryDirectory() as name:
+        peaks["audit --overlays of eight 48 MP photos"] = overlays_of_48_megapixels(Path(name), scene)
 
     oversized = io.BytesIO()
     Image.new("1", (20_000, 20_000)).save(oversized, "PNG")
     seconds = measure(refuse, oversized.getvalue()).result
-    print(json.dumps({"worker_peak_mib": peaks, "refusal_seconds_with_64_mib_spare": round(seconds, 4)}, indent=1))
+    print(json.dumps({"peak_mib": peaks, "refusal_seconds_with_64_mib_spare": round(seconds, 4)}, indent=1))
 
 
 if __name__ == "__main__":

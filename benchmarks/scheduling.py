@@ -1,32 +1,18 @@
-"""How fast the driver hands out, checks and publishes 10,000 shards, when the workers do nothing."""
+"""How fast the driver hands out 10,000 tasks and takes their answers, when the workers do nothing."""
 
 import json
-import tempfile
 import time
 
-from densedet.distributed.execute import execute
-from densedet.distributed.resources import Resources
-from densedet.runs.schedule import Schedule
-from densedet.runs.tasks import Done
-from densedet.storage.location import Location
-from tests.distributed.stand_ins import StandIn, shards
-from tests.made_up import start_run
+from densedet.options.runs import Resources
+from densedet.pipeline.workers import Workers
 
-SHARDS, WORKERS = 10_000, 4
+TASKS, WORKERS = 10_000, 4
 
 
 def main() -> None:
-    moments = []
-    with tempfile.TemporaryDirectory() as folder, start_run(Location(folder), SHARDS, SHARDS) as run:
-        with run.publisher(class_agnostic=False) as publisher:
-
-            def publish(shard: int, done: Done) -> None:
-                publisher(shard, done)
-                moments.append(time.perf_counter())
-
-            execute(StandIn(), Schedule(shards(SHARDS, photos=1), publish), Resources(workers=WORKERS, device="cpu"))
-        published = len(run.finished())
-    print(json.dumps({"published": published, "shards_per_second": round(SHARDS / (moments[-1] - moments[0]))}))
+    with Workers(Resources(workers=WORKERS, device="cpu")) as workers:
+        moments = [time.perf_counter() for _ in workers.map(abs, range(TASKS), TASKS)]
+    print(json.dumps({"answered": len(moments), "tasks_per_second": round(TASKS / (moments[-1] - moments[0]))}))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,10 @@ from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from pathlib import Path
+
 import numpy as np
+import pyarrow.parquet as pq
 import torch
 from rich.console import Console
 from rich.table import Table
@@ -23,8 +26,6 @@ from rich.table import Table
 from benchmarks.measuring import Command, run_module
 from benchmarks.scorers import MAX_DETECTIONS
 from densedet.inference.devices import compute_type, pick_device
-from densedet.runs.folder import Run
-from densedet.storage.location import Location
 
 PEERS = ("plain", "ray_data", "floor", "reference")
 RATIOS = {
@@ -53,8 +54,8 @@ def densedet(photos: str, model: str, *options: object) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         protocol = ("--max-detections", MAX_DETECTIONS, "--class-agnostic", "--json")
         command = run_module("densedet", "eval", photos, "--model", model, "--out", folder, *protocol, *options)
-        footers = Run.open(Location(folder)).finished().values()
-    ended = [footer.finished.timestamp() for footer in footers for _ in range(footer.photos)]
+        parts = Path(folder).glob("store/detect-*/*.parquet")
+        ended = [part.stat().st_mtime for part in parts for _ in range(pq.read_metadata(part).num_rows)]
     return figures(command, command.output["metrics"]["ap"], ended)
 
 

@@ -170,7 +170,7 @@ def score_arrays(
     for detected, targets in pairs:
         _checked(detected.boxes), _checked(targets.boxes), _probabilities(detected.scores)
         scorer.add(detected.best_first(), targets)
-    return scorer.finish().metrics
+    return scorer.result().metrics
 
 
 def _checked(boxes: Floats) -> Floats:

@@ -37,10 +37,14 @@ class PhotoError(InputError):
     """One photo cannot be used. In a batch it fails alone."""
 
 
+class UnavailableError(PhotoError):
+    """A photo's bytes cannot be had at the moment. Unlike a fault in them, that is tried again by the next command."""
+
+
 def too_many_failed(failed: int, photos: int) -> IncompleteError:
     return IncompleteError(
         f"{failed:,} of {photos:,} photos failed, more than --max-failed allows. The others' results are kept. "
-        "Replace the photos and use a new --out, or raise --max-failed."
+        "Mend or remove those photos and run the same command again, or raise --max-failed."
     )
 
 

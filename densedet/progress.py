@@ -1,50 +1,80 @@
 """Progress bars and messages. They go to stderr, so that stdout holds results alone."""
 
+import re
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 Item = TypeVar("Item")
 
 LOG_INTERVAL_S = 30
-_console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+BAR_DELAY_S = 0.3
+"""Work that is over sooner shows no bar, and is spared the import of rich."""
+_CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a file's name cannot move the cursor or retitle the terminal."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def say(message: str) -> None:
-    _console.print(message)
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 class Bar:
     """A bar on a terminal; a line now and then in a log."""
 
-    def __init__(self, progress: Progress, title: str, total: int, done: int) -> None:
-        self._progress, self._title, self._total, self._done = progress, title, total, done
-        self._task = progress.add_task(title, total=total, completed=done, note="")
-        self._logged = time.monotonic()
+    def __init__(self, title: str, total: int, done: int) -> None:
+        self._title, self._total, self._done = title, total, done
+        self._since, self._on_terminal = time.monotonic(), sys.stderr.isatty()
+        self._progress: Progress | None = None
 
     def advance(self, steps: int = 1, note: str = "") -> None:
         self._done += steps
-        self._progress.update(self._task, completed=self._done, note=note)
-        if not _console.is_terminal and time.monotonic() - self._logged > LOG_INTERVAL_S:
+        waited = time.monotonic() - self._since
+        if self._on_terminal and waited > BAR_DELAY_S:
+            self._progress = self._progress or self._shown()
+            self._progress.update(self._progress.task_ids[0], completed=self._done, note=note)
+        elif waited > LOG_INTERVAL_S:
             say(f"{self._title}: {self._done:,}/{self._total:,} {note}".rstrip())
-            self._logged = time.monotonic()
+            self._since = time.monotonic()
+
+    def close(self) -> None:
+        if self._progress:
+            self._progress.stop()
+
+    def _shown(self) -> "Progress":
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+        progress = Progress(
+            TextColumn("{task.description}"),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+            TextColumn("{task.fields[note]}", markup=False),
+            console=Console(stderr=True, highlight=False, soft_wrap=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        progress.add_task(self._title, total=self._total, completed=self._done, note="")
+        progress.start()
+        return progress
 
 
 @contextmanager
 def bar(title: str, total: int, done: int = 0) -> Iterator[Bar]:
-    columns = (
-        TextColumn("{task.description}"),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(),
-        TextColumn("{task.fields[note]}", markup=False),
-    )
-    with Progress(*columns, console=_console, transient=True, disable=not _console.is_terminal) as progress:
-        yield Bar(progress, title, total, done)
+    progress = Bar(title, total, done)
+    try:
+        yield progress
+    finally:
+        progress.close()
 
 
 def track(items: Iterable[Item], title: str, total: int) -> Iterator[Item]:

@@ -1,37 +1,34 @@
-"""Time spent, by stage."""
+"""Time spent, by step."""
 
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-def total_seconds(readings: Iterable[Mapping[str, float]]) -> dict[str, float]:
-    totals: dict[str, float] = defaultdict(float)
-    for reading in readings:
-        for stage, seconds in reading.items():
-            totals[stage] += seconds
-    return dict(totals)
-
-
 class Stopwatch:
-    """Threads may share one, and their times add up."""
+    """Threads may share one, and their times add up. A step's time leaves out that of the steps inside it."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock, self._thread = threading.Lock(), threading.local()
         self._seconds: dict[str, float] = defaultdict(float)
 
     @contextmanager
-    def __call__(self, stage: str) -> Iterator[None]:
+    def __call__(self, step: str) -> Iterator[None]:
+        outer, self._thread.step = getattr(self._thread, "step", None), step
         start = time.perf_counter()
         try:
             yield
         finally:
+            seconds, self._thread.step = time.perf_counter() - start, outer
             with self._lock:
-                self._seconds[stage] += time.perf_counter() - start
+                self._seconds[step] += seconds
+                if outer:
+                    self._seconds[outer] -= seconds
 
     def take(self) -> dict[str, float]:
-        """The seconds of each stage since the last call."""
-        seconds, self._seconds = dict(self._seconds), defaultdict(float)
+        """The seconds of each step since the last call."""
+        with self._lock:
+            seconds, self._seconds = dict(self._seconds), defaultdict(float)
         return seconds

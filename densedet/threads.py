@@ -1,5 +1,6 @@
 """Working on several items at once."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
@@ -12,8 +13,23 @@ THREADS = 8
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `map`, in order, for work that mostly waits on storage."""
     with ThreadPoolExecutor(THREADS) as pool:
         yield from in_pool(pool, function, items, 2 * THREADS)
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:
+    """As `map`, in threads, for about `count` items that take much memory each."""
+    if (threads := min(cores(), count, THREADS)) <= 1:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        yield from in_pool(pool, function, items, threads + 1)
 
 
 def in_pool(pool: Executor, function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:

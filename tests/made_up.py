@@ -1,31 +1,48 @@
-"""Runs that hold given detections, with no photos or model behind them."""
+"""Runs that hold given detections, and a model that needs no network."""
 
-from densedet.boxes import Size
-from densedet.evaluation.matching import match
-from densedet.runs.folder import Run
-from densedet.runs.results import PhotoResult, to_table
-from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
-from densedet.runs.tasks import Done
+import numpy as np
+
+from densedet.boxes import Candidates, Size
+from densedet.inference.base import BasePredictor, DetectionModel, Proposal
+from densedet.inference.devices import Runtime
+from densedet.pipeline.given import run_of
+from densedet.storage.images import decode
 from densedet.storage.photos import Photo
 
 
-def start_run(folder, photos, shards, classes=1):
+def stored_run(folder, pairs, classes=1):
     names = tuple(f"class {number}" for number in range(classes))
-    identity = SetIdentity(
-        sha256="", pixels_sha256=None, photos=photos, shards=shards, classes=names, labelled=True, generated=True
-    )
-    spec = RunSpec(set=identity, model=ModelIdentity(sha256="", classes=names), merger="em", precision="auto")
-    return Run.drive(folder, spec, Attempt.now(folder, "none"))
+    photos = [Photo(f"{number}.jpg", Size(500, 500), targets) for number, (_, targets) in enumerate(pairs)]
+    with run_of(folder, photos, [detections for detections, _ in pairs], names, names, folder, "none") as run:
+        return run
 
 
-def stored_run(folder, pairs, shard_size, classes, order):
-    results = [
-        PhotoResult(Photo(f"{number}.jpg", Size(500, 500), targets), detections, match(detections, targets))
-        for number, (detections, targets) in enumerate(pairs)
-    ]
-    shards = list(enumerate(results[start : start + shard_size] for start in range(0, len(results), shard_size)))
-    order.shuffle(shards)
-    with start_run(folder, len(pairs), len(shards), classes) as run:
-        for index, shard in shards:
-            run.publish(index, Done(to_table(shard), {}), class_agnostic=False)
-    return run
+class GridModel(DetectionModel, BasePredictor):
+    """Proposes each cell of an 8 x 3 grid, with its brightness as its score, and counts its calls."""
+
+    classes = ("object",)
+    count_thresholds = {"em": 0.2}  # noqa: RUF012
+
+    def __init__(self, precision="fp32"):
+        super().__init__()
+        self.precision, self.seen = precision, []
+
+    def fingerprint(self):
+        return "grid"
+
+    def runtime(self, device, precision="auto"):
+        return Runtime(engine="torch", device=device, precision=self.precision)
+
+    def predictor(self, runtime=None, threads=None):
+        return self
+
+    def save(self, path, count_thresholds=None):
+        raise NotImplementedError
+
+    def propose(self, data, min_objectness):
+        picture = decode(data)
+        self.seen.append(data)
+        size, scores = Size(*picture.size), np.asarray(picture.convert("L").resize((8, 3)), float).ravel() / 255
+        cells = np.array([[x, y + 0.2, x + 0.95, y + 0.9] for y in range(3) for x in range(8)])
+        boxes = cells * np.tile([size.width / 8, size.height / 3], 2)
+        return Proposal(picture, Candidates(boxes, scores, None, np.zeros(24, int), frame=size), size)

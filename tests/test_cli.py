@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 
@@ -8,14 +7,15 @@ from densedet.jobs import catalogue
 from tests.driving import densedet
 
 
+def imports_of(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "densedet", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+
 @pytest.mark.parametrize("command", ["", "eval", "score", "train"])
 def test_help_imports_no_heavy_library(command):
-    result = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "densedet", *command.split(), "--help"],
-        capture_output=True,
-        text=True,
-    )
-    imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    imported = imports_of(*command.split(), "--help")
     assert "typer" in imported
     assert not imported & {"torch", "ray", "numpy", "pyarrow"}
 
@@ -26,9 +26,9 @@ def test_an_internal_error_exits_5_without_a_traceback(monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_second_run_compiles_nothing(scenes, clean_run, tmp_path):
-    options = {"env": os.environ | {"NUMBA_DEBUG_CACHE": "1"}, "capture_output": True, "text": True, "check": True}
-    command = [sys.executable, "-m", "densedet", "eval", scenes / "set", "--out", tmp_path / "run", "--workers", "0"]
-    log = subprocess.run(command, **options).stdout
-    assert "data loaded" in log
-    assert "data saved" not in log
+@pytest.mark.parametrize("command", ["eval", "audit"])
+def test_a_small_job_imports_no_slow_library(scenes, clean_run, tmp_path, command):
+    for out in ("compiles", "finds it compiled"):
+        imported = imports_of(command, scenes / "set", "--out", tmp_path / out)
+    assert "onnxruntime" in imported
+    assert not imported & {"torch", "timm", "ray", "numba", "matplotlib", "rich"}

@@ -9,11 +9,12 @@ import safetensors.torch
 import torch
 
 from densedet import load_model
-from densedet.runs.finished import Finished
-from densedet.runs.folder import Run
+from densedet.pipeline.reducing import Finished
+from densedet.pipeline.run import Run
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from tests.driving import densedet
+from tests.made_up import GridModel
 
 VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
 
@@ -35,16 +36,60 @@ def test_a_set_opens_whole(stored):
     assert sample.readable().startswith(b"\xff\xd8")
 
 
-def test_a_run_gives_the_metrics_that_it_stored(stored):
-    run = Finished.open(Location.of(stored / "run"))
-    assert run.reduction.scores.metrics == run.summary.metrics
+@pytest.mark.parametrize("name", ["run", "scored"])
+def test_a_run_gives_the_metrics_that_it_stored(stored, name):
+    run = Finished.open(Location.of(stored / name))
+    assert dict(run.reduction.scores.metrics) == pytest.approx(dict(run.summary.metrics), abs=1e-12)
     assert run.summary.metrics.ap50 > 0.9
-    assert densedet("compare", stored / "run", stored / "run")["passed"]
+    assert densedet("compare", stored / name, stored / name)["passed"]
+    assert densedet("status", stored / name)["state"] == "finished"
+    exported = densedet("export", stored / name, "--format", "csv", "--counted", "--out", stored / "boxes.csv")
+    assert exported["detections"] == run.summary.objects
 
 
-def test_an_audit_keeps_its_rows_and_gaps(stored):
+def test_an_audit_keeps_its_detections(stored):
     [result] = Run.open(Location.of(stored / "audit")).results()
-    assert (result.survey.levels, len(result.survey.gaps)) == (2, 1)
+    summary = json.loads((stored / "audit/results.json").read_text())
+    assert len(result.detections.counted(summary["count_threshold"])) == summary["facings"]
+    assert densedet("status", stored / "audit")["images"] == {"expected": 1, "scored": 1, "failed": 0}
+
+
+def test_a_night_serves_as_the_baseline_of_a_new_one(stored):
+    loose = "ap_tolerance = 0.5\nmae_tolerance = 9\nrmse_tolerance = 9"  # the bundled model has changed since
+    (stored / "night.toml").write_text(
+        f"[[step]]\njob = 'nightly'\nset = '{stored}/set'\nout = '{stored}/nights'\n{loose}"
+    )
+    [night] = densedet("run", stored / "night.toml")["steps"]
+    first = json.loads((stored / "nights/history.json").read_text())["nights"][0]
+    assert (night["verdict"], night["baseline"]) == ("passed", first["run"])
+    assert night["comparison"]["checks"][0]["baseline"] == pytest.approx(first["ap"], abs=1e-12)
+
+
+@pytest.fixture
+def its_model(stored, monkeypatch):
+    """A stand-in under the name of the weights that made the stored runs."""
+    model = GridModel()
+    model.fingerprint = lambda: json.loads((stored / "run/run.json").read_text())["model"]["sha256"]
+    for job in ("audit", "evaluate"):
+        monkeypatch.setattr(f"densedet.jobs.{job}.open_model", lambda _: model)
+    return model
+
+
+@pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
+def test_a_finished_run_of_version_1_is_scored_again_as_it_is(stored, its_model):
+    before = json.loads((stored / "run/results.json").read_text())
+    result = densedet("eval", stored / "set", "--out", stored / "run", "--count-threshold", 0.99)
+    assert (result["metrics"]["ap"], result["objects"]) == (pytest.approx(before["metrics"]["ap"]), 0)
+    assert (result["images"]["reused"], its_model.seen) == (1, [])
+
+
+@pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
+def test_new_work_in_a_folder_of_version_1_keeps_the_old_run_whole(stored, its_model):
+    [before] = Run.open(Location.of(stored / "audit")).results()
+    assert [densedet("audit", stored / "set", "--out", stored / "audit")["images"]["reused"] for _ in "12"] == [0, 1]
+    [kept] = Run.open(Location.of(stored / "audit/before-0.4")).results()
+    assert kept.row["survey"] == before.row["survey"]
+    assert json.loads(kept.row["survey"])["levels"] == 2
 
 
 def test_a_model_opens(stored):

@@ -7,39 +7,61 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import typer
 
 from densedet.errors import DensedetError, IncompleteError, InputError
+from densedet.progress import say
 from densedet.training.ranks import rank
 
 INTERRUPTED = 130
+_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+"""A scheduler's stop and a closed terminal are taken as Ctrl-C, so that temporary files are removed."""
 
 
 @contextmanager
 def reporting(as_json: bool) -> Iterator[dict[str, Any]]:
     """Run a command. With `as_json`, print what it puts in the yielded dict, and any error, as one object."""
     results: dict[str, Any] = {}
-    code, message = 0, ""
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is a Ctrl-C
+    code, message, stops = 0, "", []
+
+    def stop(number: int, _: object) -> None:
+        stops.append(number)
+        raise KeyboardInterrupt
+
+    heard = [number for number in _STOPS if signal.getsignal(number) != signal.SIG_IGN]  # as under `nohup`
+    previous = {number: signal.signal(number, stop) for number in heard}
     try:
         yield results
-    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into SystemExit
-        code, message = INTERRUPTED, "Interrupted. The same command resumes."
-    except Exception as error:
-        if os.environ.get("DENSEDET_DEBUG"):
-            traceback.print_exc()
-        failure = _explained(error)
-        code, message = failure.exit_code, str(failure)
+    except BaseException as error:
+        # Ray turns SIGTERM into SystemExit, and a library that is interrupted in its import raises what it likes.
+        if stops or not isinstance(error, Exception):
+            code, message = INTERRUPTED, "Interrupted. The same command resumes."
+        else:
+            if os.environ.get("DENSEDET_DEBUG"):
+                traceback.print_exc()
+            failure = _explained(error)
+            code, message = failure.exit_code, str(failure)
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        for number, handler in previous.items():
+            signal.signal(number, handler)
     if as_json and (code or rank() == 0):
-        print(json.dumps(results | ({"error": message, "exit_code": code} if code else {}), allow_nan=False))
+        write_out(json.dumps(results | ({"error": message, "exit_code": code} if code else {}), allow_nan=False) + "\n")
     if code:
-        print(f"densedet: {message}", file=sys.stderr)
+        with suppress(OSError):  # the terminal may be gone
+            say(f"densedet: {message}")
         raise typer.Exit(code)
+
+
+def write_out(text: str) -> None:
+    """Write to stdout. That its reader has left, as `head` does, is no failure."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _explained(error: Exception) -> DensedetError:

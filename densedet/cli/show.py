@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import io
 import itertools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import redirect_stdout
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
-
+from densedet.cli.exits import write_out
 from densedet.errors import some_of
 from densedet.evaluation.names import NAMES
+from densedet.progress import printable
 
 if TYPE_CHECKING:
+    from densedet.evaluation.summary import Coverage
     from densedet.jobs.ablate import Ablated
     from densedet.jobs.audit import Audited
     from densedet.jobs.calibrate import Calibrated
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from densedet.jobs.submit import Submitted
     from densedet.jobs.train import Trained
     from densedet.options.base import Outcome
-    from densedet.runs.summary import Coverage
 
 LISTED = 10
 
@@ -37,23 +37,26 @@ LISTED = 10
 def present(job: str, outcome: Outcome, as_json: dict[str, Any] | None) -> None:
     """Print the outcome, or put it in `as_json`; then raise its failure, if it has one."""
     if as_json is None:
-        for line in understood.lines() if (understood := getattr(outcome, "understood", None)) else ():
-            print(line)
-        _SHOW[job](outcome)
+        with redirect_stdout(io.StringIO()) as text:
+            for line in understood.lines() if (understood := getattr(outcome, "understood", None)) else ():
+                print(line)
+            _SHOW[job](outcome)
+        write_out(printable(text.getvalue()))
     else:
         as_json.update(outcome.model_dump(mode="json"))
     if failure := outcome.failure():
         raise failure
 
 
-def _table(headings: Iterable[str], rows: Iterable[Iterable[str]], *, text: Iterable[int] = (0,)) -> None:
+def _table(headings: Iterable[str], rows: Iterable[Iterable[str]], *, text: Container[int] = (0,)) -> None:
     """Columns are numbers, set right, except those in `text`."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for place, heading in enumerate(headings):
-        table.add_column(heading, justify="left" if place in text else "right")
-    for row in rows:
-        table.add_row(*row)
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    cells = [list(row) for row in (headings, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join(f"{cell:{'<' if place in text else '>'}{widths[place]}}" for place, cell in enumerate(row)).rstrip()
+        for row in cells
+    ]
+    print("", lines[0], "-" * max(map(len, lines)), *lines[1:], "", sep="\n")
 
 
 def _lines(lines: Mapping[str, object]) -> None:
@@ -65,13 +68,21 @@ def _list(title: str, notes: Mapping[str, object]) -> None:
     if notes:
         print(f"{title} ({len(notes):,}):")
         for name, note in itertools.islice(notes.items(), LISTED):
-            print(f"  {name}: {note}")
+            print(f"  {name}: {note}".replace("\n", "\\n"))
         if len(notes) > LISTED:
             print("  ... --json lists them all")
 
 
 def _coverage(images: Coverage) -> str:
     return f"{images.scored:,} of {images.expected:,} done, {images.failed:,} failed"
+
+
+def _reused(photos: int | None) -> str:
+    return f"{photos:,} photos, whose content already had a result" if photos else ""
+
+
+def _skipped(files: Sequence[str]) -> str:
+    return f"{len(files):,} files that are no photos: {some_of(files)}" if files else ""
 
 
 def _packed(packed: Packed) -> None:
@@ -101,6 +112,8 @@ def _scored(run: Scored) -> None:
     lines = {
         "Paper": run.paper and run.paper.not_comparable and f"not comparable, as {run.paper.not_comparable}",
         "Photos": f"{_coverage(run.images)}, in {run.seconds:.0f} s",
+        "Reused": _reused(run.images.reused),
+        "Skipped": _skipped(run.skipped),
         "Empty": run.without_predictions and f"{run.without_predictions:,} labelled photos have no predictions",
         "Counted": f"{run.objects:,} objects with a score of at least {run.protocol.count_threshold:g}",
         "Cap": cap and f"AP takes at most {cap} detections a photo",
@@ -126,6 +139,8 @@ def _audited(audit: Audited) -> None:
     _lines(
         {
             "Files": f"{files.expected:,}: {files.ok:,} ok, {files.duplicate:,} duplicate, {files.failed:,} failed",
+            "Reused": _reused(files.reused),
+            "Skipped": _skipped(audit.skipped),
             "Facings": files.ok and f"{audit.facings:,} with a score of at least {audit.count_threshold:g}",
             "Gaps": audit.assessed and f"{audit.gaps:,} candidates in the {audit.assessed:,} photos assessed",
             "Emptiest": some_of(audit.emptiest_stores),
@@ -148,6 +163,7 @@ def _compared(result: Compared) -> None:
 
 
 def _judged(night: Judged) -> None:
+    print(*(f"{line}\n" for line in night.run.understood.lines()), sep="", end="")
     _scored(night.run)
     if night.comparison:
         _compared(night.comparison)

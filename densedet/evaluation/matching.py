@@ -1,5 +1,6 @@
-"""Matching one photo's detections to its labels, by COCO's rules."""
+"""Matching detections to labels, by COCO's rules."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,25 +16,88 @@ ONE_RANGE, _ALL_CURVES = (1 << len(IOU_THRESHOLDS)) - 1, (1 << CURVES) - 1
 
 
 class Matches(NamedTuple):
-    """Two masks for each detection. Bit `10 * area range + IoU threshold` belongs to that precision curve."""
+    """Bit masks. Bit `10 * area range + IoU threshold` belongs to that precision curve."""
 
     hits: Ints
+    """For each detection, the curves on which it is a true positive."""
     ignored: Ints
-    """Neither right nor wrong: on a crowd region, or of another size."""
+    """For each detection, the curves on which it is neither right nor wrong: on a crowd region, or of another size."""
+    taken: Ints
+    """For each label, the curves on which a detection matched it."""
 
 
-def match(detections: Detections, targets: Targets) -> Matches:
-    hits, ignored, _ = _matched(detections, targets)
-    return Matches(hits, ignored)
+class Batch(NamedTuple):
+    """The boxes of consecutive photos, end to end. Both sides number their classes alike."""
+
+    detections: Detections
+    """Each photo's are best first."""
+    detection_starts: Ints
+    """Where each photo's rows start, and lastly where they all end."""
+    targets: Targets
+    target_starts: Ints
+
+    @classmethod
+    def of(cls, photos: Sequence[tuple[Detections, Targets]]) -> "Batch":
+        detections, targets = (list(side) for side in zip(*photos, strict=True))
+        starts = [np.cumsum([0, *(len(each.boxes) for each in side)]) for side in (detections, targets)]
+        return cls(Detections.joined(detections), starts[0], Targets.joined(targets), starts[1])
+
+    @property
+    def photos(self) -> int:
+        return len(self.detection_starts) - 1
+
+    def sum_by_photo(self, values: np.ndarray, starts: Ints) -> np.ndarray:
+        """Sum rows, of the detections or of the targets, over each photo. `starts` is that side's."""
+        sums = np.zeros((self.photos, *values.shape[1:]), np.result_type(values, np.int64))
+        filled = np.flatnonzero(np.diff(starts))
+        sums[filled] = np.add.reduceat(values, starts[filled], dtype=sums.dtype)
+        return sums
+
+    def counted(self, threshold: float) -> Ints:
+        """Each photo's number of detections with at least this score."""
+        return self.sum_by_photo(self.detections.scores >= threshold, self.detection_starts)
+
+    def labelled(self) -> Ints:
+        """Each photo's true count."""
+        return self.sum_by_photo(~self.targets.crowd, self.target_starts)
 
 
-def missed(detections: Detections, targets: Targets) -> Flags:
-    """The labels that no detection finds at an IoU of 0.5."""
-    return np.asarray((_matched(detections, targets)[2] & 1 == 0) & ~targets.crowd)
+def match(batch: Batch) -> Matches:
+    detections, targets = batch.detections, batch.targets
+    matches = Matches(*(np.zeros(len(side), np.int64) for side in (detections, detections, targets)))
+    _match_photos(
+        batch.detection_starts,
+        detections.boxes,
+        detections.labels,
+        batch.target_starts,
+        targets.boxes,
+        targets.labels,
+        targets.crowd,
+        targets.areas,
+        *matches,
+    )
+    return matches
 
 
-def _matched(detections: Detections, targets: Targets) -> tuple[Ints, Ints, Ints]:
-    return _match(detections.boxes, detections.labels, targets.boxes, targets.labels, targets.crowd, targets.areas)
+@compiled
+def _match_photos(
+    starts: Ints,
+    boxes: Floats,
+    labels: Ints,
+    true_starts: Ints,
+    true_boxes: Floats,
+    true_labels: Ints,
+    crowd: Flags,
+    areas: Floats,
+    hits: Ints,
+    ignored: Ints,
+    taken: Ints,
+) -> None:
+    for photo in range(len(starts) - 1):
+        own, true = slice(starts[photo], starts[photo + 1]), slice(true_starts[photo], true_starts[photo + 1])
+        hits[own], ignored[own], taken[true] = _match(
+            boxes[own], labels[own], true_boxes[true], true_labels[true], crowd[true], areas[true]
+        )
 
 
 @compiled
@@ -50,11 +114,11 @@ def curves_of_size(area: float) -> int:
 def _match(
     boxes: Floats, labels: Ints, true_boxes: Floats, true_labels: Ints, crowd: Flags, areas: Floats
 ) -> tuple[Ints, Ints, Ints]:
-    """All curves are matched at once, as bits."""
+    """One photo. All curves are matched at once, as bits."""
     hits, ignored = np.zeros(len(boxes), np.int64), np.zeros(len(boxes), np.int64)
     taken = np.zeros(len(true_boxes), np.int64)
     counted = np.array([0 if crowd[label] else curves_of_size(areas[label]) for label in range(len(areas))])
-    rivals, overlaps = np.empty(len(true_boxes), np.int64), np.empty(len(true_boxes))
+    nearby, overlaps = np.empty(len(true_boxes), np.int64), np.empty(len(true_boxes))
     crowds, by_centre = np.flatnonzero(crowd), np.flatnonzero(~crowd)
     across, down = (true_boxes[:, 0] + true_boxes[:, 2]) / 2, (true_boxes[:, 1] + true_boxes[:, 3]) / 2
     by_centre = by_centre[np.argsort(across[by_centre])]
@@ -65,25 +129,25 @@ def _match(
         left, top, right, bottom = boxes[box, 0], boxes[box, 1], boxes[box, 2], boxes[box, 3]
         near, place = 0, np.searchsorted(across, left - 1)
         while place < len(across) and across[place] <= right + 1:
-            rivals[near] = by_centre[place]
+            nearby[near] = by_centre[place]
             near, place = near + ((top - 1 <= down[place]) & (down[place] <= bottom + 1)), place + 1
 
         # The higher IoU comes first; of equals, the later label.
         count = 0
         for place in range(near + len(crowds)):
-            label = rivals[place] if place < near else crowds[place - near]
+            label = nearby[place] if place < near else crowds[place - near]
             overlap = overlap_of(boxes, box, true_boxes, label, crowd[label])
             if overlap >= IOU_THRESHOLDS[0] and true_labels[label] == labels[box]:
                 rank, count = count, count + 1
-                while rank and (overlaps[rank - 1], rivals[rank - 1]) < (overlap, label):
-                    overlaps[rank], rivals[rank], rank = overlaps[rank - 1], rivals[rank - 1], rank - 1
-                overlaps[rank], rivals[rank] = overlap, label
+                while rank and (overlaps[rank - 1], nearby[rank - 1]) < (overlap, label):
+                    overlaps[rank], nearby[rank], rank = overlaps[rank - 1], nearby[rank - 1], rank - 1
+                overlaps[rank], nearby[rank] = overlap, label
 
         # Any counted label beats an ignored one.
         unmatched = _ALL_CURVES
         for outcome, flip in ((hits, 0), (ignored, _ALL_CURVES)):
             for rank in range(count):
-                label = rivals[rank]
+                label = nearby[rank]
                 won = _curves_reached(overlaps[rank]) & (counted[label] ^ flip) & unmatched & ~taken[label]
                 outcome[box] |= won
                 unmatched &= ~won

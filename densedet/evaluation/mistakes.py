@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Detections, Floats, Ints, Targets
+from densedet.boxes import Flags, Floats, Ints
 from densedet.compiled import compiled
-from densedet.evaluation.matching import Matches, overlap_of
+from densedet.evaluation.matching import Batch, Matches, overlap_of
 
 
 class Outcomes(NamedTuple):
@@ -19,30 +19,49 @@ class Outcomes(NamedTuple):
     """With an IoU of 0.1 to 0.5."""
     background: int
 
-    @property
-    def mistakes(self) -> int:
-        return sum(self) - self.found
 
-
-def outcomes(detections: Detections, targets: Targets, matches: Matches, counted: int) -> Outcomes:
-    """Of the best `counted` detections."""
-    hits, ignored = matches.hits[:counted] & 1, matches.ignored[:counted] & 1
-    wrong, real = np.flatnonzero((hits | ignored) == 0), np.flatnonzero(~targets.crowd)
-    found = np.count_nonzero(hits)
-    kinds = _kinds(wrong, detections.boxes, detections.labels, real, targets.boxes, targets.labels)
-    return Outcomes(int(found), len(real) - int(found), *kinds.tolist())
+def outcomes(batch: Batch, matches: Matches, threshold: float) -> Ints:
+    """Photos x the fields of `Outcomes`, for the detections with a score of at least `threshold`."""
+    detections, targets = batch.detections, batch.targets
+    counted = detections.scores >= threshold
+    found = batch.sum_by_photo(counted & (matches.hits & 1 == 1), batch.detection_starts)
+    false = counted & ((matches.hits | matches.ignored) & 1 == 0)
+    kinds = np.zeros((batch.photos, 4), np.int64)
+    _classify(
+        batch.detection_starts,
+        detections.boxes,
+        detections.labels,
+        false,
+        batch.target_starts,
+        targets.boxes,
+        targets.labels,
+        targets.crowd,
+        kinds,
+    )
+    return np.column_stack([found, batch.labelled() - found, kinds])
 
 
 @compiled
-def _kinds(wrong: Ints, boxes: Floats, labels: Ints, real: Ints, true_boxes: Floats, true_labels: Ints) -> Ints:
-    kinds = np.zeros(4, np.int64)
-    for box in wrong:
-        own = other = 0.0
-        for label in real:
-            overlap = overlap_of(boxes, box, true_boxes, label, False)
-            if true_labels[label] == labels[box]:
-                own = max(own, overlap)
-            else:
-                other = max(other, overlap)
-        kinds[0 if own >= 0.5 else 1 if other >= 0.5 else 2 if max(own, other) >= 0.1 else 3] += 1
-    return kinds
+def _classify(
+    starts: Ints,
+    boxes: Floats,
+    labels: Ints,
+    false: Flags,
+    true_starts: Ints,
+    true_boxes: Floats,
+    true_labels: Ints,
+    crowd: Flags,
+    kinds: Ints,
+) -> None:
+    for photo in range(len(kinds)):
+        for box in range(starts[photo], starts[photo + 1]):
+            if not false[box]:
+                continue
+            own = other = 0.0
+            for label in range(true_starts[photo], true_starts[photo + 1]):
+                overlap = 0.0 if crowd[label] else overlap_of(boxes, box, true_boxes, label, False)
+                if true_labels[label] == labels[box]:
+                    own = max(own, overlap)
+                else:
+                    other = max(other, overlap)
+            kinds[photo, 0 if own >= 0.5 else 1 if other >= 0.5 else 2 if max(own, other) >= 0.1 else 3] += 1

@@ -1,72 +1,126 @@
-"""An exact, stable sort of any number of detections by score, in bounded memory."""
+"""An exact sort of any number of detections, in bounded memory and split among workers.
 
+Each worker sorts its own detections into a run. The driver keeps the runs, and cuts them into pages by class and score.
+A page is then sorted on its own. The order is by class, then worst first: by rising score, and of equal scores the
+later photo first, which is COCO's order read backwards.
+"""
+
+import itertools
+import math
 import tempfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import IO
 
 import numpy as np
 
-RECORD = np.dtype([("key", "f8"), ("hits", "i8"), ("ignored", "i8"), ("label", "i8")])
-"""`key` is minus the score, so that ascending order is best first."""
+from densedet.boxes import Ints
+
+RECORD = np.dtype([("label", "i4"), ("photo", "i4"), ("score", "f8"), ("hits", "i8"), ("ignored", "i8")])
+"""One detection. Arrays of them are kept as N x 4 `int64`, which NumPy moves faster; `fields` names the parts."""
+PAGE_CLASSES = 256
+"""The most classes in a page, which bounds the curves that a worker holds."""
+_KEY = np.dtype([("label", "i4"), ("score", "f8"), ("minus_photo", "i4")])
+
+
+def fields(records: Ints) -> np.ndarray:
+    return records.view(RECORD)[:, 0]
+
+
+def sort_records(records: Ints) -> Ints:
+    """The sort is stable, so records of equal score must come with the later photo first."""
+    named = fields(records)
+    order = np.argsort(named["score"], kind="stable")
+    if named["label"].any():
+        order = order[np.argsort(named["label"][order], kind="stable")]
+    return records.take(order, axis=0)
+
+
+@dataclass
+class _Run:
+    first_photo: int
+    length: int
+    index: np.ndarray
+    """The key of every `stride`-th record."""
+    records: Ints | None
+    """None once they are in the file, from `offset` bytes on."""
+    offset: int = 0
 
 
 class Ranking:
-    """Sorted runs go to a temporary file whenever `capacity` records are waiting, and are merged on reading."""
+    """Sorted runs of records. Beyond `page_size` records, they lie in a temporary file."""
 
-    def __init__(self, capacity: int = 2_000_000) -> None:
-        self._capacity = capacity
-        self._waiting: list[np.ndarray] = []
-        self._count = 0
+    def __init__(self, page_size: int = 1_000_000) -> None:
+        self._page_size, self._stride = page_size, math.ceil(page_size / 4000)
+        self._runs: list[_Run] = []
+        self._length = 0
         self._file: IO[bytes] | None = None
-        self._runs: list[tuple[int, int]] = []
 
-    def add(self, records: np.ndarray) -> None:
-        self._waiting.append(records)
-        self._count += len(records)
-        if self._count >= self._capacity:
-            self._spill()
+    def add(self, records: Ints, first_photo: int) -> None:
+        """Add the records of consecutive photos, the later photo first."""
+        records = sort_records(records)
+        self._keep(_Run(first_photo, len(records), _keys(records[:: self._stride]), records))
 
-    def drain(self) -> Iterator[np.ndarray]:
-        """All records in chunks, best first. Equal scores keep the order in which they were added."""
-        if self._file is None:
-            yield _sorted(self._waiting)
+    def merge(self, other: "Ranking") -> None:
+        """`other` has the same page size, and other photos."""
+        for run in other._runs:
+            self._keep(_Run(run.first_photo, run.length, run.index, other._read(run, 0, run.length)))
+
+    def page_count(self) -> int:
+        return math.ceil(self._length / self._page_size)
+
+    def pages(self, classes: int) -> Iterator[Ints]:
+        """Every record, once. Each page follows the one before it in the order, and needs `sort_records`."""
+        runs = sorted(self._runs, key=lambda run: -run.first_photo)
+        bounds = self._bounds(classes)
+        blocks = [np.searchsorted(run.index, bounds).tolist() for run in runs]
+        cursors = [0] * len(runs)
+        try:
+            for page, bound in enumerate(bounds):
+                pieces = [np.empty((0, 4), np.int64)]
+                for number, run in enumerate(runs):
+                    piece = self._read(run, cursors[number], min(blocks[number][page] * self._stride, run.length))
+                    # The index says only in which block the bound falls.
+                    last_block = max(len(piece) - self._stride, 0)
+                    pieces.append(piece[: last_block + np.searchsorted(_keys(piece[last_block:]), bound)])
+                    cursors[number] += len(pieces[-1])
+                if len(records := np.concatenate(pieces)):
+                    yield records
+        finally:
+            if self._file:
+                self._file.close()
+
+    def _bounds(self, classes: int) -> np.ndarray:
+        """The key before which each page ends: at quantiles of the indexes, and at every `PAGE_CLASSES`-th class."""
+        labels = itertools.chain(range(PAGE_CLASSES, classes, PAGE_CLASSES), [classes])
+        bounds = np.array([(label, -np.inf, 0) for label in labels], _KEY)
+        if (pages := self.page_count()) > 1:
+            sample = np.concatenate([run.index for run in self._runs])
+            order = np.lexsort([sample["minus_photo"], sample["score"], sample["label"]])
+            bounds = np.append(bounds, sample[order[np.arange(1, pages) * len(order) // pages]])
+        return np.sort(bounds)
+
+    def _keep(self, run: _Run) -> None:
+        self._runs.append(run)
+        self._length += run.length
+        if len(self._runs) == 1 or self._length <= self._page_size:  # a worker's only run must stay fit to be sent
             return
-        self._spill()
-        with self._file:
-            yield from self._merged(self._file)
+        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 - `pages` closes it
+        for kept in self._runs:
+            if kept.records is not None:
+                kept.offset = self._file.seek(0, 2)
+                self._file.write(kept.records.data)
+                kept.records = None
 
-    def _spill(self) -> None:
-        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115 - `drain` closes it
-        start = self._runs[-1][1] if self._runs else 0
-        self._file.write(_sorted(self._waiting).data)
-        self._runs.append((start, start + self._count))
-        self._waiting, self._count = [], 0
-
-    def _merged(self, file: IO[bytes]) -> Iterator[np.ndarray]:
-        block = max(self._capacity // len(self._runs), 1)
-        cursors = [start for start, _ in self._runs]
-        heads = [np.empty(0, RECORD)] * len(self._runs)
-        while True:
-            for run, (_, end) in enumerate(self._runs):
-                if wanted := min(block - len(heads[run]), end - cursors[run]):
-                    file.seek(cursors[run] * RECORD.itemsize)
-                    heads[run] = np.concatenate(
-                        [heads[run], np.frombuffer(file.read(wanted * RECORD.itemsize), RECORD)]
-                    )
-                    cursors[run] += wanted
-            # Nothing still on disk comes before the earliest of the heads' last records.
-            ends = [(head["key"][-1], run) for run, head in enumerate(heads) if len(head)]
-            if not ends:
-                return
-            key, limiting = min(ends)
-            cuts = [
-                np.searchsorted(head["key"], key, "right" if run <= limiting else "left")
-                for run, head in enumerate(heads)
-            ]
-            yield _sorted([head[:cut] for head, cut in zip(heads, cuts, strict=True)])
-            heads = [head[cut:] for head, cut in zip(heads, cuts, strict=True)]
+    def _read(self, run: _Run, start: int, stop: int) -> Ints:
+        if run.records is not None:
+            return run.records[start:stop]
+        assert self._file
+        self._file.seek(run.offset + start * RECORD.itemsize)
+        return np.frombuffer(self._file.read(max(stop - start, 0) * RECORD.itemsize), np.int64).reshape(-1, 4)
 
 
-def _sorted(parts: list[np.ndarray]) -> np.ndarray:
-    records = np.concatenate([np.empty(0, RECORD), *parts], dtype=RECORD)
-    return records.take(np.argsort(records["key"], kind="stable"))
+def _keys(records: Ints) -> np.ndarray:
+    named, keys = fields(records), np.empty(len(records), _KEY)
+    keys["label"], keys["score"], keys["minus_photo"] = named["label"], named["score"], -named["photo"]
+    return keys

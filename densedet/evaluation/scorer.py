@@ -1,20 +1,20 @@
-"""The reducer: photos go in one at a time, and the metrics of them all come out."""
+"""COCO AP and count errors, as an aggregate: workers `add` photos, and the driver `merge`s what they made."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
-from densedet.boxes import Detections, Flags, Floats, Ints, Targets
+from densedet.boxes import Detections, Floats, Ints, Targets
 from densedet.compiled import compiled
-from densedet.evaluation.bootstrap import Bootstrap
-from densedet.evaluation.counting import CountTally
-from densedet.evaluation.matching import AREA_RANGES, IOU_THRESHOLDS, Matches, curves_of_size, match
-from densedet.evaluation.precision import interpolated_precision
-from densedet.evaluation.ranking import RECORD, Ranking
+from densedet.evaluation.matching import AREA_RANGES, CURVES, IOU_THRESHOLDS, Batch, Matches, match
+from densedet.evaluation.precision import Curves, Mapper, count_outcomes, precision_curves
+from densedet.evaluation.ranking import Ranking, fields
 from densedet.settings import Settings, Share
+from densedet.threads import map_on_cores
 
 RECALL_DETECTIONS = 300
+BATCH_PHOTOS = 1024
 
 
 class Protocol(Settings):
@@ -24,6 +24,7 @@ class Protocol(Settings):
     """For AP, for each photo and class, as in COCO. Counts are never cut."""
     count_threshold: Share = 0.5
     class_agnostic: bool = False
+    class_map: str | None = Field(default=None, exclude_if=lambda pairs: pairs is None)
 
 
 class Metrics(Settings):
@@ -56,80 +57,122 @@ class Scores:
     metrics: Metrics
     precision: Floats
     """Classes x area ranges x IoU thresholds x recalls; NaN where there is no label."""
+    count_errors: Ints
+    """For each photo, the predicted minus the true count."""
+    influence: Floats
+    """For each photo, how much AP would rise, to first order, if the photo were there once more."""
 
 
 class Scorer:
-    """Equal scores rank in the order in which their photos were added."""
+    """Photos are numbered from 0, without gaps. Of equal scores, the one in the earlier photo ranks first."""
 
-    def __init__(
-        self, classes: int, protocol: Protocol, ranking: Ranking | None = None, bootstrap: Bootstrap | None = None
-    ) -> None:
-        self._protocol, self._bootstrap = protocol, bootstrap
-        self._ranking = ranking or Ranking()
-        self._counts = CountTally(np.array([protocol.count_threshold]))
+    def __init__(self, classes: int, protocol: Protocol, ranking: Ranking | None = None) -> None:
+        self._protocol, self._ranking = protocol, ranking or Ranking()
         self._positives = np.zeros((classes, len(AREA_RANGES)), np.int64)
         self._recalled = np.zeros((classes, len(IOU_THRESHOLDS)), np.int64)
+        self._counts = np.zeros((classes, 2, CURVES), np.int64)
+        self._count_errors: dict[int, Ints] = {}
+        """Of each batch, by the number of its first photo."""
+        self._labels: list[np.ndarray] = []
+        """Of each batch, 3 x N: a photo, a class, and how many labels of it the photo has."""
+        self._waiting: list[tuple[Detections, Targets]] = []
 
-    def add(self, detections: Detections, targets: Targets, matches: Matches | None = None) -> None:
-        """Add a photo. Both sides number their classes alike; `matches` saves matching them again."""
-        hits, ignored = matches or match(detections, targets)
-        [count_error] = self._counts.add(detections.scores, targets.count)
-        positives = np.zeros_like(self._positives)
-        _count_labels(targets.labels, targets.areas, targets.crowd, positives)
-        self._positives += positives
+    def add(self, detections: Detections, targets: Targets) -> None:
+        """Add the next photo. Both sides number their classes alike."""
+        self._waiting.append((detections, targets))
+        if len(self._waiting) == BATCH_PHOTOS:
+            self._add_waiting()
 
-        cap = self._protocol.max_detections or len(detections)
-        records = _tally(detections.scores, detections.labels, hits, ignored, cap, self._recalled).view(RECORD)[:, 0]
-        self._ranking.add(records)
-        if self._bootstrap:
-            self._bootstrap.add(records, positives[:, 0], count_error)
+    def add_batch(self, batch: Batch, first_photo: int) -> Matches:
+        matches, protocol = match(batch), self._protocol
+        self._count_errors[first_photo] = batch.counted(protocol.count_threshold) - batch.labelled()
+        self._add_labels(batch, first_photo)
 
-    def finish(self) -> Scores:
-        precision = interpolated_precision(self._ranking.drain(), self._positives)
-        if not self._counts.photos:
-            return Scores(Metrics(), precision)
-        labelled = self._positives[:, 0] > 0
+        detections, starts = batch.detections, batch.detection_starts
+        ranks = np.zeros(len(detections), np.int64)
+        _rank_in_class(starts, detections.labels, matches.hits, ranks, self._recalled)
+        records = np.column_stack([ranks, detections.scores.view(np.int64), matches.hits, matches.ignored])
+        fields(records)["label"] = detections.labels
+        fields(records)["photo"] = np.repeat(np.arange(batch.photos) + first_photo, np.diff(starts))
+        if protocol.max_detections and ranks.max(initial=0) >= protocol.max_detections:
+            records = records.compress(ranks < protocol.max_detections, axis=0)
+        self._counts += count_outcomes(records, len(self._counts))
+        self._ranking.add(records[::-1], first_photo)
+        return matches
+
+    def merge(self, other: "Scorer") -> None:
+        """Take in the batches of another scorer, in any order."""
+        self._positives += other._positives
+        self._recalled += other._recalled
+        self._counts += other._counts
+        self._count_errors |= other._count_errors
+        self._labels += other._labels
+        self._ranking.merge(other._ranking)
+
+    def result(self, mapper: Mapper = map_on_cores) -> Scores:
+        """Call it once. `mapper` does the sorting and most of the rest."""
+        self._add_waiting()
+        errors = np.concatenate([np.zeros(0, np.int64), *(each for _, each in sorted(self._count_errors.items()))])
+        curves = precision_curves(self._ranking, self._positives, self._counts, len(errors), mapper)
+        if not len(errors):
+            return Scores(Metrics(), curves.precision, errors, curves.photo_influence)
+        labelled, ap = self._positives[:, 0] > 0, curves.precision.mean(axis=-1)
         metrics = Metrics(
-            ap=_mean(precision[:, 0]),
-            ap50=_mean(precision[:, 0, 0]),
-            ap75=_mean(precision[:, 0, 5]),
+            ap=_mean(ap[:, 0]),
+            ap50=_mean(ap[:, 0, 0]),
+            ap75=_mean(ap[:, 0, 5]),
             ar300=_mean(self._recalled[labelled] / self._positives[labelled, :1]),
-            precision_at_recall_50=_mean(precision[:, 0, 5, 50]),
-            ap_small=_mean(precision[:, 1]),
-            ap_medium=_mean(precision[:, 2]),
-            ap_large=_mean(precision[:, 3]),
-            **self._counts.errors()[0]._asdict(),
+            precision_at_recall_50=_mean(curves.precision[:, 0, 5, 50]),
+            ap_small=_mean(ap[:, 1]),
+            ap_medium=_mean(ap[:, 2]),
+            ap_large=_mean(ap[:, 3]),
+            mae=np.abs(errors).mean(),
+            rmse=np.square(errors).mean() ** 0.5,
+            bias=errors.mean(),
         )
-        return Scores(metrics, precision)
+        return Scores(metrics, curves.precision, errors, self._influence(curves))
+
+    def _add_waiting(self) -> None:
+        if self._waiting:
+            self.add_batch(Batch.of(self._waiting), sum(map(len, self._count_errors.values())))
+            self._waiting = []
+
+    def _add_labels(self, batch: Batch, first_photo: int) -> None:
+        targets, classes = batch.targets, len(self._positives)
+        for size, (least, most) in enumerate(AREA_RANGES):
+            inside = (least <= targets.areas) & (targets.areas <= most)
+            inside |= np.isnan(targets.areas) & (size == 0)
+            self._positives[:, size] += np.bincount(targets.labels[inside & ~targets.crowd], minlength=classes)
+        photos = np.repeat(np.arange(batch.photos) + first_photo, np.diff(batch.target_starts))
+        pairs, counts = np.unique((photos * classes + targets.labels)[~targets.crowd], return_counts=True)
+        self._labels.append(np.array([*np.divmod(pairs, max(classes, 1)), counts], np.int32))
+
+    def _influence(self, curves: Curves) -> Floats:
+        """A photo's labels dilute their classes' recall, which balances what its detections add."""
+        positives, ap, influence = self._positives[:, 0], curves.class_influence, curves.photo_influence
+        classes = int(np.count_nonzero(positives)) or 1
+        for photos, labels, counts in self._labels:
+            dilution = ap[labels] * counts / positives[labels]
+            # A class that one photo holds leaves the mean with that photo, which no derivative shows.
+            presence = (ap[labels] - ap.sum() / classes) * (counts == positives[labels])
+            np.add.at(influence, photos, presence - dilution)
+        return influence / classes
 
 
 @compiled
-def _count_labels(labels: Ints, areas: Floats, crowd: Flags, positives: Ints) -> None:
-    for place, label in enumerate(labels):
-        curves = 0 if crowd[place] else curves_of_size(areas[place])
-        for size in range(len(AREA_RANGES)):
-            positives[label, size] += curves >> size * len(IOU_THRESHOLDS) & 1
-
-
-@compiled
-def _tally(scores: Floats, labels: Ints, hits: Ints, ignored: Ints, cap: int, recalled: Ints) -> Ints:
-    """Add to `recalled`, and return the words of a `RECORD` for the first `cap` detections of each class."""
-    words, keys = np.empty((len(scores), 4), np.int64), (-scores).view(np.int64)
-    seen, kept = np.zeros(len(recalled), np.int64), 0
-    for place, label in enumerate(labels):
-        if seen[label] < RECALL_DETECTIONS and hits[place]:
-            for threshold in range(len(IOU_THRESHOLDS)):
-                recalled[label, threshold] += hits[place] >> threshold & 1
-        if seen[label] < cap:
-            words[kept, 0], words[kept, 1], words[kept, 2], words[kept, 3] = (
-                keys[place],
-                hits[place],
-                ignored[place],
-                label,
-            )
-            kept += 1
-        seen[label] += 1
-    return words[:kept]
+def _rank_in_class(starts: Ints, labels: Ints, hits: Ints, ranks: Ints, recalled: Ints) -> None:
+    """Number each photo's detections within their class, and add the hits among the first 300 to `recalled`."""
+    seen = np.zeros(len(recalled), np.int64)
+    for photo in range(len(starts) - 1):
+        for row in range(starts[photo], starts[photo + 1]):
+            label = labels[row]
+            ranks[row] = seen[label]
+            seen[label] += 1
+            if hits[row] and ranks[row] < RECALL_DETECTIONS:
+                for threshold in range(len(IOU_THRESHOLDS)):
+                    recalled[label, threshold] += hits[row] >> threshold & 1
+        for row in range(starts[photo], starts[photo + 1]):
+            seen[labels[row]] = 0
 
 
 def _mean(values: Floats) -> float | None:

@@ -14,7 +14,7 @@ from densedet.formats.reading import read_labels
 from densedet.formats.understood import Understood
 from densedet.options.files import LabelFrame, LabelledPhotos
 from densedet.progress import track
-from densedet.storage.folders import legible
+from densedet.storage.folders import photo_id
 from densedet.storage.headers import header_of
 from densedet.storage.images import Header
 from densedet.storage.location import Location
@@ -39,7 +39,7 @@ def label_photos(folder: Location, ids: Sequence[str], options: LabelledPhotos) 
     headers = in_threads(lambda place: _header(folder, ids[place]), entries)
     rows, photos, undecided, turned = labels.rows_by_photo() if labels else [], [], [], 0
     for (place, entry), header in zip(entries.items(), track(headers, "Checking photos", len(entries)), strict=True):
-        name, targets = legible(ids[place])[0], None
+        name, targets = photo_id(ids[place])[0], None
         if isinstance(header, str):
             size = labels.photos[entry].size if labels else None
             photos.append(Photo(name, size or Size(0, 0), labels.targets[rows[entry]] if labels else None, header))
@@ -91,7 +91,7 @@ def _match(labels: BoxFile, folder: Location, ids: Sequence[str], options: Label
 
 def _header(folder: Location, name: str) -> Header | str:
     """Or why there is none."""
-    if fault := legible(name)[1]:
+    if fault := photo_id(name)[1]:
         return fault
     try:
         return header_of(folder / name)

@@ -2,29 +2,30 @@
 
 import time
 
-from densedet.audits.tally import tally
-from densedet.errors import DensedetError, PhotoError, too_many_failed
+from densedet.errors import DensedetError, too_many_failed
 from densedet.formats.metadata import read_metadata
+from densedet.formats.understood import Understood
 from densedet.inference.loading import open_model
-from densedet.jobs.detecting import detect, run_spec
+from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
 from densedet.options.base import Outcome
 from densedet.options.runs import AuditJob
-from densedet.progress import say, track
-from densedet.report.audit import draw_survey, render_audit
+from densedet.pipeline.driver import Driver
+from densedet.pipeline.results import Chunk
+from densedet.pipeline.run import Run
+from densedet.pipeline.sources import Source
+from densedet.pipeline.stage import Stage
+from densedet.pipeline.stages.detect import Detect
+from densedet.pipeline.stages.survey import Survey
+from densedet.pipeline.workers import Workers
+from densedet.progress import track
+from densedet.report.audit import render_audit
+from densedet.report.overlay_files import update_overlays
+from densedet.retail.tally import Tally, tally
 from densedet.retail.visits import Place, from_pattern, places, understood_columns
-from densedet.runs.folder import Run
-from densedet.runs.results import PhotoResult
-from densedet.runs.spec import Attempt
-from densedet.runs.worker import WorkOrder
 from densedet.settings import Settings
-from densedet.stopwatch import total_seconds
 from densedet.storage.documents import write_document
-from densedet.storage.images import decode, encode_jpeg
-from densedet.storage.listing import Listing
 from densedet.storage.location import Location
-from densedet.storage.sets import MANIFEST, PhotoSet
-from densedet.storage.shards import Sample
-from densedet.threads import in_threads
+from densedet.threads import map_on_cores
 
 
 class Files(Settings):
@@ -32,10 +33,12 @@ class Files(Settings):
     ok: int
     duplicate: int
     failed: int
+    reused: int
+    """The photos that this command did not run the network for."""
 
 
 class Audited(Outcome):
-    format_version: int = 1
+    format_version: int = 2
     images: Files
     assessed: int
     to_retake: int
@@ -47,7 +50,11 @@ class Audited(Outcome):
     emptiest_stores: list[str]
     unmatched_metadata: list[str]
     failures: dict[str, str]
+    skipped: list[str]
+    """Files in no format that is read, such as videos. They have no row."""
+    understood: Understood
     complete: bool
+    runtime: dict[str, str | None] | None
     seconds: float
     worker_seconds: dict[str, float]
     report: Location
@@ -56,76 +63,67 @@ class Audited(Outcome):
         return None if self.complete else too_many_failed(self.images.failed, self.images.expected)
 
 
+def audit_stages(detect: Detect, threshold: float) -> list[Stage]:
+    return [
+        detect,
+        Survey(detect=detect, count_threshold=threshold),
+    ]
+
+
 def audit(job: AuditJob) -> Audited:
-    started, model = time.monotonic(), open_model(job.model)
-    source = PhotoSet.open(job.images) if (job.images / MANIFEST).is_file() else Listing.of(job.images, without=job.out)
-    where, unmatched = _places(job, source)
+    started, model, source = time.monotonic(), open_model(job.model), Source.open(job.images)
+    where, unmatched, understood = _places(job, source)
     threshold = model.count_threshold(job.merger) if job.count_threshold is None else job.count_threshold
-    spec = run_spec(job, source, model, threshold)
+    spec = run_spec("audit", job, model)
+    understood.warn()
 
-    with Run.drive(job.out, spec, Attempt.now(job.images, job.model)) as run:
-        photos = source.write(job.out / "listing") if isinstance(source, Listing) else source
-        visible = (job.images.absolute(),)
-        detect(
-            job,
-            run,
-            photos,
-            WorkOrder(
-                photos.folder.absolute(),
-                model,
-                job.merger or model.default_merger,
-                job.precision,
-                None,
-                threshold,
-                visible,
-            ),
-        )
-        found = tally(track(run.results(), "Adding up", len(photos)), where, model.classes, threshold, job.out)
-        run.report.publish(render_audit(found, photos, run.attempt(), threshold, unmatched))
-        if job.overlays:
-            _write_overlays(run, photos, threshold)
+    with Run.locked(job.out, spec) as earlier:
+        with Workers(job) as workers:
+            stages = audit_stages(detect_stage(job, model, spec, workers), threshold)
+            run = earlier.begin(attempt_of(job, source, stages))
+            driver = Driver(run, source, stages, workers)
+            tallied = driver.update(lambda: _tally(run, stages, where, threshold))
+        run.report.publish(render_audit(run, stages, tallied, threshold, unmatched, source.skipped))
+        update_overlays(run, [entry.id for entry in source.entries], stages, threshold, draw=job.overlays)
 
-        total, figures = found.total, found.total.figures()
+        total, figures = tallied.total, tallied.total.figures()
+        counts = {"ok": total.counted, "duplicate": total.duplicates, "failed": total.failed}
         outcome = Audited(
-            images=Files(expected=total.photos, ok=total.counted, duplicate=total.duplicates, failed=total.failed),
+            images=Files(expected=total.photos, **counts, reused=driver.reused),
             **{name: figures[name] for name in ("assessed", "to_retake", "facings", "gaps", "missing_facings")},
-            near_copies=found.near_copies,
+            near_copies=tallied.near_copies,
             count_threshold=threshold,
-            emptiest_stores=[store["store"] for store in found.stores[:5] if store["missing_facings"]],
+            emptiest_stores=[store["store"] for store in tallied.stores[:5] if store["missing_facings"]],
             unmatched_metadata=unmatched,
-            failures=found.failures,
+            failures=tallied.failures,
+            skipped=list(source.skipped),
+            understood=understood,
             complete=total.failed / total.photos <= job.max_failed,
+            runtime=run.attempt.runtime,
             seconds=time.monotonic() - started,
-            worker_seconds=total_seconds(footer.seconds for footer in run.finished().values()),
+            worker_seconds=driver.seconds,
             report=run.report,
         )
         write_document(run.summary, outcome)
     return outcome
 
 
-def _places(job: AuditJob, source: PhotoSet | Listing) -> tuple[dict[str, Place], list[str]]:
+def _tally(run: Run, stages: list[Stage], where: dict[str, Place], threshold: float) -> Tally:
+    chunks = run.chunks(stages)
+    results = track(map_on_cores(Chunk.read, chunks, min(len(chunks), 2)), "Adding up", len(chunks))
+    reported = {name: stage.columns[name] for stage in stages for name in stage.reported}
+    return tally((each.table for each in results), where, run.spec.model.classes, threshold, run.folder, reported)
+
+
+def _places(job: AuditJob, source: Source) -> tuple[dict[str, Place], list[str], Understood]:
     """The CSV overrides the pattern, which overrides what a set holds. Also gives the CSV's rows that fit no photo."""
-    stored = source.metadata() if isinstance(source, PhotoSet) else {photo: {} for photo in source.ids}
+    stored = source.metadata()
     ids = list(stored)
-    matched, listed = from_pattern(job.pattern, ids) if job.pattern else {}, read_metadata(job.metadata, ids)
+    matched, listed = (
+        from_pattern(job.pattern, ids) if job.pattern else {},
+        read_metadata(job.metadata, ids, job.encoding),
+    )
     facts = {
         photo: each for photo in ids if (each := stored[photo] | matched.get(photo, {}) | listed.facts.get(photo, {}))
     }
-    understood_columns(listed).warn()
-    return places(facts, job.date_order), listed.unmatched
-
-
-def _write_overlays(run: Run, photos: PhotoSet, threshold: float) -> None:
-    """Each keeps its photo's whole name and gains `.jpg`, so that a.png and a.jpg do not collide."""
-
-    def write(pair: tuple[Sample, PhotoResult]) -> None:
-        sample, result = pair
-        file = run.folder / f"overlays/{result.photo.id}.jpg"
-        try:
-            if result.survey and not file.is_file():
-                file.publish(encode_jpeg(draw_survey(decode(sample.readable()), result, threshold), 85))
-        except PhotoError as error:
-            say(f"No overlay for {result.photo.id}: {error}.")
-
-    for _ in track(in_threads(write, zip(photos, run.results(), strict=True)), "Drawing overlays", len(photos)):
-        pass
+    return places(facts, job.date_order), listed.unmatched, understood_columns(listed)

@@ -1,13 +1,13 @@
 """Judge a run against its baseline, and write the verdict for people and for CI."""
 
 from densedet.errors import DensedetError, RegressionError
+from densedet.evaluation.gate import Comparison, compare_runs
+from densedet.evaluation.history import History
 from densedet.options.base import Outcome
 from densedet.options.runs import CompareJob
+from densedet.pipeline.reducing import Finished
 from densedet.report.page import render_report
 from densedet.report.verdict import as_junit, as_markdown, headline
-from densedet.runs.comparison import Comparison, compare_runs
-from densedet.runs.finished import Finished
-from densedet.runs.history import History
 from densedet.settings import Settings
 from densedet.storage.documents import claim, write_document
 from densedet.storage.location import Location
@@ -28,7 +28,7 @@ class _Mark(Settings):
 
 def compare(job: CompareJob) -> Compared:
     run = Finished.open(job.run)
-    comparison = compare_runs(Finished.open(job.baseline), run, job)
+    comparison = compare_runs(Finished.open(job.baseline).for_gate(), run.for_gate(), job)
     if job.out and job.out != job.run:
         claim(job.out, "verdicts.json", _Mark())
     return write_verdict(job.out or job.run, run, comparison)

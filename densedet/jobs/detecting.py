@@ -1,46 +1,49 @@
-"""The part that `eval` and `audit` share: running a model over the shards that have no result yet."""
+"""The start that `eval` and `audit` share: the detect stage of a job, and the records of its run."""
 
-from densedet.distributed.execute import execute
-from densedet.errors import IncompleteError, some_of
+from collections.abc import Sequence
+from typing import Literal
+
 from densedet.inference.base import DetectionModel
-from densedet.options.runs import Detecting, Resources
-from densedet.progress import bar, say
-from densedet.runs.folder import Run
-from densedet.runs.schedule import Schedule
-from densedet.runs.spec import ModelIdentity, RunSpec, SetIdentity
-from densedet.runs.tasks import Done
-from densedet.runs.worker import WorkOrder
-from densedet.storage.listing import Listing
-from densedet.storage.sets import PhotoSet
+from densedet.options.runs import Detecting
+from densedet.pipeline.records import Attempt, Inputs, ModelIdentity, RunSpec, StageRecord
+from densedet.pipeline.sources import Source
+from densedet.pipeline.stage import Stage
+from densedet.pipeline.stages.detect import Detect
+from densedet.pipeline.workers import Workers
 
 
-def run_spec(
-    job: Detecting, photos: PhotoSet | Listing, model: DetectionModel, audit_threshold: float | None = None
-) -> RunSpec:
-    return RunSpec(
-        set=SetIdentity.of(photos),
-        model=ModelIdentity(sha256=model.fingerprint(), classes=model.classes),
+def run_spec(kind: Literal["eval", "audit"], job: Detecting, model: DetectionModel) -> RunSpec:
+    identity = ModelIdentity(sha256=model.fingerprint(), classes=model.classes)
+    return RunSpec(kind=kind, model=identity, merger=job.merger or model.default_merger, precision=job.precision)
+
+
+def detect_stage(job: Detecting, model: DetectionModel, spec: RunSpec, workers: Workers) -> Detect:
+    return Detect(
+        model=model,
+        weights=spec.model.sha256,
+        runtime=model.runtime(workers.device, job.precision),
         merger=job.merger or model.default_merger,
-        precision=job.precision,
-        audit_threshold=audit_threshold,
     )
 
 
-def detect(resources: Resources, run: Run, photos: PhotoSet, order: WorkOrder, *, class_agnostic: bool = False) -> None:
-    finished = run.finished(check_contents=True)
-    done = sum(footer.photos for footer in finished.values())
-    if done:
-        say(f"Resuming: {done:,} of {len(photos):,} photos are done.")
-    with bar("Detecting", len(photos), done) as progress, run.publisher(class_agnostic=class_agnostic) as publisher:
-
-        def publish(shard: int, result: Done) -> None:
-            publisher(shard, result)
-            progress.advance(len(result.table))
-
-        missing = {index: shard for index, shard in enumerate(photos.manifest.shards) if index not in finished}
-        schedule = Schedule(missing, publish)
-        execute(order, schedule, resources)
-    if causes := list(schedule.abandoned.values()):
-        raise IncompleteError(
-            f"{len(causes):,} of {run.spec.set.shards:,} shards are unfinished; the others are kept. {some_of(causes)}"
-        )
+def attempt_of(job: Detecting, source: Source, stages: Sequence[Stage]) -> Attempt:
+    """The first stage is the detector's."""
+    assert isinstance(stages[0], Detect)
+    # Every stage sees other pixels when the rotation is ignored.
+    frame = "-unrotated" if job.ignore_exif_rotation else ""
+    return Attempt(
+        source=source.location.absolute(),
+        model=job.model,
+        inputs=Inputs(
+            photos=source.photos,
+            shards=source.shards,
+            classes=source.classes,
+            labelled=source.labelled,
+            generated=source.generated,
+        ),
+        ignore_exif_rotation=job.ignore_exif_rotation,
+        runtime=stages[0].runtime.model_dump(),
+        stages={
+            each.name: StageRecord(version=each.version, fingerprint=each.fingerprint() + frame) for each in stages
+        },
+    )

@@ -1,28 +1,93 @@
-"""Run a model over a set, score it, and write the report."""
+"""Run a model over photos, score it against their labels, and write the report."""
 
 import time
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 
+from densedet.boxes import Size, Targets
+from densedet.errors import InputError
+from densedet.formats.classes import ClassMap
+from densedet.formats.labelling import label_photos
+from densedet.formats.metadata import read_metadata
+from densedet.formats.understood import Understood
 from densedet.inference.loading import open_model
-from densedet.jobs.detecting import detect, run_spec
-from densedet.jobs.scoring import Scored, conclude, protocol_of
+from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
+from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify
+from densedet.options.files import LabelledPhotos
 from densedet.options.runs import EvalJob
-from densedet.runs.folder import Run
-from densedet.runs.reducer import scored_classes
-from densedet.runs.spec import Attempt
-from densedet.runs.worker import WorkOrder
-from densedet.storage.sets import PhotoSet
+from densedet.pipeline.driver import Driver
+from densedet.pipeline.reducing import Finished, reduce_run
+from densedet.pipeline.run import Run
+from densedet.pipeline.sources import FolderSource, Source
+from densedet.pipeline.workers import Workers
+from densedet.storage.folders import is_photo
+from densedet.storage.photos import Photo
 
 
 def evaluate(job: EvalJob) -> Scored:
-    started = time.monotonic()
-    photos, model = PhotoSet.open(job.set, labelled=job.verify), open_model(job.model)
-    spec = run_spec(job, photos, model)
-    protocol = protocol_of(job, partial(model.count_threshold, job.merger))
-    order = WorkOrder(
-        job.set.absolute(), model, job.merger or model.default_merger, job.precision, scored_classes(spec, protocol)
-    )
-    with Run.drive(job.out, spec, Attempt.now(job.set, job.model)) as run:
-        detect(job, run, photos, order, class_agnostic=job.class_agnostic)
-        results = partial(run.results, class_agnostic=job.class_agnostic)
-        return conclude(job, spec, results, protocol, run, started=started, max_failed=job.max_failed)
+    with evaluation(job) as (scored, finished):
+        publish(finished)
+    return scored
+
+
+@contextmanager
+def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Scored, Finished]]:
+    """Bring the run up to date. The caller writes its report and summary, while the run is still locked."""
+    started, model = time.monotonic(), open_model(job.model)
+    source, understood = _source(job)
+    if (needs_labels or job.verify) and not source.labelled:
+        raise InputError(f"{job.set} has no labels. Give --labels, here or to `pack`.")
+    spec, protocol = run_spec("eval", job, model), protocol_of(job, lambda: model.count_threshold(job.merger))
+    if source.labelled:
+        classes = ClassMap.between(model.classes, source.classes, agnostic=job.class_agnostic, class_map=job.class_map)
+        understood |= classes.understood
+    understood.warn()
+
+    with Run.locked(job.out, spec) as run, Workers(job) as workers:
+        if run.is_final_for(source):
+            reduction, reused, seconds = reduce_run(run, protocol), source.photos, {}
+        else:
+            stages = [detect_stage(job, model, spec, workers)]
+            run = run.begin(attempt_of(job, source, stages))
+            driver = Driver(run, source, stages, workers)
+            reduction = driver.update(lambda: reduce_run(run, protocol, workers.map))
+            reused, seconds = driver.reused, dict(driver.seconds)
+        workers.close()
+        if job.verify:
+            pairs = [classes.apply(each.detections, each.photo.targets or Targets.of(())) for each in run.results()]
+            verify(reduction.scores, pairs, protocol)
+        scored = summarise(
+            reduction,
+            protocol,
+            max_failed=job.max_failed,
+            reused=reused,
+            own_threshold=job.count_threshold is None,
+            skipped=source.skipped,
+            understood=understood,
+            merger=spec.merger and spec.merger.name,
+            runtime=run.attempt.runtime,
+            generated=source.generated,
+            verified=job.verify,
+            seconds=time.monotonic() - started,
+            worker_seconds=seconds,
+            report=run.report,
+        )
+        yield scored, Finished(run, scored, reduction)
+
+
+def _source(job: EvalJob) -> tuple[Source, Understood]:
+    source = Source.open(job.set)
+    if not isinstance(source, FolderSource):
+        if given := [name for name in LabelledPhotos.model_fields if getattr(job, name)]:
+            option = f"--{given[0].replace('_', '-')}"
+            raise InputError(f"{job.set} is a set, whose photos and labels are fixed. Give {option} to `pack`.")
+        return source, Understood()
+    if job.labels:
+        labelled = label_photos(job.set, [file.path for file in source.files.values() if is_photo(file.path)], job)
+        photos, classes, understood = labelled.photos, labelled.classes, labelled.understood
+    else:
+        photos, classes, understood = [Photo(name, Size(0, 0)) for name in source.files], None, Understood()
+    metadata = read_metadata(job.metadata, list(source.files), job.encoding)
+    source.keep([replace(photo, metadata=metadata.facts.get(photo.id, {})) for photo in photos], classes)
+    return source, understood | metadata.understood

@@ -11,7 +11,7 @@ from densedet.formats import coco_writing as coco
 from densedet.formats.csv_writing import as_text, csv_file
 from densedet.options.base import Outcome
 from densedet.options.files import ExportJob
-from densedet.runs.folder import Run
+from densedet.pipeline.run import Run
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo

@@ -4,18 +4,17 @@ import itertools
 from datetime import date
 
 from densedet.errors import DensedetError, NotComparableError
+from densedet.evaluation.gate import Comparison, compare_runs
+from densedet.evaluation.history import HISTORY, History, Night, Verdict
 from densedet.inference.loading import open_model
 from densedet.jobs.compare import Compared, write_verdict
-from densedet.jobs.evaluate import evaluate
+from densedet.jobs.evaluate import evaluation
 from densedet.jobs.scoring import Scored
 from densedet.options.base import Outcome
 from densedet.options.runs import NightlyJob
+from densedet.pipeline.reducing import Finished
 from densedet.report.page import render_report
-from densedet.runs.comparison import Comparison, compare_runs
-from densedet.runs.finished import Finished
-from densedet.runs.history import HISTORY, History, Night, Verdict
-from densedet.storage.documents import claim, read_document
-from densedet.storage.sets import PhotoSet
+from densedet.storage.documents import claim, read_document, write_document
 
 
 class Judged(Outcome):
@@ -33,35 +32,34 @@ class Judged(Outcome):
 
 
 def nightly(job: NightlyJob) -> Judged:
-    PhotoSet.open(job.set, labelled=True)
     if not (job.out / HISTORY).is_file():
         claim(job.out, HISTORY, History())
     history = read_document(History, job.out / HISTORY)
     name = _tonight(job, history)
-    scored = evaluate(job.model_copy(update={"out": job.out / name}))
-    run = Finished.open(job.out / name)
+    with evaluation(job.model_copy(update={"out": job.out / name}), needs_labels=True) as (scored, finished):
+        comparison, refusal = None, None
+        if history.baseline and scored.complete:
+            try:
+                baseline = Finished.open(job.out / history.baseline)
+                comparison = compare_runs(baseline.for_gate(), finished.for_gate(), job)
+            except NotComparableError as error:
+                refusal = str(error)
+        verdict = _verdict(scored, comparison, refusal)
+        night = Night(
+            run=name,
+            verdict=verdict,
+            baseline=history.baseline if comparison else None,
+            **scored.metrics.model_dump(include={"ap", "mae", "rmse"}),
+            count_threshold=scored.protocol.count_threshold,
+            failed_photos=scored.images.failed,
+        )
+        pinned = verdict == "baseline" or (verdict == "passed" and job.pin)
+        history = History(baseline=name if pinned else history.baseline, nights=(*history.nights, night))
 
-    comparison, refusal = None, None
-    if history.baseline and scored.complete:
-        try:
-            comparison = compare_runs(Finished.open(job.out / history.baseline), run, job)
-        except NotComparableError as error:
-            refusal = str(error)
-    verdict = _verdict(scored, comparison, refusal)
-    night = Night(
-        run=name,
-        verdict=verdict,
-        baseline=history.baseline if comparison else None,
-        **scored.metrics.model_dump(include={"ap", "mae", "rmse"}),
-        count_threshold=scored.protocol.count_threshold,
-        failed_photos=scored.images.failed,
-    )
-    pinned = verdict == "baseline" or (verdict == "passed" and job.pin)
-    history = History(baseline=name if pinned else history.baseline, nights=(*history.nights, night))
-
-    compared = write_verdict(job.out / name, run, comparison, history) if comparison else None
-    if not comparison:
-        run.run.report.publish(render_report(run, None, history))
+        compared = write_verdict(job.out / name, finished, comparison, history) if comparison else None
+        if not comparison:
+            finished.run.report.publish(render_report(finished, None, history))
+        write_document(finished.run.summary, scored)
     history.save(job.out)
     return Judged(verdict=verdict, baseline=history.baseline, run=scored, comparison=compared, not_comparable=refusal)
 

@@ -1,23 +1,24 @@
 """Score anyone's predictions against labels. It needs no photos, Ray or torch."""
 
-import hashlib
 import math
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
-from densedet.evaluation.matching import match
+from densedet.boxes import Detections, Targets
+from densedet.evaluation.matching import Batch
+from densedet.evaluation.reducer import Reducer, Reduction
+from densedet.evaluation.scorer import Protocol
 from densedet.formats.classes import ClassMap
 from densedet.formats.metadata import read_metadata
 from densedet.formats.pairing import pair_files
-from densedet.jobs.scoring import Scored, conclude, protocol_of
+from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify
 from densedet.options.files import ScoreJob
-from densedet.runs.folder import Run
-from densedet.runs.results import PhotoResult, to_table
-from densedet.runs.spec import Attempt, ModelIdentity, RunSpec, SetIdentity
-from densedet.runs.tasks import Done
+from densedet.storage.photos import Photo
+from densedet.threads import map_on_cores
 
-SHARD = 256
 COUNT_THRESHOLD = 0.5
+BATCH_PHOTOS = 512
 
 
 def score(job: ScoreJob) -> Scored:
@@ -27,41 +28,47 @@ def score(job: ScoreJob) -> Scored:
     metadata = read_metadata(job.metadata, [photo.id for photo, _ in paired.photos], job.encoding)
     understood = paired.understood | metadata.understood
     understood.warn()
+    photos = [
+        replace(photo, metadata=facts) if (facts := metadata.facts.get(photo.id)) else photo
+        for photo, _ in paired.photos
+    ]
+    boxes = [(detections, photo.targets or Targets.of(())) for photo, detections in paired.photos]
 
-    results = []
-    for photo, detections in paired.photos:
-        assert photo.targets is not None
-        matches = match(*classes.apply(detections, photo.targets))
-        results.append(PhotoResult(replace(photo, metadata=metadata.facts.get(photo.id, {})), detections, matches))
-    spec = _spec(results, paired.labelled_classes, paired.classes)
+    reduction = reduce_photos(photos, boxes, classes, protocol, sliced=job.out is not None)
+    if job.verify:
+        verify(reduction.scores, (classes.apply(*each) for each in boxes), protocol, paired.originals)
+    scored = summarise(
+        reduction, protocol, understood=understood, verified=job.verify, seconds=time.monotonic() - started
+    )
     if job.out is None:
-        return conclude(
-            job, spec, lambda: results, protocol, None, started=started, understood=understood, paired=paired
-        )
+        return scored
 
-    with Run.drive(job.out, spec, Attempt.now(job.labels, str(job.predictions))) as run:
-        for shard in range(spec.set.shards):
-            table = to_table(results[shard * SHARD : (shard + 1) * SHARD])
-            run.publish(shard, Done(table, {}), class_agnostic=job.class_agnostic)
-        return conclude(
-            job, spec, lambda: results, protocol, run, started=started, understood=understood, paired=paired
-        )
+    from densedet.pipeline.given import run_of
+    from densedet.pipeline.reducing import Finished
+
+    detections = [detections for detections, _ in boxes]
+    with run_of(
+        job.out, photos, detections, paired.labelled_classes, paired.classes, job.labels, str(job.predictions)
+    ) as run:
+        scored = scored.model_copy(update={"report": run.report})
+        publish(Finished(run, scored, reduction))
+    return scored
 
 
-def _spec(results: list[PhotoResult], labelled: tuple[str, ...], detected: tuple[str, ...]) -> RunSpec:
-    truth, found = hashlib.sha256(), hashlib.sha256()
-    for result in results:
-        truth.update(result.photo.digest())
-        found.update(result.photo.id.encode() + result.detections.tobytes())
-    identity = SetIdentity(
-        sha256=truth.hexdigest(),
-        pixels_sha256=None,
-        photos=len(results),
-        shards=math.ceil(len(results) / SHARD),
-        classes=labelled,
-        labelled=True,
-        generated=False,
-    )
-    return RunSpec(
-        set=identity, model=ModelIdentity(sha256=found.hexdigest(), classes=detected), merger=None, precision=None
-    )
+def reduce_photos(
+    photos: Sequence[Photo],
+    boxes: Sequence[tuple[Detections, Targets]],
+    classes: ClassMap,
+    protocol: Protocol,
+    *,
+    sliced: bool,
+) -> Reduction:
+    def reduced(first: int) -> Reducer:
+        part, span = Reducer(classes, protocol, sliced=sliced), slice(first, first + BATCH_PHOTOS)
+        part.add(photos[span], Batch.of(boxes[span]), first)
+        return part
+
+    total = Reducer(classes, protocol)
+    for part in map_on_cores(reduced, range(0, len(photos), BATCH_PHOTOS), math.ceil(len(photos) / BATCH_PHOTOS)):
+        total.merge(part)
+    return total.result()

@@ -1,16 +1,23 @@
 """How far a run has come. It only reads, so it is safe during the run."""
 
+import json
 from datetime import UTC, datetime
 from typing import Literal
 
+from densedet.errors import DensedetError
+from densedet.evaluation.summary import Coverage
 from densedet.options.base import Outcome
 from densedet.options.runs import StatusJob
-from densedet.runs.folder import Run
-from densedet.runs.summary import Coverage
+from densedet.pipeline.records import Progress
+from densedet.pipeline.run import Run
+from densedet.retail.tables import COLUMNS
+from densedet.storage.documents import is_document
+
+State = Literal["finished", "running", "stopped", "unfinished"]
 
 
 class Status(Outcome):
-    state: Literal["finished", "running", "stopped", "unfinished"]
+    state: State
     """On S3, where no lock shows a driver, `unfinished` stands for running or stopped."""
     shards: int
     shards_done: int
@@ -24,30 +31,44 @@ class Status(Outcome):
 
 def status(job: StatusJob) -> Status:
     run = Run.open(job.run)
-    footers, attempt = list(run.finished().values()), run.attempt()
-    failures = {photo: cause for footer in footers for photo, cause in footer.failed.items()}
-    done, last = sum(footer.photos for footer in footers), max((footer.finished for footer in footers), default=None)
-
+    state = _state(run)
+    photos, shards, progress = 0, 0, Progress(shards_done=0, photos_done=0, computed=0, failed=0, failures={})
     rate = None
-    if attempt and last and last > attempt.started:
-        recent = sum(footer.photos for footer in footers if footer.finished > attempt.started)
-        rate = recent / (last - attempt.started).total_seconds()
-    left = run.spec.set.photos - done
+    if run.has_begun():
+        photos, shards, progress = run.attempt.inputs.photos, run.attempt.inputs.shards, run.progress() or progress
+        if progress.computed and (seconds := (progress.updated - run.attempt.started).total_seconds()) > 0:
+            rate = progress.computed / seconds
+    done, failed, failures = progress.photos_done, progress.failed, progress.failures
+    if state == "finished":
+        failures = json.loads(run.summary.read_bytes())["failures"]
+        done, failed = photos, len(failures)
     return Status(
-        state=_state(run, left),
-        shards=run.spec.set.shards,
-        shards_done=len(footers),
-        images=Coverage(expected=run.spec.set.photos, scored=done - len(failures), failed=len(failures)),
+        state=state,
+        shards=shards,
+        shards_done=shards if state == "finished" else progress.shards_done,
+        images=Coverage(expected=photos, scored=done - failed, failed=failed),
         failures=failures,
         photos_per_second=rate,
-        seconds_left=left / rate if rate and left else None,
-        seconds_since_last_shard=(datetime.now(UTC) - last).total_seconds() if last else None,
+        seconds_left=(photos - done) / rate if rate and done < photos else None,
+        seconds_since_last_shard=(datetime.now(UTC) - progress.updated).total_seconds() if rate else None,
     )
 
 
-def _state(run: Run, photos_left: int) -> Literal["finished", "running", "stopped", "unfinished"]:
+def _state(run: Run) -> State:
     if run.has_driver():
         return "running"
-    if not photos_left and run.summary.is_file():
+    if _is_finished(run):
         return "finished"
     return "stopped" if run.folder.is_local else "unfinished"
+
+
+def _is_finished(run: Run) -> bool:
+    """Whether all that the command writes is there, and whole."""
+    if not is_document(run.summary, "failures") or not run.report.is_file():
+        return False
+    try:
+        run.chunks()
+    except DensedetError:
+        return False
+    tables = [f"{name}.{kind}" for name in COLUMNS for kind in ("csv", "parquet")] if run.spec.kind == "audit" else []
+    return run.report.read_bytes().rstrip().endswith(b"</html>") and all((run.folder / t).is_file() for t in tables)

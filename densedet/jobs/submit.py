@@ -5,11 +5,11 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from densedet.distributed.submission import Submission
 from densedet.errors import DensedetError, InputError
 from densedet.inference.loading import BUNDLED_NAME, HUB
 from densedet.jobs.workflow import Step, read_workflow
 from densedet.options.base import Outcome
+from densedet.pipeline.submission import Submission
 from densedet.progress import say
 from densedet.storage.location import Location
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AliasChoices, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from densedet.options.base import (
     Argument,
@@ -12,14 +12,15 @@ from densedet.options.base import (
     ModelOption,
     Option,
     RunArgument,
-    SetArgument,
 )
-from densedet.options.files import DateOrder, Scoring
+from densedet.options.files import EncodingOption, IgnoreRotationOption, LabelledPhotos, Scoring
 from densedet.settings import Share
 from densedet.storage.location import Location
 
+PHOTOS = Argument("A folder tree of photos, an s3:// prefix or a set.", "IMAGES_OR_SET")
 WorkersOption = Annotated[
-    NonNegativeInt | None, Option("Ray actors; 0 works in this process.", default="one for each GPU or core")
+    NonNegativeInt | None,
+    Option("Ray actors; 0 works in this process.", default="one for each GPU or core; 0 for a small job on CPUs"),
 ]
 
 
@@ -42,6 +43,7 @@ class Detecting(Resources):
     model: ModelOption = "bundled"
     merger: MergerOption = None
     precision: Annotated[Literal["auto", "fp32"], Option("auto is the fastest that this machine has.")] = "auto"
+    ignore_exif_rotation: IgnoreRotationOption = False
     max_failed: Annotated[Share, Option("The share of photos that may fail.")] = 0.01
 
 
@@ -54,17 +56,18 @@ class Tolerances(Job):
     coverage_tolerance: Annotated[Share, Option("The share of photos that may lose their results.")] = 0
 
 
-class EvalJob(Scoring, Detecting):
-    set: SetArgument
-    out: Annotated[Location, Option("The run to write or resume.", "RUN")]
+class EvalJob(Scoring, Detecting, LabelledPhotos):
+    set: Annotated[Location, PHOTOS, Field(validation_alias=AliasChoices("set", "images"))]
+    out: Annotated[Location, Option("The run to write or bring up to date.", "RUN")]
 
 
 class AuditJob(Detecting):
-    images: Annotated[Location, Argument("A folder tree, an s3:// prefix or a set.", "IMAGES_OR_SET")]
+    images: Annotated[Location, PHOTOS]
     out: Annotated[Location, Option("The audit to write or bring up to date.", "RUN")]
     metadata: Annotated[Location | None, Option("image or folder, with store, aisle, bay and date.", "CSV")] = None
+    encoding: EncodingOption = None
     pattern: Annotated[str | None, Option("The same from each photo's path, as in '{store}/{date}/*'.")] = None
-    date_order: Annotated[DateOrder | None, Option("For dates like 01/02/2026.")] = None
+    date_order: Annotated[Literal["day-first", "month-first"] | None, Option("For dates like 01/02/2026.")] = None
     count_threshold: Annotated[Share | None, Option("The least score that counts.", default="the model's")] = None
     overlays: Annotated[bool, Option("Also draw every photo at full size.")] = False
 

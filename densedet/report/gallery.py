@@ -1,19 +1,20 @@
 """The photos that a report shows, with their boxes drawn."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
 from densedet.boxes import Floats, Size
-from densedet.errors import DensedetError
+from densedet.errors import PhotoError
+from densedet.pipeline.reducing import Finished, scored_classes
+from densedet.pipeline.results import PhotoResult
 from densedet.report import overlay
-from densedet.runs.finished import Finished
-from densedet.runs.reducer import Example, scored_classes
 from densedet.storage.images import encode_jpeg
-from densedet.storage.sets import PhotoSet
+from densedet.threads import map_on_cores
 
+PHOTOS = 6
 SIDE = 1000
 MAX_BYTES = 600_000
 """For each picture. It keeps the page under 15 MB even if every photo is noise."""
@@ -30,53 +31,44 @@ class Picture:
     jpeg: bytes
 
 
-def examples_at(finished: Finished, positions: list[int]) -> list[Example]:
-    results = zip(range(max(positions, default=-1) + 1), finished.run.results(), strict=False)
-    wanted = {position: result for position, result in results if position in positions}
-    return [Example(position, wanted[position]) for position in positions]
+def most_mistaken(finished: Finished) -> list[int]:
+    """The positions of the photos with the most mistakes or, without labels, the largest counts. None has failed."""
+    reduction = finished.reduction
+    ranked = np.argsort(-reduction.lines["mistakes"], kind="stable")[: PHOTOS + len(reduction.failures)].tolist()
+    return [position for position in ranked if reduction.ids[position] not in reduction.failures][:PHOTOS]
 
 
-def pictures(finished: Finished, examples: Iterable[Example]) -> Iterator[Picture]:
-    """Where the photo is not at hand, its boxes are drawn on a blank."""
-    protocol, photos = finished.summary.protocol, _photos_of(finished)
-    classes = scored_classes(finished.run.spec, protocol)
-    for position, result in examples:
-        counted, targets = result.detections.counted(protocol.count_threshold), result.photo.targets
+def pictures(finished: Finished, positions: Sequence[int]) -> list[Picture]:
+    """Where a photo is not at hand, its boxes are drawn on a blank."""
+    run, protocol = finished.run, finished.summary.protocol
+    classes = scored_classes(run, protocol)
+
+    def drawn(result: PhotoResult) -> Picture:
+        photo = result.photo
+        counted, targets = result.detections.counted(protocol.count_threshold), photo.targets
         if classes and targets is not None:
             counted, targets = classes.apply(counted, targets)
         outcomes = overlay.by_outcome(counted, targets)
-        frame = result.photo.size if all(result.photo.size) else _enclosing(np.vstack(list(outcomes.values())))
-        picture = canvas(photos, position, frame)
+        frame = photo.size if all(photo.size) else _enclosing(np.vstack(list(outcomes.values())))
+        try:
+            picture = overlay.reduced(run.read_photo(result), frame, SIDE)
+        except PhotoError:
+            picture = blank(frame)
         for colour, boxes in outcomes.items():
             overlay.draw_boxes(picture, boxes, frame, colour)
         sizes = {colour: len(boxes) for colour, boxes in outcomes.items()}
-        yield Picture(
-            result.photo.id, len(counted), None if targets is None else targets.count, sizes, bounded_jpeg(picture)
-        )
+        return Picture(photo.id, len(counted), None if targets is None else targets.count, sizes, bounded_jpeg(picture))
 
-
-def _photos_of(finished: Finished) -> PhotoSet | None:
-    """The run's set, if it has one and that is still what it was."""
-    attempt, identity = finished.run.attempt(), finished.run.spec.set
-    try:
-        photos = PhotoSet.open(attempt.set) if attempt and identity.pixels_sha256 else None
-    except (DensedetError, OSError):
-        return None
-    return photos if photos and photos.manifest.fingerprint() == identity.sha256 else None
+    return list(map_on_cores(drawn, run.results_at(positions), min(len(positions), 2)))
 
 
 def bounded_jpeg(picture: Image.Image) -> bytes:
     return next(data for quality in (80, 50, 20, 1) if len(data := encode_jpeg(picture, quality)) <= MAX_BYTES)
 
 
-def canvas(photos: PhotoSet | None, position: int, frame: Size, side: int = SIDE) -> Image.Image:
-    """A photo reduced to a long side of `side`, or a blank of its shape."""
-    try:
-        if photos:
-            return overlay.reduced(photos.sample_at(position).readable(), frame, side)
-    except (DensedetError, OSError, ValueError):
-        pass
-    return Image.new("RGB", frame.scaled(side / max(frame)), _BLANK)
+def blank(frame: Size) -> Image.Image:
+    """What stands in for a photo of this shape."""
+    return Image.new("RGB", frame.scaled(SIDE / max(frame)), _BLANK)
 
 
 def _enclosing(boxes: Floats) -> Size:

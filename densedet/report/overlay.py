@@ -3,7 +3,7 @@
 from PIL import Image, ImageDraw
 
 from densedet.boxes import Detections, Floats, Size, Targets, rescaled
-from densedet.evaluation.matching import match, missed
+from densedet.evaluation.matching import Batch, match
 from densedet.storage.images import decode
 
 # Told apart with any colour vision.
@@ -24,9 +24,9 @@ def by_outcome(counted: Detections, targets: Targets | None) -> dict[str, Floats
     """Boxes by the colour of their outcome at an IoU of 0.5."""
     if targets is None:
         return {HIT: counted.boxes}
-    hits, ignored = match(counted, targets)
+    hits, ignored, taken = match(Batch.of([(counted, targets)]))
     return {
         HIT: counted.boxes[hits & 1 == 1],
-        MISSED: targets.boxes[missed(counted, targets)],
+        MISSED: targets.boxes[(taken & 1 == 0) & ~targets.crowd],
         FALSE: counted.boxes[(hits | ignored) & 1 == 0],
     }

@@ -4,11 +4,11 @@ import base64
 
 import jinja2
 
+from densedet.evaluation.gate import Comparison
+from densedet.evaluation.history import History
 from densedet.evaluation.names import NAMES
+from densedet.pipeline.reducing import Finished
 from densedet.report import gallery, overlay, plots, verdict
-from densedet.runs.comparison import Comparison
-from densedet.runs.finished import Finished
-from densedet.runs.history import History
 
 LISTED = 100
 NIGHTS = 90
@@ -22,23 +22,22 @@ TEMPLATES.globals.update(names=NAMES, colours=overlay, verdict=verdict, listed=L
 
 
 def render_report(finished: Finished, comparison: Comparison | None = None, history: History | None = None) -> bytes:
-    spec, reduction = finished.run.spec, finished.reduction
-    worsened = comparison.worsened if comparison else []
-    nights = history.nights[-NIGHTS:] if history else ()
+    run, reduction, summary = finished.run, finished.reduction, finished.summary
+    worst, worsened = gallery.most_mistaken(finished), comparison.worsened if comparison else []
+    pictures = gallery.pictures(finished, [*worst, *(photo.position for photo in worsened)])
+    nights, labelled = history.nights[-NIGHTS:] if history else (), run.attempt.inputs.labelled
     page = TEMPLATES.get_template("report.html").render(
-        spec=spec,
-        attempt=finished.run.attempt(),
-        summary=finished.summary,
+        spec=run.spec,
+        attempt=run.attempt,
+        labelled=labelled,
+        summary=summary,
         comparison=comparison,
         nights=nights,
         trend=len(nights) > 1 and plots.trend(nights),
-        curves=finished.summary.metrics.ap is not None and plots.precision_recall(reduction.scores.precision[:, 0]),
-        scatter=spec.set.labelled
-        and plots.counts_against_truth(reduction.lines["counted"], reduction.lines["labelled"]),
-        slices=reduction.slices.tables(),
-        worst=list(gallery.pictures(finished, reduction.examples)),
-        worsened=list(
-            gallery.pictures(finished, gallery.examples_at(finished, [photo.position for photo in worsened]))
-        ),
+        curves=summary.metrics.ap is not None and plots.precision_recall(reduction.scores.precision[:, 0]),
+        scatter=labelled and plots.counts_against_truth(reduction.lines["counted"], reduction.lines["labelled"]),
+        slices=reduction.slices,
+        worst=pictures[: len(worst)],
+        worsened=pictures[len(worst) :],
     )
     return page.encode()

@@ -4,8 +4,8 @@ import re
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from densedet.evaluation.gate import Check, Comparison
 from densedet.evaluation.names import NAMES
-from densedet.runs.comparison import Check, Comparison
 
 HEADINGS = ("Metric", "Baseline", "Run", "Change", "95% interval", "Tolerance", "Verdict")
 

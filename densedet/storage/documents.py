@@ -33,6 +33,15 @@ def read_document(kind: type[Document], file: Location) -> Document:
     return parse_document(kind, file.read_bytes(), file)
 
 
+def is_document(file: Location, key: str) -> bool:
+    """Whether a file is a document of densedet's that has this key, and not a user's file of the same name."""
+    try:
+        document = json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        return False
+    return isinstance(document, dict) and document.keys() >= {"format_version", key}
+
+
 def require_same(spec: Settings, stored: Settings, place: Location) -> None:
     if changes := spec.changes_from(stored):
         listing = "".join(f"\n  {change}" for change in changes)
@@ -42,6 +51,7 @@ def require_same(spec: Settings, stored: Settings, place: Location) -> None:
 def require_free(file: Location, *, overwrite: bool) -> None:
     if file.is_dir() or (file.is_file() and not overwrite):
         raise InputError(f"{file} already exists. Choose another --out.")
+    file.parent.remove_unfinished(recursive=False)
 
 
 def claim(folder: Location, marker: str, spec: Settings) -> None:
@@ -55,3 +65,4 @@ def claim(folder: Location, marker: str, spec: Settings) -> None:
         raise InputError(f"{folder} already holds something else. Choose a new or empty folder for --out.")
     else:
         write_document(folder / marker, spec)
+    folder.remove_unfinished(recursive=True)

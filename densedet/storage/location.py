@@ -4,13 +4,15 @@ import functools
 import os
 import posixpath
 import shutil
+import stat
+import sys
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 from pydantic_core import core_schema
 
@@ -20,6 +22,16 @@ if TYPE_CHECKING:
 
 UNFINISHED = ".densedet-part"
 _S3 = "s3://"
+
+
+class File(NamedTuple):
+    path: str
+    """Below the folder that was walked. It ends in a slash for a subfolder that cannot be listed."""
+    size: int = 0
+    changed_ns: int = 0
+    stamp: str = ""
+    """It differs whenever the file's bytes do."""
+    error: str | None = None
 
 
 @dataclass(frozen=True)
@@ -82,17 +94,15 @@ class Location:
             return os.listdir(self._path) if self.exists() else []
         return [info.base_name for info in self._below(recursive=False)]
 
-    def walk(self) -> Iterator[tuple[str, int]]:
-        """The relative path and the size of every file below a folder."""
+    def walk(self) -> Iterator["File"]:
+        """Every file below a folder. A link to a folder is followed, unless its files are met anyway."""
         if not self.is_local:
-            listed = self._below(recursive=True)
-            yield from ((info.path[len(self._path) + 1 :], info.size) for info in listed if info.is_file)
+            for info in self._below(recursive=True):
+                if info.is_file:
+                    stamp = f"{info.size} {info.mtime_ns} {self}"
+                    yield File(info.path[len(self._path) + 1 :], info.size, info.mtime_ns, stamp)
             return
-        seen = {Path(self._path).resolve()}
-        for parent, folders, files in os.walk(self._path, onerror=_raise, followlinks=True):
-            folders[:] = [name for name in sorted(folders) if _is_new(Path(parent, name), seen)]
-            below = Path(parent).relative_to(self._path)
-            yield from (((below / name).as_posix(), _size(Path(parent, name))) for name in files)
+        yield from _walk(self._path, "", {Path(self._path).resolve()})
 
     def open(self) -> "pa.NativeFile":
         return self._store.open_input_file(self._path)
@@ -123,6 +133,8 @@ class Location:
         part = path.with_name(f".{uuid.uuid4().hex}{UNFINISHED}")
         try:
             with part.open("wb") as file:
+                with suppress(OSError):  # not every file system has locks
+                    _lock(file)
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -134,8 +146,19 @@ class Location:
             part.unlink(missing_ok=True)
 
     def remove(self) -> None:
-        if self.is_file():
+        if self.is_local:
+            Path(self._path).unlink(missing_ok=True)
+        elif self.is_file():
             self._store.delete_file(self._path)
+
+    def remove_unfinished(self, *, recursive: bool) -> None:
+        """Delete the part files that killed writers left in a folder. Those still being written stay."""
+        if self.is_local and self.is_dir():
+            for part in Path(self._path).glob(f"{'**/' * recursive}.*{UNFINISHED}"):
+                with suppress(OSError):
+                    with part.open("r+b") as file:
+                        _lock(file)
+                    part.unlink()
 
     def _kind(self) -> str:
         return str(self._store.get_file_info(self._path).type.name)
@@ -171,20 +194,44 @@ def _bucket(name: str, endpoint: str | None) -> "fs.FileSystem":
     return fs.S3FileSystem(endpoint_override=endpoint, region=region)
 
 
-def _is_new(folder: Path, trees: set[Path]) -> bool:
-    """A link is followed only to a tree apart from those walked anyway, so no file is met twice."""
-    if not folder.is_symlink():
-        return True
-    target = folder.resolve()
+def _walk(folder: str, prefix: str, trees: set[Path]) -> Iterator[File]:
+    with os.scandir(folder) as listing:
+        entries = sorted(listing, key=lambda entry: entry.name)
+    for entry in entries:
+        path = prefix + entry.name
+        try:
+            status = entry.stat()
+            if stat.S_ISREG(status.st_mode):
+                # Copying tools restore the time of modification, but nothing restores that of the last change.
+                stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+                yield File(path, status.st_size, status.st_ctime_ns, stamp)
+            elif not stat.S_ISDIR(status.st_mode):
+                yield File(path, error="it is not a regular file")
+            elif not entry.is_symlink() or _is_new(Path(entry.path).resolve(), trees):
+                path += "/"
+                yield from _walk(entry.path, path, trees)
+        except OSError as error:
+            yield File(path, error=cause_of(error))
+
+
+def _is_new(target: Path, trees: set[Path]) -> bool:
+    """Whether a link leads to a tree apart from those that are walked anyway."""
     if not trees.isdisjoint([target, *target.parents]) or any(tree.is_relative_to(target) for tree in trees):
         return False
     trees.add(target)
     return True
 
 
-def _size(file: Path) -> int:
-    return file.stat().st_size if file.is_file() else 0  # a link may lead nowhere
+def cause_of(error: OSError) -> str:
+    """Why a file cannot be had, without its path."""
+    if isinstance(error, FileNotFoundError):
+        return "the file is gone"
+    return os.strerror(error.errno).lower() if error.errno else str(error)
 
 
-def _raise(error: OSError) -> None:
-    raise error
+def _lock(file: BinaryIO) -> None:
+    """Hold a file until it is closed or the process dies. Raises `BlockingIOError` if another writer holds it."""
+    if sys.platform != "win32":  # there, an open file cannot be removed anyway
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

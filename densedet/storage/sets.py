@@ -1,7 +1,6 @@
 """A set: shards, and a manifest that is written last."""
 
 import hashlib
-import itertools
 import math
 import shutil
 import tempfile
@@ -11,10 +10,9 @@ from typing import IO
 
 from densedet.errors import IncompleteError, InputError
 from densedet.settings import Settings
-from densedet.storage.documents import read_document
+from densedet.storage.documents import is_document, read_document
 from densedet.storage.location import Location
-from densedet.storage.shards import Sample, encode_shard, has_polygons, read_metadata, read_shard
-from densedet.threads import in_threads
+from densedet.storage.shards import Sample, encode_shard, has_polygons, read_images, read_shard
 
 MANIFEST = "manifest.json"
 
@@ -25,7 +23,6 @@ class Shard(Settings):
     boxes: int
     sha256: str
     ids_sha256: str
-    """Lets a driver check a shard's results without opening the shard."""
     unreadable: dict[str, str]
     """The photos that could not be opened, with the cause."""
 
@@ -53,7 +50,7 @@ def hash_names(names: Sequence[str]) -> str:
 
 
 def default_shard_size(photos: int) -> int:
-    """A shard is the unit of work, so even a small set gets enough of them to share out."""
+    """Even a small set gets enough shards to write and read them side by side."""
     return min(math.ceil(photos / 32), 64)
 
 
@@ -96,9 +93,18 @@ def is_intact(folder: Location, shard: Shard) -> bool:
         return False
 
 
+def damaged(shard: Location) -> IncompleteError:
+    return IncompleteError(f"{shard} is missing or damaged. Run `densedet pack` again to mend it.")
+
+
+def is_set(folder: Location) -> bool:
+    """Whether `pack` wrote a folder, finished or not. A user's own manifest.json does not make it a set."""
+    return (folder / shard_name(0)).is_file() or is_document(folder / MANIFEST, "shards")
+
+
 def checked_samples(folder: Location, shard: Shard) -> Iterator[Sample]:
     if not is_intact(folder, shard):
-        raise IncompleteError(f"{folder / shard.name} is missing or damaged. Run `densedet pack` again to mend it.")
+        raise damaged(folder / shard.name)
     return read_shard(folder / shard.name)
 
 
@@ -121,23 +127,15 @@ class PhotoSet:
     def __len__(self) -> int:
         return self.manifest.photos
 
-    def metadata(self) -> dict[str, dict[str, str]]:
-        """Each photo's, by id, read without its pixels."""
-        shards = in_threads(lambda shard: read_metadata(self.folder / shard.name), self.manifest.shards)
-        try:
-            return {photo: facts for shard in shards for photo, facts in shard.items()}
-        except (OSError, ValueError) as error:
-            raise IncompleteError(f"A shard of {self.folder} is missing or damaged ({error}). Pack it again.") from None
-
     def has_polygons(self) -> bool:
         first = self.manifest.shards[0]
         return is_intact(self.folder, first) and has_polygons(self.folder / first.name)
 
-    def sample_at(self, position: int) -> Sample:
-        """One photo, by its place in manifest order."""
+    def image_at(self, position: int) -> bytes:
+        """One photo's file, by its place in manifest order."""
         for shard in self.manifest.shards:
             if position < shard.photos:
-                return next(itertools.islice(read_shard(self.folder / shard.name), position, None))
+                return next(read_images(self.folder / shard.name, [position]))
             position -= shard.photos
         raise IndexError(position)
 

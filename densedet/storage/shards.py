@@ -1,8 +1,9 @@
 """A shard: one Parquet file with a row for each photo."""
 
 import itertools
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import IO, Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from densedet.errors import PhotoError
-from densedet.storage.folders import read_file
+from densedet.storage.folders import content_key
 from densedet.storage.location import Location
 from densedet.storage.photos import EXTREMES_COLUMN, Photo
 
@@ -32,7 +33,9 @@ PHOTO_FIELDS = [
     ("metadata", pa.map_(pa.string(), pa.string())),
     *TARGET_FIELDS,
 ]
-SCHEMA = pa.schema([*PHOTO_FIELDS, ("image", pa.large_binary()), ("source", pa.string())])
+CONTENT = pa.field("content", pa.string())
+"""A photo's `content_key`. Shards that 0.3.0 wrote lack it."""
+SCHEMA = pa.schema([*PHOTO_FIELDS, CONTENT, ("image", pa.large_binary())])
 EXTREMES = pa.field(EXTREMES_COLUMN, pa.list_(pa.float64()))
 """A further column, in the shards of a set whose labels have polygons."""
 
@@ -42,27 +45,16 @@ class Sample:
     photo: Photo
     data: bytes
     """The source file, byte for byte."""
-    source: Location | None = None
-    """Where the file lies, if the set does not hold it."""
 
     def readable(self) -> bytes:
         """The bytes, or the fault that `pack` found in them."""
         if self.photo.error:
             raise PhotoError(self.photo.error)
-        return read_file(self.source) if self.source else self.data
-
-    def fetched(self) -> "Sample":
-        """With its file's bytes in hand, or with the reason why they cannot be had."""
-        try:
-            return Sample(self.photo, self.readable())
-        except PhotoError as error:
-            return self.failed(str(error))
-
-    def failed(self, reason: str) -> "Sample":
-        return Sample(replace(self.photo, error=reason), b"")
+        return self.data
 
     def to_row(self) -> dict[str, Any]:
-        row = self.photo.to_row() | {"image": self.data, "source": self.source and self.source.uri}
+        content = None if self.photo.error else content_key(self.data)
+        row = self.photo.to_row() | {"content": content, "image": self.data}
         if (targets := self.photo.targets) and targets.extremes is not None:
             row[EXTREMES.name] = targets.extremes.ravel()
         return row
@@ -83,25 +75,41 @@ def encode_shard(samples: Iterable[Sample], file: IO[bytes], *, polygons: bool) 
     """Write the samples a few at a time, and return their photos."""
     photos: list[Photo] = []
     waiting, schema = iter(samples), SCHEMA.append(EXTREMES) if polygons else SCHEMA
-    with pq.ParquetWriter(file, schema, compression="none", use_dictionary=False, write_statistics=["id"]) as writer:
+    options = {"compression": "none", "use_dictionary": False, "write_statistics": ["id"], "write_page_checksum": True}
+    with pq.ParquetWriter(file, schema, **options) as writer:
         while group := list(itertools.islice(waiting, ROW_GROUP)):
             writer.write_table(pa.Table.from_pylist([s.to_row() for s in group], schema))
             photos += (sample.photo for sample in group)
     return photos
 
 
-def read_metadata(shard: Location) -> dict[str, dict[str, str]]:
-    with shard.open() as source:
-        return {row["id"]: dict(row["metadata"]) for row in pq.ParquetFile(source).read(["id", "metadata"]).to_pylist()}
-
-
 def has_polygons(shard: Location) -> bool:
-    with shard.open() as source:
-        return EXTREMES.name in pq.read_schema(source).names
+    with _opened(shard) as file:
+        return EXTREMES.name in file.schema_arrow.names
+
+
+def read_columns(shard: Location, columns: Sequence[str]) -> pa.Table:
+    """Those of the columns that the shard has."""
+    with _opened(shard) as file:
+        return file.read(columns, use_threads=False)
+
+
+def read_images(shard: Location, rows: Sequence[int]) -> Iterator[bytes]:
+    """The files' bytes in some rows, which must rise."""
+    with _opened(shard) as file:
+        for group, members in itertools.groupby(rows, lambda row: row // ROW_GROUP):
+            images = file.read_row_group(group, ["image"], use_threads=False)["image"]
+            yield from (images[row % ROW_GROUP].as_py() for row in members)
 
 
 def read_shard(shard: Location) -> Iterator[Sample]:
-    with shard.open() as source, pq.ParquetFile(source, pre_buffer=False) as file:
+    with _opened(shard) as file:
         for group in range(file.num_row_groups):
             for row in rows_of(file.read_row_group(group, use_threads=False)):
-                yield Sample(Photo.from_row(row), row["image"], row["source"] and Location(row["source"]))
+                yield Sample(Photo.from_row(row), row["image"])
+
+
+@contextmanager
+def _opened(shard: Location) -> Iterator[pq.ParquetFile]:
+    with shard.open() as source, pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True) as file:
+        yield file

@@ -72,4 +72,4 @@ def validate(
             detections, targets = classes.apply(merged, photo.targets)
             scorer.add(detections, targets)
             counts.add(detections.scores, targets.count)
-    return [Validation(scorer.finish().metrics, counts) for scorer, counts in judges]
+    return [Validation(scorer.result().metrics, counts) for scorer, counts in judges]

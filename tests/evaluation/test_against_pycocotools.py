@@ -1,15 +1,20 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from densedet.boxes import Detections, Targets
+from densedet.evaluation.matching import Batch, match
 from densedet.evaluation.oracle import difference_from_pycocotools
 from densedet.evaluation.ranking import Ranking
 from densedet.evaluation.scorer import Protocol, Scorer
-from densedet.runs.reducer import reduce
+from densedet.pipeline.reducing import reduce_run
 from densedet.storage.location import Location
 from tests.made_up import stored_run
+from tests.merge.crowds import shelf
+from tests.simulated import detect
 
 CLASSES = 3
 
@@ -37,7 +42,7 @@ def score(pairs, cap=None, ranking=None):
     scorer = Scorer(CLASSES, Protocol(max_detections=cap), ranking)
     for pair in pairs:
         scorer.add(*pair)
-    return scorer.finish()
+    return scorer.result()
 
 
 @settings(max_examples=100)
@@ -46,14 +51,45 @@ def test_precision_is_equal_however_little_memory_the_sort_has(pairs, cap, capac
     assert difference_from_pycocotools(score(pairs, cap, Ranking(capacity)), pairs, cap) <= 1e-12
 
 
-@settings(max_examples=30)
-@given(st.lists(photos(), min_size=1, max_size=8), st.integers(1, 8), st.randoms(use_true_random=False))
-def test_a_stored_run_is_equal_for_any_shard_size_and_finishing_order(tmp_path_factory, pairs, shard_size, order):
-    run = stored_run(Location.of(tmp_path_factory.mktemp("run")), pairs, shard_size, CLASSES, order)
-    assert (
-        difference_from_pycocotools(reduce(run.spec, run.results(class_agnostic=False), Protocol()).scores, pairs, None)
-        <= 1e-12
-    )
+@given(st.lists(photos(), min_size=1, max_size=8), st.integers(1, 4), st.sampled_from([1, 20, 9000]), st.randoms())
+def test_precision_is_equal_for_any_batches_merged_in_any_order(pairs, size, page_size, order):
+    starts, total = list(range(0, len(pairs), size)), Scorer(CLASSES, Protocol(), Ranking(page_size))
+    order.shuffle(starts)
+    for first in starts:
+        part = Scorer(CLASSES, Protocol(), Ranking(page_size))
+        part.add_batch(Batch.of(pairs[first : first + size]), first)
+        total.merge(pickle.loads(pickle.dumps(part)))
+    scores = total.result(lambda function, pages, _: reversed(list(map(function, pages))))
+    assert difference_from_pycocotools(scores, pairs, None) <= 1e-12
+
+
+def test_a_stored_run_of_several_chunks_and_many_classes_is_equal(tmp_path, monkeypatch):
+    monkeypatch.setattr("densedet.pipeline.run.BATCH_PHOTOS", 7)
+    monkeypatch.setattr("densedet.evaluation.ranking.PAGE_CLASSES", 2)
+    rng, pairs = np.random.default_rng(0), []
+    for _ in range(40):
+        truth, labels = boxes_from(rng, 9, 24.0), rng.integers(0, 5, 9)
+        pairs.append(
+            (Detections.of(truth + rng.integers(0, 5), rng.random(9).round(1), labels), Targets.of(truth, labels))
+        )
+    run = stored_run(Location.of(tmp_path), pairs, 5)
+    assert len(run.chunks()) == 6
+    assert difference_from_pycocotools(reduce_run(run, Protocol()).scores, pairs, None) <= 1e-12
+
+
+def test_a_photos_influence_is_what_ap_loses_without_it():
+    """Against AP without COCO's 101 steps of recall, which would blur so small a change."""
+    rng, truth = np.random.default_rng(0), shelf(10, 8)
+    pairs = [(detect(truth, rng), Targets.of(truth)) for _ in range(60)]
+
+    def smooth_ap(photos):
+        batch = Batch.of(photos)
+        hits = match(batch).hits[np.argsort(-batch.detections.scores, kind="stable"), None] >> np.arange(10) & 1
+        return (hits * hits.cumsum(axis=0) / np.arange(1, len(hits) + 1)[:, None]).sum() / 10 / len(batch.targets)
+
+    losses = np.array([smooth_ap(pairs) - smooth_ap(pairs[:n] + pairs[n + 1 :]) for n in range(60)])
+    for ranking, error in ((Ranking(), 0.05), (Ranking(2000), 0.1)):
+        assert np.std(score(pairs, ranking=ranking).influence - losses) < error * np.std(losses)
 
 
 def test_recall_stops_at_300_detections_as_in_pycocotools():

@@ -14,7 +14,7 @@ def metrics(*photos, **protocol):
     scorer = Scorer(1, Protocol(**protocol))
     for found, labelled, score in photos:
         scorer.add(Detections.of(row_of(found), [score] * found), Targets.of(row_of(labelled)))
-    return scorer.finish().metrics
+    return scorer.result().metrics
 
 
 @pytest.mark.parametrize("count", [150, 533])
@@ -53,7 +53,7 @@ def test_lower_scores_leave_ap_alone_and_collapse_counts():
 def test_a_crowd_region_is_not_counted():
     scorer = Scorer(1, Protocol())
     scorer.add(Detections.of(row_of(1), [1]), Targets.of(row_of(2), crowd=[False, True]))
-    assert scorer.finish().metrics.mae == 0
+    assert scorer.result().metrics.mae == 0
 
 
 def test_the_best_threshold_lies_midway_between_true_and_false_boxes():

@@ -62,7 +62,7 @@ def test_every_file_has_one_row_and_what_was_not_measured_is_empty(week):
 
 def test_the_totals_add_up(week):
     folder, result = week
-    assert result["images"] == {"expected": 6, "ok": 4, "duplicate": 1, "failed": 1}
+    assert result["images"] == {"expected": 6, "ok": 4, "duplicate": 1, "failed": 1, "reused": 1}
     stored = {
         name: pq.read_table(folder / f"audit/{name}.parquet").to_pylist()
         for name in ("detections", "rows", "gaps", "visits")
@@ -113,11 +113,11 @@ def test_a_spreadsheet_can_be_added_later_and_its_stray_rows_are_reported(again,
 
 
 def test_it_resumes_and_refuses_as_eval_does(again, week, tmp_path):
-    (tmp_path / "audit/predictions/shard-000002.parquet").unlink()
-    assert densedet("status", tmp_path / "audit")["shards_done"] == 5
+    min(tmp_path.glob("audit/store/detect-*/*")).unlink()
+    assert densedet("status", tmp_path / "audit")["state"] == "stopped"
     assert "Resuming: 5 of 6" in invoke(*again, *PATTERN).stderr
     assert (tmp_path / "audit/photos.csv").read_text() == (week[0] / "audit/photos.csv").read_text()
-    assert "audit_threshold" in refusal(*again, "--count-threshold", 0.9)
+    assert "merger.name" in refusal(*again, "--merger", "nms")
     assert "fits no photo" in refusal(*again, "--pattern", "{store}/x/{date}")
     assert "1 of 6 photos failed" in densedet(*again, "--max-failed", 0.01, exits=3)["error"]
     assert "is an audit" in refusal("compare", tmp_path / "audit", tmp_path / "audit")

@@ -10,11 +10,8 @@ import pytest
 from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
-from densedet.errors import InputError
 from densedet.evaluation.scorer import Scorer
 from densedet.inference.file import Model
-from densedet.merge import Em
-from densedet.runs.worker import WorkOrder
 from densedet.storage.location import Location
 from tests.driving import densedet, encoded, invoke, refusal, write_files
 
@@ -43,7 +40,7 @@ def messy(scenes, tmp_path_factory):
 
 
 def test_the_bundled_model_finds_generated_products(clean_run):
-    assert clean_run["images"] == {"expected": 6, "scored": 6, "failed": 0}
+    assert clean_run["images"] == {"expected": 6, "scored": 6, "failed": 0, "reused": 0}
     assert clean_run["protocol"]["max_detections"] is None
     assert clean_run["metrics"]["ap50"] > 0.9
 
@@ -54,17 +51,17 @@ def test_the_bundled_model_finds_real_products(shelves, tmp_path):
 
 
 def test_another_protocol_needs_no_new_inference(rerun, clean_run, tmp_path):
-    before = {file: file.read_bytes() for file in tmp_path.glob("run/predictions/*")}
+    before = {file: file.read_bytes() for file in tmp_path.glob("run/store/detect-*/*")}
     result = densedet(*rerun, "--max-detections", 20, "--count-threshold", 1, "--class-agnostic", "--verify")
-    assert result["verified"]
+    assert (result["verified"], result["images"]["reused"]) == (True, 6)
     assert result["metrics"]["ap"] < clean_run["metrics"]["ap"] / 2
     assert (result["objects"], result["metrics"]["ar300"]) == (0, clean_run["metrics"]["ar300"])
-    assert {file: file.read_bytes() for file in before} == before
+    assert {file: file.read_bytes() for file in tmp_path.glob("run/store/detect-*/*")} == before != {}
 
 
 def test_verify_fails_on_a_difference(rerun, monkeypatch):
-    finish = Scorer.finish
-    monkeypatch.setattr(Scorer, "finish", lambda self: replace(s := finish(self), precision=s.precision * 0.999))
+    result = Scorer.result
+    monkeypatch.setattr(Scorer, "result", lambda *own: replace(s := result(*own), precision=s.precision * 0.999))
     assert "differ from pycocotools" in densedet(*rerun, "--verify", "--max-detections", 5, exits=5)["error"]
 
 
@@ -91,7 +88,7 @@ def test_the_table_names_the_threshold_and_has_no_colour_in_a_pipe(rerun, clean_
 def test_unreadable_photos_fail_by_name_and_the_rest_run(messy):
     folder, result = messy
     assert sorted(result["failures"]) == ["cut.jpg", "empty.jpg", "text.jpg"]
-    assert result["images"] == {"expected": 5, "scored": 2, "failed": 3}
+    assert result["images"] == {"expected": 5, "scored": 2, "failed": 3, "reused": 0}
     assert (result["metrics"]["mae"], result["undefined"]["mae"]) == (None, "the photos are not labelled")
     assert densedet("eval", folder / "set", "--out", folder / "run", *HERE, "--max-failed", 0.6)["complete"]
 
@@ -143,14 +140,9 @@ def test_coco_export_opens_in_pycocotools(scenes, clean_run, tmp_path):
     assert sum(box["score"] >= threshold for box in dataset.anns.values()) == clean_run["objects"]
 
 
-def test_a_worker_that_cannot_see_the_set_says_so(tmp_path):
-    with pytest.raises(InputError, match="cannot see"):
-        WorkOrder(Location.of(tmp_path / "unmounted"), Model.load(), Em(), "auto", None)("cpu", 1)
-
-
 def test_a_run_from_a_newer_release_is_refused(rerun, tmp_path):
     spec = tmp_path / "run/run.json"
-    spec.write_text(json.dumps(json.loads(spec.read_text()) | {"format_version": 2}))
+    spec.write_text(json.dumps(json.loads(spec.read_text()) | {"format_version": 3}))
     assert "Upgrade densedet" in refusal(*rerun)
 
 

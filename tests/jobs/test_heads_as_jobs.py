@@ -40,7 +40,7 @@ def workflow(folder, photos, detector, head=""):
 
 
 def extremes(photos):
-    return PhotoSet.open(Location.of(photos)).sample_at(0).photo.targets.extremes
+    return next(iter(PhotoSet.open(Location.of(photos)))).photo.targets.extremes
 
 
 def test_polygons_give_extreme_points_and_masks_give_midpoints(tmp_path):

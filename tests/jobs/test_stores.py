@@ -9,7 +9,7 @@ from pyarrow import fs
 
 from densedet.inference.file import BUNDLED
 from densedet.storage.location import Location
-from tests.driving import densedet, refusal
+from tests.driving import densedet, encoded, refusal
 
 HERE = ("--workers", 0)
 
@@ -51,6 +51,10 @@ def evaluate(root, *options, exits=0):
     )
 
 
+def parts(root):
+    return [root / "run/store" / file.path for file in sorted((root / "run/store").walk()) if "detect-" in file.path]
+
+
 def test_photos_model_set_and_run_can_all_lie_there(store, clean_run):
     assert evaluate(store)["metrics"] == clean_run["metrics"]
     assert densedet("status", store / "run")["state"] == "finished"
@@ -64,23 +68,22 @@ def test_photos_model_set_and_run_can_all_lie_there(store, clean_run):
     ids=["cut", "changed"],
 )
 def test_only_a_damaged_result_is_run_again(store, clean_run, damage):
-    kept, damaged = (store / f"run/predictions/shard-00000{index}.parquet" for index in (0, 1))
+    kept, damaged = (parts(store)[index] for index in (0, -1))
     before = kept.read_bytes()
     damaged.publish(damage(damaged.read_bytes()))
-    assert (
-        "shard-000001"
-        in densedet("export", store / "run", "--format", "csv", "--out", store / "x.csv", exits=3)["error"]
-    )
+    assert "damaged" in densedet("export", store / "run", "--format", "csv", "--out", store / "x.csv", exits=3)["error"]
     assert not (store / "x.csv").exists()
-    assert evaluate(store)["metrics"] == clean_run["metrics"]
+    result = evaluate(store)
+    assert result["metrics"] == clean_run["metrics"]
+    assert 0 < result["images"]["reused"] < 6
     assert kept.read_bytes() == before
 
 
 def test_a_corrupt_shard_is_named_and_the_rest_are_kept(store, clean_run):
     shard = store / "set/shard-000001.parquet"
     shard.publish(shard.read_bytes().replace(b"JFIF", b"JFIG"))
-    for index in (1, 2):
-        (store / f"run/predictions/shard-00000{index}.parquet").remove()
+    for part in parts(store):
+        part.remove()
     assert f"{shard} is missing or damaged" in evaluate(store, exits=3)["error"]
     assert densedet("status", store / "run")["shards_done"] == 2
     pack(store)
@@ -90,9 +93,13 @@ def test_a_corrupt_shard_is_named_and_the_rest_are_kept(store, clean_run):
 def test_other_settings_and_foreign_folders_are_refused(store):
     assert "merger.name: 'em' -> 'nms'" in evaluate(store, "--merger", "nms", exits=2)["error"]
     assert "holds something else" in refusal("eval", store / "set", "--out", store / "week 1", *HERE)
-    assert "not a finished set" in refusal("eval", store / "week 1", "--out", store / "other", *HERE)
+    assert "Give --labels to `pack`" in refusal("eval", store / "set", "--out", store / "x", "--labels", store)
 
 
 def test_an_audit_reads_photos_where_they_lie(store, clean_run):
     assert densedet("audit", store / "week 1", "--out", store / "audit", *HERE)["facings"] == clean_run["objects"]
     assert (store / "audit/photos.csv").read_bytes().count(b'"ok"') == 6
+
+    (store / "week 2/a.jpg").publish((store / "week 1/scene-000.jpg").read_bytes())
+    (store / "week 2/b.jpg").publish(encoded())
+    assert densedet("audit", store / "week 2", "--out", store / "audit", *HERE)["images"]["reused"] == 1

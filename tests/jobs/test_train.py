@@ -7,8 +7,8 @@ import pytest
 from densedet.inference.file import Model
 from densedet.storage.location import Location
 from densedet.training.trainer import Trainer
-from tests.distributed.namespaces import isolated
 from tests.driving import densedet, refusal, write_files
+from tests.pipeline.namespaces import isolated
 
 WORKFLOW = """
 [vars]

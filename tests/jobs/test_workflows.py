@@ -51,7 +51,7 @@ def test_the_ablation_runs_the_network_once_for_each_photo(scenes, tmp_path, mon
 
 def test_explain_draws_three_panels(scenes, tmp_path):
     result = densedet("explain", scenes / "images/scene-000.jpg", "--out", tmp_path / "method.png")
-    assert result["propose"] > 3 * result["count"] > 0
+    assert result["candidates"] > 3 * result["count"] > 0
     picture = Image.open(tmp_path / "method.png")
     assert picture.width > 2 * picture.height
 

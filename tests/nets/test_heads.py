@@ -99,7 +99,7 @@ def test_it_learns_a_small_scene_and_survives_its_file(architecture, tmp_path):
     found = candidates_of(architecture, detector(scene()).objects, FRAME, 0.03)
     scorer = Scorer(2, Protocol())
     scorer.add(Nms(iou=0.5)(found), TARGETS)
-    assert scorer.finish().metrics.ap75 > 0.9
+    assert scorer.result().metrics.ap75 > 0.9
     assert found.soft_iou is None or found.soft_iou[found.objectness.argmax()] > 0.75
 
 

@@ -1,1 +1,0 @@
-"""From an audit's results to its tables and totals."""

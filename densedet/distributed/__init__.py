@@ -1,1 +1,0 @@
-"""Running tasks on Ray. Only this package imports it, and only once its environment is set."""

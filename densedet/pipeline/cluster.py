@@ -1,0 +1,145 @@
+"""Starting an embedded Ray that contacts nothing, or joining a cluster, and what an actor reserves there."""
+
+import contextlib
+import logging
+import math
+import os
+import secrets
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import psutil
+
+import densedet
+from densedet.errors import DensedetError, InputError
+from densedet.options.runs import Resources
+
+Node = Mapping[str, float]
+"""A live node's resources, by Ray's names."""
+MAX_FEEDING_CORES = 16
+QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
+"""The first stops Ray from finding its address by a route probe to a public DNS server. Ray reads it on import."""
+_LONGEST_TEMP = 25
+"""Ray's socket paths below the temporary folder must fit in 107 bytes."""
+_OBJECT_STORE_BYTES = 512 << 20
+"""Only weights and results pass through it; Ray would otherwise set aside 30% of memory."""
+
+
+def shipped_code() -> dict[str, list[str]]:
+    """The runtime environment that takes this very package, bundled model included, to a cluster's nodes."""
+    return {"py_modules": [str(Path(densedet.__file__).parent)], "excludes": ["__pycache__"]}
+
+
+def live_nodes() -> list[Node]:
+    import ray
+
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+@contextlib.contextmanager
+def embedded(cpus: int | None, gpus: int) -> Iterator[None]:
+    """A private Ray on loopback, behind a random token. None of its processes or files outlives it."""
+    os.environ.update(QUIET | _LOOPBACK)
+    os.environ.setdefault("RAY_worker_niceness", "0")
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    import ray
+    from ray._private.node import Node
+
+    if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+        raise DensedetError(
+            "Ray was imported before densedet could confine it to loopback. Call ray.init() yourself, or set "
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 and RAY_AUTH_MODE=token before importing it."
+        )
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) <= _LONGEST_TEMP else "/tmp"
+    others = set(psutil.Process().children(recursive=True))
+    with tempfile.TemporaryDirectory(prefix="dd-", dir=parent, ignore_cleanup_errors=True) as folder:
+        try:
+            # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata addresses.
+            with mock.patch.object(Node, "start_api_server"):
+                ray.init(
+                    address="local",
+                    num_cpus=cpus,
+                    num_gpus=gpus,
+                    include_dashboard=False,
+                    object_store_memory=_OBJECT_STORE_BYTES,
+                    logging_level=logging.ERROR,
+                    log_to_driver=False,
+                    _temp_dir=folder,
+                )
+            yield
+        finally:
+            started = [
+                child for child in psutil.Process().children(recursive=True) if child not in others and _is_ray(child)
+            ]
+            ray.shutdown()
+            for child in started:  # Ray's agents would linger for a minute
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    child.kill()
+
+
+def _is_ray(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return any(part.startswith("ray::") or f"{os.sep}ray{os.sep}" in part for part in process.cmdline())
+    return False
+
+
+@contextlib.contextmanager
+def joined(address: str) -> Iterator[None]:
+    if "://" in address:
+        raise InputError(
+            f"--address takes a cluster's HOST:PORT, or `auto`, on one of its nodes, not {address}. "
+            "From outside the cluster use `densedet submit`."
+        )
+    os.environ.update(QUIET)
+    import ray
+
+    # A submitted job has brought the package already, and Ray refuses to be given it twice.
+    code = None if "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ else shipped_code()
+    try:
+        ray.init(address=address, runtime_env=code, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        raise InputError(f"The Ray cluster at {address} cannot be used: {error}") from None
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@dataclass(frozen=True)
+class Slot:
+    """What one actor reserves."""
+
+    cpus: int
+    gpus: float
+
+    @classmethod
+    def on(cls, nodes: list[Node], resources: Resources) -> "Slot":
+        """The slot for this cluster. Ray would wait silently and for ever for one that it cannot supply."""
+        on_gpu = resources.device == "cuda" or (resources.device == "auto" and any(node.get("GPU") for node in nodes))
+        gpus = resources.gpus_per_worker if on_gpu else 0
+        shares = [int(node.get("CPU", 0) * gpus / node["GPU"]) for node in nodes if node.get("GPU")]
+        slot = cls(resources.threads_per_worker or min(max(min(shares, default=1), 1), MAX_FEEDING_CORES), gpus)
+        if (wanted := resources.workers or 1) > (room := slot.room(nodes)):
+            cpus, gpus = (sum(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))
+            raise InputError(
+                f"The cluster has {cpus:g} CPUs and {gpus:g} GPUs: room for {room} workers of {slot.cpus} CPU and "
+                f"{slot.gpus:g} GPU, not {wanted}. Add nodes, or change --workers, --device or --gpus-per-worker."
+            )
+        return slot
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.gpus else "cpu"
+
+    def room(self, nodes: Iterable[Node]) -> int:
+        """How many such actors the nodes hold. A fraction of a GPU cannot span two."""
+
+        def fits(node: Node) -> int:
+            by_cpu = int(node.get("CPU", 0) // self.cpus)
+            return min(by_cpu, int(node.get("GPU", 0)) * math.floor(1 / self.gpus + 1e-9)) if self.gpus else by_cpu
+
+        return sum(map(fits, nodes))

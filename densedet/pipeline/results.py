@@ -1,0 +1,134 @@
+"""A run's results as they are read back: wide tables, with a row for each photo and the columns of every stage."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from densedet.boxes import Detections, Ints, Size, Targets, as_boxes
+from densedet.evaluation.matching import Batch
+from densedet.pipeline.stage import Row
+from densedet.pipeline.store import DamagedPartError, Selection
+from densedet.storage.location import Location
+from densedet.storage.photos import TARGET_COLUMNS, Photo
+from densedet.storage.shards import rows_of
+
+DETECTION_COLUMNS = {
+    "width": pa.int32(),
+    "height": pa.int32(),
+    "boxes": pa.list_(pa.float64()),
+    "scores": pa.list_(pa.float64()),
+    "labels": pa.list_(pa.int64()),
+}
+"""Of the upright original photo. Boxes are flat, four numbers each, and best first."""
+
+
+def detection_row(detections: Detections) -> Row:
+    return {"boxes": detections.boxes.ravel(), "scores": detections.scores, "labels": detections.labels}
+
+
+def detections_of(row: Row) -> Detections:
+    """A failed photo has none."""
+    if row["boxes"] is None:
+        return Detections.of()
+    return Detections(as_boxes(row["boxes"]), row["scores"], row["labels"])
+
+
+@dataclass(frozen=True)
+class PhotoResult:
+    position: int
+    """In the run."""
+    row: Row
+
+    @property
+    def photo(self) -> Photo:
+        """Its `error` says why it failed, if it did."""
+        return Photo.from_row(self.row)
+
+    @property
+    def detections(self) -> Detections:
+        return detections_of(self.row)
+
+
+@dataclass(frozen=True)
+class Results:
+    """Of consecutive photos."""
+
+    first: int
+    table: pa.Table
+    """`shards.PHOTO_FIELDS`, `content`, and the stages' columns, which are null where a photo failed."""
+
+    def __iter__(self) -> Iterator[PhotoResult]:
+        return (PhotoResult(position, row) for position, row in enumerate(rows_of(self.table), self.first))
+
+    def at(self, position: int) -> PhotoResult:
+        return PhotoResult(position, next(rows_of(self.table.slice(position - self.first, 1))))
+
+    def photos(self) -> list[Photo]:
+        """Without their labels, which `batch` has."""
+        columns = (self.table[name].to_pylist() for name in ("id", "width", "height", "error", "metadata"))
+        return [
+            Photo(name, Size(width, height), None, error, dict(metadata))
+            for name, width, height, error, metadata in zip(*columns, strict=True)
+        ]
+
+    def batch(self) -> Batch:
+        boxes, scores, labels = (self._values(name) for name in ("boxes", "scores", "labels"))
+        true_boxes, true_labels, crowd, areas = map(self._values, TARGET_COLUMNS)
+        detections, targets = (
+            Detections(as_boxes(boxes), scores, labels),
+            Targets(as_boxes(true_boxes), true_labels, crowd, areas),
+        )
+        return Batch(detections, self._starts("scores"), targets, self._starts("true_labels"))
+
+    def _values(self, column: str) -> np.ndarray:
+        values: np.ndarray = self.table[column].combine_chunks().flatten().to_numpy(zero_copy_only=False, writable=True)
+        return values
+
+    def _starts(self, column: str) -> Ints:
+        offsets: Ints = self.table[column].combine_chunks().offsets.to_numpy().astype(np.int64)
+        return offsets - int(offsets[0])
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Where the results of consecutive photos lie: the unit of work of an aggregate."""
+
+    first: int
+    photos: int
+    inputs: Location
+    group: int
+    """The row group of `inputs` that has these photos."""
+    stages: list[Selection]
+    loaded: Results | None = None
+
+    def read(self) -> Results:
+        return self.loaded or Results(self.first, self._table())
+
+    def portable(self) -> Self:
+        """For a worker that cannot see the run's folder."""
+        return replace(self, loaded=self.read())
+
+    def _table(self) -> pa.Table:
+        try:
+            with self.inputs.open() as source:
+                file = pq.ParquetFile(source, page_checksum_verification=True)
+                table = file.read_row_group(self.group, use_threads=False)
+        except (OSError, pa.ArrowException):
+            raise DamagedPartError(self.inputs) from None
+        columns = dict(zip(table.column_names, table.columns, strict=True))
+        for selection in self.stages:
+            rows = selection.read().drop_columns("key")
+            for name, column in zip(rows.column_names, rows.columns, strict=True):
+                if name in columns:  # the earliest error holds, and so does the size that the detector saw
+                    column = _coalesced(columns[name], column) if name == "error" else _coalesced(column, columns[name])
+                columns[name] = column
+        return pa.table(columns)
+
+
+def _coalesced(first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.Array:
+    pairs = zip(first.to_pylist(), second.to_pylist(), strict=True)
+    return pa.array([other if value is None else value for value, other in pairs], first.type)

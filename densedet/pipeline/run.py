@@ -1,0 +1,227 @@
+"""A run's folder: its spec, the record of its latest command, its photos, and its store."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from densedet.errors import IncompleteError, InputError, PhotoError
+from densedet.evaluation.scorer import BATCH_PHOTOS
+from densedet.evaluation.summary import Summary
+from densedet.pipeline.records import Attempt, Progress, RunSpec
+from densedet.pipeline.results import DETECTION_COLUMNS, Chunk, PhotoResult
+from densedet.pipeline.sources import PHOTO_SCHEMA, Source
+from densedet.pipeline.stage import Stage
+from densedet.pipeline.store import DamagedPartError, StoredTable
+from densedet.storage.documents import claim, read_document, require_same, write_document
+from densedet.storage.folders import RUN_SPEC, STORE, content_key, read_file
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet, hash_names, is_set
+from densedet.storage.shards import CONTENT
+
+ATTEMPT, PROGRESS, SUMMARY, REPORT = "attempt.json", "progress.json", "results.json", "report.html"
+_INPUTS, _LOCK = f"{STORE}/inputs.parquet", ".lock"
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Location
+    spec: RunSpec
+
+    @staticmethod
+    def open(folder: Location) -> "Run":
+        if not (folder / RUN_SPEC).is_file():
+            raise InputError(f"{folder} is not a run: it has no {RUN_SPEC}. Give the --out of `densedet eval`.")
+        spec = read_document(RunSpec, folder / RUN_SPEC)
+        if spec.format_version == 1:
+            from densedet.pipeline.version1 import Run1
+
+            return Run1(folder, spec)
+        return Run(folder, spec)
+
+    @staticmethod
+    @contextmanager
+    def locked(folder: Location, spec: RunSpec) -> Iterator["Run"]:
+        """Open or make a run, as its only driver. S3 offers no lock, so there the caller must see to that."""
+        if not (folder / RUN_SPEC).is_file():
+            claim(folder, RUN_SPEC, spec)
+        run = Run.open(folder)
+        require_same(spec, run.spec.model_copy(update={"format_version": spec.format_version}), folder)
+        if not folder.is_local:
+            yield run
+            return
+        import filelock
+
+        lock = filelock.FileLock(str(folder / _LOCK), timeout=1)  # `status` holds it for an instant
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"Another densedet is working on {folder}. See `densedet status`.") from None
+        try:
+            folder.remove_unfinished(recursive=True)
+            yield Run.open(folder)
+        finally:
+            lock.release()
+
+    def has_driver(self) -> bool:
+        import filelock
+
+        if not self.folder.is_local or not (self.folder / _LOCK).is_file():
+            return False
+        try:
+            with filelock.FileLock(str(self.folder / _LOCK), blocking=False):
+                return False
+        except OSError as error:  # a reader may lack the right to lock
+            return isinstance(error, filelock.Timeout)
+
+    def begin(self, attempt: Attempt) -> "Run":
+        """From now until a new summary is written, the run is unfinished."""
+        for name in (SUMMARY, PROGRESS):
+            (self.folder / name).remove()
+        write_document(self.folder / ATTEMPT, attempt)
+        return Run(self.folder, self.spec)
+
+    def has_begun(self) -> bool:
+        return (self.folder / ATTEMPT).is_file()
+
+    def is_final_for(self, source: Source) -> bool:
+        """Whether it can only be scored again as it is, not brought up to date."""
+        return False
+
+    @cached_property
+    def attempt(self) -> Attempt:
+        if not self.has_begun():
+            raise self._unfinished()
+        return read_document(Attempt, self.folder / ATTEMPT)
+
+    def progress(self) -> Progress | None:
+        file = self.folder / PROGRESS
+        return read_document(Progress, file) if file.is_file() else None
+
+    @property
+    def report(self) -> Location:
+        return self.folder / REPORT
+
+    @property
+    def summary(self) -> Location:
+        return self.folder / SUMMARY
+
+    def read_summary(self) -> Summary:
+        if self.spec.kind == "audit":
+            raise InputError(
+                f"{self.folder} is an audit. Its detections are in detections.csv there, and it has no scores."
+            )
+        if not self.summary.is_file():
+            raise self._unfinished()
+        return read_document(Summary, self.summary)
+
+    def stored(self, name: str, columns: Mapping[str, pa.DataType], *, verify: bool = False) -> StoredTable:
+        """A stage's results, under the fingerprint that the latest command gave it."""
+        if verify or name not in self._tables:
+            subfolder = f"{name}-{self.attempt.stages[name].fingerprint}" if name in self.attempt.stages else name
+            self._tables[name] = StoredTable(self.folder.absolute() / STORE / subfolder, columns, verify=verify)
+        return self._tables[name]
+
+    def write_inputs(
+        self, tables: Iterable[pa.Table], contents: Sequence[str | None], errors: Sequence[str | None]
+    ) -> None:
+        """Record which photos the run is of now. `tables` are as `Source.tables` gives them."""
+        schema, first = PHOTO_SCHEMA.append(CONTENT), 0
+        options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
+        with (
+            (self.folder / _INPUTS).writing() as file,
+            pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer,
+        ):
+            for table in _regrouped(tables):
+                span = slice(first, first := first + len(table))
+                table = table.set_column(schema.get_field_index("error"), "error", pa.array(errors[span], pa.string()))
+                writer.write_table(table.append_column(CONTENT, pa.array(contents[span], pa.string())))
+
+    def contents(self) -> list[str | None]:
+        """Each photo's content key, where its bytes could be had."""
+        return [key for group in self._content_groups() for key in group]
+
+    def pixels_sha256(self) -> str | None:
+        """A hash of all the photos' files, as a set's manifest has it. None if any could not be read."""
+        contents = self.contents()
+        return None if None in contents else hash_names([str(key).partition("-")[0] for key in contents])
+
+    def chunks(self, stages: Sequence[Stage] = ()) -> list[Chunk]:
+        """Every photo's results, in order: those of the given stages, or else its detections."""
+        wanted = {stage.name: stage.columns for stage in stages} or {"detect": DETECTION_COLUMNS}
+        tables = [self.stored(name, columns) for name, columns in wanted.items()]
+        chunks, first = [], 0
+        for group, keys in enumerate(self._content_groups()):
+            if lacking := next((table for table in tables if any(key and key not in table for key in keys)), None):
+                raise DamagedPartError(f"A part of {lacking.folder}")
+            selections = [table.select(keys) for table in tables]
+            chunks.append(Chunk(first, len(keys), self.folder.absolute() / _INPUTS, group, selections))
+            first += len(keys)
+        return chunks
+
+    def results(self, stages: Sequence[Stage] = ()) -> Iterator[PhotoResult]:
+        for chunk in self.chunks(stages):
+            yield from chunk.read()
+
+    def results_at(self, positions: Sequence[int], stages: Sequence[Stage] = ()) -> list[PhotoResult]:
+        results: dict[int, PhotoResult] = {}
+        for chunk in self.chunks(stages):
+            if wanted := [position for position in positions if 0 <= position - chunk.first < chunk.photos]:
+                read = chunk.read()
+                results |= {position: read.at(position) for position in wanted}
+        return [results[position] for position in positions]
+
+    def read_photo(self, result: PhotoResult) -> bytes:
+        """A photo's bytes as the model got them. Raises `PhotoError` if they are no longer where they were."""
+        from densedet.storage.images import without_rotation
+
+        if self.spec.kind == "score":
+            raise PhotoError("the run was made without photos")
+        try:
+            if self._set:
+                data = self._set.image_at(result.position)
+            else:
+                data = read_file(self.attempt.source / result.row["id"])
+        except (InputError, OSError, IndexError, pa.ArrowException) as error:
+            raise PhotoError(str(error)) from None
+        if not self._is_same_photo(result, data):
+            raise PhotoError("the file has changed")
+        return without_rotation(data) if self.attempt.ignore_exif_rotation else data
+
+    def _is_same_photo(self, result: PhotoResult, data: bytes) -> bool:
+        return bool(content_key(data) == result.row["content"])
+
+    @cached_property
+    def _set(self) -> PhotoSet | None:
+        return PhotoSet.open(self.attempt.source) if is_set(self.attempt.source) else None
+
+    @cached_property
+    def _tables(self) -> dict[str, StoredTable]:
+        return {}
+
+    def _content_groups(self) -> Iterator[list[str | None]]:
+        try:
+            with (self.folder / _INPUTS).open() as source:
+                file = pq.ParquetFile(source, page_checksum_verification=True)
+                for group in range(file.num_row_groups):
+                    yield file.read_row_group(group, [CONTENT.name], use_threads=False)[CONTENT.name].to_pylist()
+        except (OSError, pa.ArrowException):
+            raise DamagedPartError(self.folder / _INPUTS) from None
+
+    def _unfinished(self) -> IncompleteError:
+        return IncompleteError(f"{self.folder} is not finished. Run the command that made it again.")
+
+
+def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """The same rows, `BATCH_PHOTOS` at a time."""
+    waiting = PHOTO_SCHEMA.empty_table()
+    for table in tables:
+        waiting = pa.concat_tables([waiting, table])
+        while len(waiting) >= BATCH_PHOTOS:
+            yield waiting.slice(0, BATCH_PHOTOS)
+            waiting = waiting.slice(BATCH_PHOTOS)
+    if len(waiting):
+        yield waiting

@@ -1,0 +1,185 @@
+"""Where a job's photos come from: a folder, an S3 prefix or a set."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from densedet.boxes import Size
+from densedet.errors import IncompleteError, PhotoError
+from densedet.storage.folders import content_key, list_photos, photo_id, read_file
+from densedet.storage.location import File, Location
+from densedet.storage.photos import Photo
+from densedet.storage.sets import PhotoSet, checked_samples, damaged, default_shard_size, hash_names, is_set
+from densedet.storage.shards import PHOTO_FIELDS, read_columns, read_images
+from densedet.threads import in_threads
+
+PHOTO_SCHEMA = pa.schema(PHOTO_FIELDS)
+_TABLE_PHOTOS = 256
+
+
+@dataclass(slots=True)
+class Entry:
+    """One photo of a source. `content` or `error` is filled in once its bytes have been asked for."""
+
+    id: str
+    shard: int
+    """A folder's photos are numbered into shards too, as `pack` would, to report progress."""
+    row: int = 0
+    size: int = 0
+    stamp: str = ""
+    """For a file: it changes with the name or the bytes, so a known stamp spares reading them."""
+    content: str | None = None
+    error: str | None = None
+    """Why it has no result in this command."""
+
+
+class Read(NamedTuple):
+    """A photo's bytes with their key, or why they cannot be had."""
+
+    data: bytes = b""
+    content: str | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Reader:
+    """How a worker gets at photos: the files in a folder, or the rows of one shard."""
+
+    place: Location
+    is_shard: bool
+
+    def read_rows(self, entries: Sequence[Entry]) -> Iterator[Read]:
+        try:
+            for entry, data in zip(entries, read_images(self.place, [entry.row for entry in entries]), strict=True):
+                if content_key(data) != entry.content:
+                    raise damaged(self.place)
+                yield Read(data, entry.content)
+        except (OSError, pa.ArrowException):
+            raise damaged(self.place) from None
+
+    def read_file(self, entry: Entry) -> Read:
+        try:
+            data = read_file(self.place / entry.id)
+        except PhotoError as error:
+            return Read(error=str(error))
+        return Read(data, content_key(data))
+
+
+class Source(ABC):
+    location: Location
+    entries: list[Entry]
+    """In the run's order."""
+    photos: int
+    shards: int
+    classes: tuple[str, ...] = ()
+    labelled = generated = False
+    fingerprint: str | None = None
+    """A set's."""
+    skipped: Sequence[str] = ()
+    """Files that are no photos, though they may hold pictures."""
+    faults: Sequence[str] = ()
+    """Why photos are missing from `entries`, which leaves a run incomplete."""
+
+    @staticmethod
+    def open(location: Location) -> "Source":
+        return SetSource(PhotoSet.open(location)) if is_set(location) else FolderSource(location)
+
+    @abstractmethod
+    def reader(self, entry: Entry) -> Reader: ...
+
+    @abstractmethod
+    def tables(self) -> Iterator[pa.Table]:
+        """The photos' names, sizes, metadata and labels, in order and a few at a time, as `PHOTO_SCHEMA`."""
+
+    def metadata(self) -> dict[str, dict[str, str]]:
+        """What the source itself holds of each photo, by id."""
+        return {entry.id: {} for entry in self.entries}
+
+
+class FolderSource(Source):
+    def __init__(self, folder: Location) -> None:
+        listing = list_photos(folder)
+        self.location, self.skipped, self._reader = folder, listing.skipped, Reader(folder.absolute(), is_shard=False)
+        self.files = {photo_id(file.path)[0]: file for file in sorted(listing.photos + listing.unlisted)}
+        self.keep([Photo(name, Size(0, 0)) for name in self.files])
+        _wait_until_settled(max(listing.photos, key=lambda file: file.changed_ns))
+
+    def keep(self, photos: list[Photo], classes: tuple[str, ...] | None = None) -> None:
+        """Take only these photos, with their labels and metadata. Without `classes` they are unlabelled."""
+        self._photos, self.classes, self.labelled = photos, classes or (), classes is not None
+        shard_size, self.entries = default_shard_size(len(photos)), []
+        for number, photo in enumerate(photos):
+            file = self.files[photo.id]
+            error = photo.error or file.error or photo_id(file.path)[1]
+            self.entries.append(
+                Entry(photo.id, number // shard_size, 0, file.size, f"{photo.id} {file.stamp}", None, error)
+            )
+        self.photos, self.shards = len(photos), self.entries[-1].shard + 1
+
+    def reader(self, entry: Entry) -> Reader:
+        return self._reader
+
+    def tables(self) -> Iterator[pa.Table]:
+        return photo_tables(self._photos)
+
+
+class SetSource(Source):
+    def __init__(self, photos: PhotoSet) -> None:
+        manifest = photos.manifest
+        self._set, self.location, self.fingerprint = photos, photos.folder, manifest.fingerprint()
+        self.photos, self.shards = manifest.photos, len(manifest.shards)
+        self.classes, self.labelled, self.generated = manifest.classes, manifest.labelled, manifest.generated
+        self._readers = [Reader(photos.folder.absolute() / shard.name, is_shard=True) for shard in manifest.shards]
+        listed = list(in_threads(self._entries_of, range(self.shards)))
+        self.entries = [entry for entries in listed for entry in entries]
+        self.faults = [str(damaged(reader.place)) for reader, own in zip(self._readers, listed, strict=True) if not own]
+
+    def reader(self, entry: Entry) -> Reader:
+        return self._readers[entry.shard]
+
+    def tables(self) -> Iterator[pa.Table]:
+        shards = in_threads(lambda reader: _columns(reader.place, PHOTO_SCHEMA.names), self._readers)
+        return (table.cast(PHOTO_SCHEMA) for table in shards)
+
+    def metadata(self) -> dict[str, dict[str, str]]:
+        readers = (self._readers[shard] for shard in sorted({entry.shard for entry in self.entries}))
+        shards = in_threads(lambda reader: _columns(reader.place, ["id", "metadata"]), readers)
+        return {row["id"]: dict(row["metadata"]) for table in shards for row in table.to_pylist()}
+
+    def _entries_of(self, index: int) -> list[Entry]:
+        """None of a damaged shard."""
+        shard = self._set.manifest.shards[index]
+        try:
+            rows = _columns(self._readers[index].place, ["id", "error", "content"]).to_pylist()
+            if hash_names([row["id"] for row in rows]) != shard.ids_sha256:
+                return []
+            if "content" not in rows[0]:
+                for row, sample in zip(rows, checked_samples(self._set.folder, shard), strict=True):
+                    row["content"] = None if row["error"] else content_key(sample.data)
+        except IncompleteError:
+            return []
+        return [Entry(shard=index, row=number, **row) for number, row in enumerate(rows)]
+
+
+def photo_tables(photos: Sequence[Photo]) -> Iterator[pa.Table]:
+    for start in range(0, len(photos), _TABLE_PHOTOS):
+        yield pa.Table.from_pylist([photo.to_row() for photo in photos[start : start + _TABLE_PHOTOS]], PHOTO_SCHEMA)
+
+
+def _columns(shard: Location, names: list[str]) -> pa.Table:
+    try:
+        return read_columns(shard, names)
+    except PermissionError:
+        raise
+    except (OSError, pa.ArrowException):
+        raise damaged(shard) from None
+
+
+def _wait_until_settled(newest: File) -> None:
+    """A file that changes twice within one tick of its file system's clock keeps its stamp, so read none that early."""
+    tick_s = 0.02 if newest.changed_ns % 10**9 else 2.0
+    time.sleep(min(max(tick_s - (time.time_ns() - newest.changed_ns) / 1e9, 0), tick_s))

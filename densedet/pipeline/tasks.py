@@ -1,0 +1,100 @@
+"""Running stages on a few photos: what a worker spends nearly all its time on."""
+
+from collections.abc import Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+
+from densedet.errors import PhotoError
+from densedet.pipeline.schedule import Task
+from densedet.pipeline.sources import Entry, Read, Reader
+from densedet.pipeline.stage import Context, Row, Worker
+from densedet.pipeline.store import Selection, stored_schema
+from densedet.storage.images import without_rotation
+from densedet.storage.shards import rows_of
+from densedet.threads import in_pool
+
+
+class Computed(NamedTuple):
+    reads: list[Read]
+    """For each photo, without its bytes."""
+    tables: dict[str, pa.Table]
+    """By stage: a row for each photo whose bytes could be had."""
+    seconds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class StageTask(Task):
+    entries: list[Entry]
+    stages: tuple[str, ...]
+    """Those that these photos lack, in order."""
+    stored: dict[str, Selection | pa.Table]
+    """Their other inputs, by stage."""
+    reader: Reader | None
+    """None if no stage needs pixels."""
+    ignore_exif_rotation: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.entries[0].id + (f" and {len(self.entries) - 1} more" if len(self.entries) > 1 else "")
+
+    def split(self) -> list[Self]:
+        if len(self.entries) == 1:
+            return []
+        tables = self._stored_tables()
+        return [
+            replace(self, entries=[entry], stored={name: table.take([row]) for name, table in tables.items()})
+            for row, entry in enumerate(self.entries)
+        ]
+
+    def portable(self) -> Self:
+        return replace(self, stored=self._stored_tables())
+
+    def run(self, worker: Worker) -> Computed:
+        stored = {name: list(rows_of(table)) for name, table in self._stored_tables().items()}
+        width = min(max(worker.stages[name].concurrency(worker) for name in self.stages), len(self.entries))
+
+        def compute(numbered: tuple[int, Read]) -> tuple[Read, dict[str, Row]]:
+            number, read = numbered
+            rows = {name: column[number] for name, column in stored.items()}
+            return self._computed(worker, self.entries[number], read, rows)
+
+        with ThreadPoolExecutor(width) as readers, ThreadPoolExecutor(width) as threads:
+            photos = list(in_pool(threads, compute, enumerate(self._reads(readers, width)), width + 1))
+        tables = {
+            name: pa.Table.from_pylist(
+                [rows[name] | {"key": read.content} for read, rows in photos if read.content],
+                stored_schema(worker.stages[name].columns),
+            )
+            for name in self.stages
+        }
+        return Computed([read for read, _ in photos], tables, worker.stopwatch.take())
+
+    def _stored_tables(self) -> dict[str, pa.Table]:
+        return {name: rows.read() if isinstance(rows, Selection) else rows for name, rows in self.stored.items()}
+
+    def _reads(self, readers: ThreadPoolExecutor, ahead: int) -> Iterator[Read]:
+        if self.reader is None:
+            return (Read(content=entry.content) for entry in self.entries)
+        if self.reader.is_shard:
+            return self.reader.read_rows(self.entries)
+        return in_pool(readers, self.reader.read_file, self.entries, ahead)
+
+    def _computed(self, worker: Worker, entry: Entry, read: Read, rows: dict[str, Row]) -> tuple[Read, dict[str, Row]]:
+        if worker.stopped.is_set():
+            raise CancelledError
+        if read.error:
+            return read, {}
+        if entry.content not in (None, read.content):
+            return Read(error="the file changed while the command ran"), {}
+        data = without_rotation(read.data) if self.ignore_exif_rotation and read.data else read.data
+        photo = Context(worker, data, rows)
+        for name in self.stages:
+            try:
+                with worker.stopwatch(name):
+                    rows[name] = worker.stages[name].run(photo)
+            except PhotoError as error:
+                rows[name] = {"error": str(error)}
+        return Read(content=read.content), rows

@@ -1,0 +1,150 @@
+"""Where tasks run: in this process's threads, on an embedded Ray, or on a cluster."""
+
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, closing, redirect_stdout
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+from densedet.errors import DensedetError, IncompleteError
+from densedet.inference.devices import Device, gpu_count, pick_device
+from densedet.options.runs import Resources
+from densedet.pipeline.results import Chunk
+from densedet.pipeline.schedule import GivenUp, Schedule, Task
+from densedet.pipeline.stage import Stage, Worker
+from densedet.storage.location import Location
+from densedet.threads import THREADS, cores, map_on_cores
+
+if TYPE_CHECKING:
+    from densedet.pipeline.cluster import Slot
+    from densedet.pipeline.pool import Pool
+
+RAY_FROM_PHOTOS = 1000
+"""For each core. With fewer, threads finish sooner than Ray, which takes seconds to start."""
+RAY_FROM_ITEMS = 16
+"""An aggregate with fewer chunks or pages is not worth sending to actors."""
+
+
+class Setup(NamedTuple):
+    """What every worker is given once."""
+
+    stages: Sequence[Stage] = ()
+    photos: Location | None = None
+    """A worker must be able to see this."""
+    run: Location | None = None
+    """A file in the run's folder. A worker that cannot see it is sent what it needs from there."""
+
+
+class Workers(ExitStack):
+    """A command's workers. Ray starts when it is first needed, and stops when the `with` block ends."""
+
+    def __init__(self, resources: Resources) -> None:
+        super().__init__()
+        self.setup = Setup()
+        """Set it before the first task."""
+        self._resources = resources
+        self._has_own_ray = "ray" in sys.modules and sys.modules["ray"].is_initialized()  # the calling program's
+        self._on_cluster = resources.workers != 0 and (self._has_own_ray or bool(resources.address))
+
+    @cached_property
+    def device(self) -> Device:
+        """Where the network will run."""
+        if self._on_cluster:
+            return "cuda" if self._slot.gpus else "cpu"
+        return pick_device(self._resources.device)
+
+    def run(self, tasks: Sequence[Task], photos: int) -> Generator[tuple[Task, Any], None, None]:
+        """Each task as it ends, as in `Schedule.finished`. `photos` is how many they must decode."""
+        schedule = Schedule(tasks, len(tasks))
+        is_large = photos >= RAY_FROM_PHOTOS * min(cores(), THREADS)
+        if tasks and (self._wants_ray() or (self._resources.workers is None and is_large)):
+            return self._pool.run(schedule)
+        return self._in_threads(schedule)
+
+    def map(self, function: Callable[[Any], Any], items: Iterable[Any], count: int) -> Iterator[Any]:
+        """A `Mapper`, for the work of an aggregate."""
+        if count < RAY_FROM_ITEMS or not (self._wants_ray() or "_pool" in vars(self)):
+            yield from map_on_cores(function, items, count)
+            return
+        with closing(self._pool.run(Schedule((_Call(function, item) for item in items), count))) as finished:
+            for _, result in finished:
+                if isinstance(result, GivenUp):
+                    raise IncompleteError(f"The results could not be added up: {result.cause}. They are kept.")
+                if isinstance(result, DensedetError):
+                    raise result
+                yield result
+
+    def _wants_ray(self) -> bool:
+        workers = self._resources.workers
+        return self._on_cluster or (self.device == "cuda" if workers is None else workers > 0)
+
+    @cached_property
+    def _slot(self) -> "Slot":
+        from densedet.pipeline import cluster
+
+        resources = self._resources
+        self.enter_context(redirect_stdout(sys.stderr))  # Ray prints its news of dead workers to stdout
+        if not self._on_cluster:
+            gpus = gpu_count() if self.device == "cuda" else 0
+            threads = resources.threads_per_worker or (None if gpus else 1)
+            self.enter_context(cluster.embedded(resources.workers and threads and resources.workers * threads, gpus))
+        elif resources.address and not self._has_own_ray:
+            self.enter_context(cluster.joined(resources.address))
+        return cluster.Slot.on(cluster.live_nodes(), resources)
+
+    @cached_property
+    def _pool(self) -> "Pool":
+        slot = self._slot
+        from densedet.pipeline.pool import Pool
+
+        return self.enter_context(closing(Pool(self.setup, slot, self._resources)))
+
+    @cached_property
+    def _worker(self) -> Worker:
+        """On a CPU, each thread does a task with one core, as an actor would. A GPU takes one task, with them all."""
+        return Worker(self.setup.stages, self._cores if self.device == "cuda" else 1)
+
+    @property
+    def _cores(self) -> int:
+        return self._resources.threads_per_worker or cores()
+
+    def _in_threads(self, schedule: Schedule) -> Generator[tuple[Task, Any], None, None]:
+        worker = self._worker
+        schedule.places = self._cores // worker.cores
+        running: dict[Future[Any], Task] = {}
+        worker.stopped.clear()
+        with ThreadPoolExecutor(schedule.places) as threads:
+            try:
+                while not schedule.is_over:
+                    while len(running) <= schedule.places and (task := schedule.take()):
+                        running[threads.submit(task.run, worker)] = task
+                    for future in wait(running, return_when=FIRST_COMPLETED).done:
+                        task, error = running.pop(future), future.exception()
+                        if error is None or isinstance(error, DensedetError):
+                            schedule.succeeded(task, error or future.result())
+                        elif self._resources.workers == 0 or not isinstance(error, Exception):
+                            raise error
+                        else:
+                            schedule.failed(task, error)
+                    while schedule.finished:
+                        yield schedule.finished.popleft()
+            finally:
+                worker.stopped.set()
+
+
+@dataclass(frozen=True)
+class _Call(Task):
+    function: Callable[[Any], Any]
+    item: Any
+
+    @property
+    def name(self) -> str:
+        return "Adding up"
+
+    def run(self, worker: Worker) -> Any:
+        return self.function(self.item)
+
+    def portable(self) -> Self:
+        return replace(self, item=self.item.portable()) if isinstance(self.item, Chunk) else self

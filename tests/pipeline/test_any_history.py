@@ -1,0 +1,143 @@
+"""However a folder and its commands have gone, an audit's tables equal those of a fresh one."""
+
+import itertools
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from unittest import mock
+
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+
+from densedet.errors import UnavailableError
+from densedet.jobs.audit import audit
+from densedet.options.runs import AuditJob
+from densedet.storage.folders import read_file
+from densedet.storage.location import Location
+from tests.driving import write_files
+from tests.made_up import GridModel
+from tests.pipeline.grids import grid
+
+NAMES = st.sampled_from([f"{store}/2026-03-0{day}/{name}.bmp" for store in "NS" for day in (1, 8) for name in "ab"])
+CONTENTS = st.sampled_from([*map(grid, range(8)), *(grid(n, (80 + 8 * n, 60)) for n in range(8)), grid(0)[:999], b""])
+PICKS = st.integers(0, 99)
+
+
+class Killed(BaseException):
+    pass
+
+
+class History(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.root = Path(tempfile.mkdtemp())
+        self.photos, self.out = self.root / "photos", self.root / "audit"
+        self.threshold, self.overlays = 0.2, False
+        self.stored = set()
+        """The contents that the network must not see again."""
+
+    @initialize(files=st.dictionaries(NAMES, CONTENTS, min_size=2))
+    def start(self, files):
+        write_files(self.photos, files)
+
+    @rule(name=NAMES, data=CONTENTS)
+    def add(self, name, data):
+        write_files(self.photos, {name: data})
+
+    @rule(pick=PICKS, data=CONTENTS)
+    def replace_and_restore_the_date(self, pick, data):
+        file = self.picked(pick)
+        before = file.stat()
+        file.write_bytes(data)
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    @rule(pick=PICKS, name=NAMES)
+    def rename(self, pick, name):
+        (self.photos / name).parent.mkdir(parents=True, exist_ok=True)
+        self.picked(pick).replace(self.photos / name)
+
+    @precondition(lambda self: len(self.files()) > 1)
+    @rule(pick=PICKS)
+    def remove(self, pick):
+        self.picked(pick).unlink()
+
+    @rule(threshold=st.sampled_from([0.2, 0.6]), overlays=st.booleans())
+    def change_settings(self, threshold, overlays):
+        self.threshold, self.overlays = threshold, overlays
+
+    @precondition(lambda self: list(self.out.glob("store/*/*.parquet")))
+    @rule(pick=PICKS, cut=st.booleans())
+    def damage_a_part(self, pick, cut):
+        parts = sorted(self.out.glob("store/*/*.parquet"))
+        data = (part := parts[pick % len(parts)]).read_bytes()
+        part.write_bytes(data[:-9] if cut else data[: len(data) // 3] + b"\xff" * 8 + data[len(data) // 3 + 8 :])
+        self.stored.clear()
+
+    @rule(writes=st.integers(0, 24), kill=st.booleans())
+    def stop_midway(self, writes, kill):
+        """After an interrupt the command may still tidy up. After a kill nothing more reaches the disk."""
+        calls = itertools.count()
+
+        def stopping(method):
+            def guarded(*arguments):
+                if (call := next(calls)) == writes or (kill and call > writes):
+                    raise Killed if kill else KeyboardInterrupt
+                return method(*arguments)
+
+            return guarded
+
+        methods = {name: stopping(getattr(Location, name)) for name in ("writing", "remove")}
+        with mock.patch.multiple(Location, **methods), suppress(Killed, KeyboardInterrupt):
+            self.audited(self.out)
+
+    @rule(pick=PICKS)
+    def run_while_a_file_is_away(self, pick):
+        def read(path):
+            if path.uri == str(self.picked(pick)):
+                raise UnavailableError("the file is gone")
+            return read_file(path)
+
+        with mock.patch("densedet.pipeline.sources.read_file", read):
+            self.audited(self.out)
+
+    @rule()
+    def run_and_compare(self):
+        outcome, seen = self.audited(self.out)
+        assert len(seen) == len(set(seen))
+        assert self.stored.isdisjoint(seen)
+        self.stored.update(file.read_bytes() for file in self.files())
+
+        shutil.rmtree(self.root / "fresh", ignore_errors=True)
+        fresh, _ = self.audited(self.root / "fresh")
+        varying = {"seconds": True, "worker_seconds": True, "report": True, "images": {"reused"}}
+        assert outcome.model_dump(exclude=varying) == fresh.model_dump(exclude=varying)
+        assert self.outputs(self.out) == self.outputs(self.root / "fresh")
+
+    def teardown(self):
+        if self.files():
+            self.run_and_compare()
+        shutil.rmtree(self.root)
+
+    def files(self):
+        return sorted(self.photos.rglob("*.bmp"))
+
+    def picked(self, pick):
+        return self.files()[pick % len(self.files())]
+
+    def outputs(self, out):
+        files = [*out.glob("*.csv"), *out.glob("*.parquet"), *(out.glob("overlays/**/*.jpg") if self.overlays else ())]
+        assert len(files) >= 12
+        return {file.relative_to(out): file.read_bytes() for file in files}
+
+    def audited(self, out):
+        model, options = GridModel(), {"count_threshold": self.threshold, "overlays": self.overlays}
+        with mock.patch("densedet.jobs.audit.open_model", return_value=model):
+            return audit(AuditJob(images=self.photos, out=out, pattern="{store}/{date}/*", **options)), model.seen
+
+
+TestHistory = pytest.mark.slow(History.TestCase)
+TestHistory.settings = settings(max_examples=20, stateful_step_count=14)

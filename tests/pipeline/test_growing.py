@@ -1,0 +1,216 @@
+"""An --out that follows its folder, with a stand-in for the network."""
+
+import csv
+import json
+import os
+import re
+import shutil
+import time
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from densedet.jobs import audit as audit_job
+from densedet.pipeline.stage import Stage
+from densedet.pipeline.stages.detect import Detect
+from densedet.storage.location import UNFINISHED, Location
+from tests.driving import densedet, invoke, refusal, write_files
+from tests.pipeline.grids import grid
+
+pytestmark = pytest.mark.usefixtures("model")
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return write_files(tmp_path / "photos", {f"{n}.bmp": grid(n, (80 + 8 * n, 60)) for n in range(4)})
+
+
+@pytest.fixture
+def audit(photos, tmp_path):
+    return lambda *options, **checks: densedet("audit", photos, "--out", tmp_path / "out", *options, **checks)
+
+
+def rows(tmp_path):
+    return list(csv.DictReader((tmp_path / "out/photos.csv").read_text("utf-8-sig").splitlines()))
+
+
+class Brightness(Stage):
+    name = "brightness"
+    columns: ClassVar = {"brightness": pa.float64()}
+    reported = ("brightness",)
+
+    detect: Detect
+    scale: float = 1
+
+    def run(self, photo):
+        return {"brightness": self.scale * np.mean(self.detect.proposal(photo).picture)}
+
+
+def test_a_new_stage_is_one_class_and_one_line(audit, model, tmp_path, monkeypatch):
+    usual, settings = audit_job.audit_stages, {}
+    monkeypatch.setattr(
+        audit_job, "audit_stages", lambda d, *rest: [*usual(d, *rest), Brightness(detect=d, **settings)]
+    )
+    audit()
+    first = [float(row["brightness"]) for row in rows(tmp_path)]
+    assert all(150 < value < 250 for value in first)
+    assert len(model.seen) == 4  # it shared the detector's pass
+    assert audit()["worker_seconds"] == {}
+
+    settings["scale"] = 2
+    assert audit()["worker_seconds"].keys() == {"brightness"}
+    assert [float(row["brightness"]) for row in rows(tmp_path)] == pytest.approx([2 * value for value in first])
+
+
+def test_only_new_files_are_read_and_each_just_once(audit, photos, model, monkeypatch):
+    audit("--overlays")
+    opened, plain = [], Location.open
+    monkeypatch.setattr(Location, "open", lambda self: opened.append(self.uri) or plain(self))
+    write_files(photos, {"new.bmp": grid(9)})
+    assert audit()["images"]["reused"] == 4
+    assert [uri for uri in opened if uri.endswith(".bmp")] == [str(photos / "new.bmp")] * 2  # once more for the report
+    assert len(model.seen) == 5
+
+
+def test_a_renamed_photo_a_packed_one_and_a_new_threshold_need_no_network(audit, photos, model, tmp_path):
+    before = audit()
+    (photos / "0.bmp").rename(photos / "renamed.bmp")
+    stricter = audit("--count-threshold", 0.6)
+    assert (stricter["images"]["reused"], stricter["facings"] < before["facings"]) == (4, True)
+    densedet("pack", photos, "--out", tmp_path / "set")
+    assert densedet("audit", tmp_path / "set", "--out", tmp_path / "out")["facings"] == before["facings"]
+    assert len(model.seen) == 4
+
+
+def test_another_precision_or_version_is_recorded_and_computed_anew(audit, model, tmp_path, monkeypatch):
+    audit()
+    model.precision = "int8"
+    assert (audit()["images"]["reused"], audit()["runtime"]["precision"]) == (0, "int8")
+    monkeypatch.setattr(Detect, "version", 99)
+    assert audit()["images"]["reused"] == 0
+    assert json.loads((tmp_path / "out/attempt.json").read_text())["stages"]["detect"]["version"] == 99
+
+
+def test_photos_that_were_away_are_tried_again(audit, photos, model, tmp_path, monkeypatch):
+    def leave(*_, **__):
+        if photos.exists():
+            photos.rename(tmp_path / "away")
+        return model
+
+    with monkeypatch.context() as patch:
+        patch.setattr(model, "predictor", leave)
+        assert set(audit(exits=3)["failures"].values()) == {"the file is gone"}
+    (tmp_path / "away").rename(photos)
+    assert audit()["images"]["ok"] == 4
+
+
+def test_a_bug_that_one_photo_meets_fails_it_alone_and_only_for_now(audit, photos, model, monkeypatch):
+    propose = model.propose
+    with monkeypatch.context() as patch:
+        patch.setattr(model, "propose", lambda data, least: propose(data, 1 / (data != grid(0, (80, 60)))))
+        assert "ZeroDivisionError" in audit(exits=3)["failures"]["0.bmp"]
+    assert audit()["images"] == {"expected": 4, "ok": 4, "duplicate": 0, "failed": 0, "reused": 3}
+
+
+def test_links_that_lead_nowhere_and_pipes_fail_by_name(audit, photos):
+    for name in ("loop", "loop.jpg"):
+        (photos / name).symlink_to(name)
+    (photos / "up").symlink_to(".")
+    os.mkfifo(photos / "pipe.jpg")
+    result = audit(exits=3)
+    assert result["failures"] == {
+        "loop.jpg": "too many levels of symbolic links",
+        "pipe.jpg": "it is not a regular file",
+    }
+    assert result["images"]["ok"] == 4
+
+
+def test_a_subfolder_that_cannot_be_listed_fails_by_name(audit, photos, monkeypatch):
+    write_files(photos, {"locked/a.bmp": grid(9)})
+    scandir = os.scandir
+    monkeypatch.setattr(os, "scandir", lambda path: scandir(str(path) + "/a.bmp" * str(path).endswith("locked")))
+    assert audit(exits=3)["failures"] == {"locked/": "not a directory"}
+
+
+def test_other_files_are_neither_counted_nor_passed_over_in_silence(audit, photos, tmp_path):
+    densedet("audit", photos, "--out", photos / "last week", "--overlays")
+    write_files(photos, {"manifest.json": '{"format_version": 3}', "aisle.MOV": "", "a/b.gif": "", "notes.txt": ""})
+    result = audit()
+    assert (result["images"]["expected"], result["skipped"]) == (4, ["a/b.gif", "aisle.MOV"])
+    assert "aisle.MOV" in (tmp_path / "out/report.html").read_text()
+    assert "aisle.MOV" in invoke("eval", photos, "--out", tmp_path / "run").stdout
+
+
+def test_overlays_follow_the_folder_and_take_the_longest_names(audit, photos, tmp_path):
+    write_files(photos, {f"{'é' * 125}{end}.bmp": grid(9) for end in "ab"})
+    audit("--overlays")
+    write_files(tmp_path, {"out/overlays/mine.jpg": ""})
+    (photos / "0.bmp").unlink()
+    audit()
+    names = {file.name[:5] for file in (tmp_path / "out/overlays").iterdir()}
+    assert names == {"1.bmp", "2.bmp", "3.bmp", "ééééé", "mine."}
+    assert len(list(tmp_path.glob("out/overlays/é*"))) == 2
+
+
+@pytest.mark.parametrize("file", ["results.json", "report.html", "gaps.csv"])
+def test_a_run_that_lacks_an_output_is_not_finished(audit, tmp_path, file):
+    audit()
+    assert densedet("status", tmp_path / "out")["state"] == "finished"
+    path = tmp_path / "out" / file
+    path.unlink() if file == "gaps.csv" else path.write_bytes(path.read_bytes()[:200])
+    assert densedet("status", tmp_path / "out")["state"] == "stopped"
+    audit()
+    assert densedet("status", tmp_path / "out")["state"] == "finished"
+
+
+def test_part_files_of_a_killed_command_are_removed_and_a_live_one_is_left(audit, tmp_path):
+    audit()
+    write_files(tmp_path / "out", {f".a{UNFINISHED}": "", f"store/files/.b{UNFINISHED}": ""})
+    with Location.of(tmp_path / "out/other.txt").writing():
+        audit()
+        assert len(list(tmp_path.rglob(f"*{UNFINISHED}"))) == 1
+    assert (tmp_path / "out/other.txt").is_file()
+
+
+def test_control_characters_in_a_name_do_not_reach_the_terminal(photos, tmp_path):
+    write_files(photos, {"\x1b]0;title\x07\r.jpg": "", "\x9b2J.mov": ""})
+    for result in (invoke("audit", photos, "--out", tmp_path / "out"), invoke("audit", "\x1b[2J", "--out", tmp_path)):
+        assert "\\x1b" in result.output
+        assert not re.search("[\x00-\x09\x0b-\x1f\x9b]", result.output)
+
+
+def test_a_file_in_the_clocks_present_tick_is_not_read_until_that_has_passed(audit, monkeypatch):
+    """On FAT and S3, a file that changed again within the same second or two would keep its stamp."""
+    walk, waits = Location.walk, []
+    second = time.time_ns() // 10**9 * 10**9
+    monkeypatch.setattr(Location, "walk", lambda self: (file._replace(changed_ns=second) for file in walk(self)))
+    monkeypatch.setattr("densedet.pipeline.sources.time.sleep", waits.append)
+    audit()
+    assert 0 < waits[0] <= 2
+
+
+def test_the_gate_does_not_blame_a_model_for_its_precision(photos, model, tmp_path, monkeypatch):
+    cells = [(10 * x, 20 * y + 4, 10 * x + 9.5, 20 * y + 18) for y in range(3) for x in range(8)]
+    shutil.rmtree(photos)
+    write_files(photos, {f"{n}.bmp": grid(n, (80, 60)) for n in range(12)})
+    labels = "".join(f"{n}.bmp,{','.join(map(str, cell))}\n" for n in range(12) for cell in cells)
+    densedet("pack", photos, "--labels", write_files(tmp_path, {"l.csv": labels}) / "l.csv", "--out", tmp_path / "set")
+
+    def compared(name, exits):
+        densedet("eval", tmp_path / "set", "--out", tmp_path / name)
+        return densedet("compare", tmp_path / "fp32", tmp_path / name, exits=exits)
+
+    assert compared("fp32", 0)["checks"][0]["tolerance"] == 0.005
+    model.precision = "int8"
+    passed = compared("int8", 0)
+    assert (passed["changes"], passed["checks"][0]["tolerance"]) == (["precision: 'fp32' -> 'int8'"], 0.01)
+
+    propose = model.propose
+    monkeypatch.setattr(model, "propose", lambda *own: replace(p := propose(*own), candidates=p.candidates[:12]))
+    assert "--precision fp32" in compared("broken", 4)["error"]
+    monkeypatch.setattr(model, "fingerprint", lambda: "other")
+    assert not compared("other", 1)["passed"]
+    assert "model.sha256" in refusal("eval", tmp_path / "set", "--out", tmp_path / "fp32")

@@ -1,0 +1,116 @@
+"""The pool on one real Ray, with four CPUs and two GPUs that are only declared."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from densedet.boxes import Targets
+from densedet.errors import IncompleteError, InputError
+from densedet.evaluation.scorer import Protocol
+from densedet.options.runs import Resources
+from densedet.pipeline import cluster
+from densedet.pipeline.cluster import Slot
+from densedet.pipeline.reducing import reduce_run
+from densedet.pipeline.schedule import GivenUp
+from densedet.pipeline.workers import Setup, Workers
+from densedet.storage.location import Location
+from tests.driving import densedet, refusal
+from tests.made_up import stored_run
+from tests.merge.crowds import shelf
+from tests.pipeline.stand_ins import Meeting, stand_ins
+from tests.simulated import detect
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ray():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+        with cluster.embedded(cpus=4, gpus=2):
+            yield
+
+
+def outcomes(tasks, setup=None, **resources):
+    """Every photo that came back, in order, as (photo, error)."""
+    with Workers(Resources(**resources)) as workers:
+        workers.setup = setup or Setup()
+        finished = list(workers.run(tasks, 0))
+    return sorted(
+        (photo, result.cause if isinstance(result, GivenUp) else None)
+        for task, result in finished
+        for photo in task.ids
+    )
+
+
+def test_two_real_actors_give_the_metrics_of_one_process(six_shards, clean_run, tmp_path):
+    result = densedet("eval", six_shards, "--out", tmp_path / "run", "--workers", 2, "--device", "cpu")
+    assert result["metrics"] == clean_run["metrics"]
+
+
+def test_a_photo_that_crashes_hangs_or_breaks_its_worker_fails_alone():
+    tasks = stand_ins(5, faults={"0/1": "crash", "2/0": "hang", "3/2": "raise"})
+    rows = outcomes(tasks, workers=2, device="cpu", shard_timeout=3)
+    assert [photo for photo, _ in rows] == [f"{shard}/{row}" for shard in range(5) for row in range(3)]
+    assert {photo: error for photo, error in rows if error} == {
+        "0/1": "its worker died, on each of 2 tries",
+        "2/0": "its worker gave no answer in 3 s, on each of 2 tries",
+        "3/2": "its worker raised ZeroDivisionError: bad luck, on each of 2 tries",
+    }
+
+
+@pytest.mark.parametrize(("share", "devices"), [(1, [0, 1]), (0.5, [0, 0, 1, 1])])
+def test_by_default_every_gpu_gets_its_own_actors(tmp_path, share, devices):
+    outcomes([Meeting([], folder=tmp_path, expected=len(devices)) for _ in range(8)], gpus_per_worker=share)
+    assert sorted(note.read_text() for note in tmp_path.iterdir()) == list(map(str, devices))
+
+
+def test_more_than_the_cluster_has_is_refused(scenes, tmp_path):
+    assert "room for 2 workers" in refusal("eval", scenes / "set", "--out", tmp_path / "run", "--workers", 3)
+    with pytest.raises(InputError, match="0 GPUs"):
+        Slot.on([{"CPU": 64}], Resources(device="cuda"))
+
+
+@pytest.mark.parametrize(
+    ("resources", "slot"),
+    [
+        ({}, (12, 1)),
+        ({"gpus_per_worker": 0.5}, (6, 0.5)),
+        ({"threads_per_worker": 2}, (2, 1)),
+        ({"device": "cpu"}, (1, 0)),
+    ],
+)
+def test_a_gpus_worker_takes_its_share_of_the_cores(resources, slot):
+    nodes = [{"CPU": 2}, {"CPU": 48, "GPU": 4}, {"CPU": 128, "GPU": 8}]
+    assert Slot.on(nodes, Resources(**resources)) == Slot(*slot)
+
+
+def test_workers_that_all_fail_end_the_run(monkeypatch):
+    monkeypatch.setattr("densedet.pipeline.schedule.PATIENCE", 1)
+    with pytest.raises(IncompleteError, match=r"lost in a row.*bad luck"):
+        outcomes(stand_ins(1, faults=dict.fromkeys(["0/0", "0/1", "0/2"], "raise")), device="cpu")
+
+
+def test_a_worker_of_another_version_is_refused(monkeypatch):
+    monkeypatch.setattr("densedet.__version__", "99.0")
+    with pytest.raises(InputError, match=r"A worker has densedet .*, not 99\.0"):
+        outcomes(stand_ins(1), device="cpu")
+
+
+def test_a_worker_that_cannot_see_the_photos_says_so(tmp_path):
+    with pytest.raises(InputError, match="cannot see"):
+        outcomes(stand_ins(1), Setup(photos=Location.of(tmp_path / "unmounted")), device="cpu")
+
+
+@pytest.mark.parametrize("mark", ["attempt.json", "only on the driver"])
+def test_actors_reduce_a_run_whether_or_not_they_can_see_it(tmp_path, monkeypatch, mark):
+    monkeypatch.setattr("densedet.pipeline.run.BATCH_PHOTOS", 2)
+    monkeypatch.setattr("densedet.pipeline.workers.RAY_FROM_ITEMS", 1)
+    rng, truth = np.random.default_rng(0), shelf(8, 4)
+    run = stored_run(Location.of(tmp_path), [(detect(truth, rng), Targets.of(truth)) for _ in range(9)])
+    expected = reduce_run(run, Protocol()).scores.metrics
+    monkeypatch.setattr("densedet.evaluation.scorer.Scorer.add_batch", None)  # in this process, not in the actors
+    with Workers(Resources(workers=2, device="cpu")) as workers:
+        workers.setup = Setup(run=run.folder / mark)
+        assert reduce_run(run, Protocol(), workers.map).scores.metrics == expected
