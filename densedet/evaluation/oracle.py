@@ -13,7 +13,7 @@ from densedet.boxes import Detections, Floats, Targets
 from densedet.errors import DensedetError
 from densedet.evaluation.scorer import RECALL_DETECTIONS, Protocol, Scores
 from densedet.formats import coco_writing as coco
-from densedet.formats.coco import as_key
+from densedet.formats.readers.coco import as_key
 from densedet.storage.location import Location
 
 TOLERANCE = 1e-12

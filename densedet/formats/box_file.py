@@ -9,9 +9,9 @@ from typing import Literal
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints, Size, Targets
+from densedet.boxes import Floats, Ints, Size, Targets, areas_of
 from densedet.errors import InputError, some_of
-from densedet.formats.classes import DEFAULT_CLASS, Classes
+from densedet.formats.categories import DEFAULT_CLASS, Classes
 from densedet.formats.names import Entry
 from densedet.formats.understood import FileRead, Understood
 from densedet.options.files import Format, LabelFrame
@@ -59,8 +59,8 @@ class BoxFile:
     """Corners are shares of the photo's width and height, not pixels."""
     frame: LabelFrame | None = None
     """The format's convention, where it has one."""
-    rivals: dict[str, Callable[[], Floats]] = field(default_factory=dict)
-    """Where the file does not name its columns: the boxes that other orders would give, by their `--columns`."""
+    orders: dict[str, Callable[[], Floats]] = field(default_factory=dict)
+    """Where nothing names the columns: the boxes that each plausible order gives. The one that was taken is first."""
     coco: Location | None = None
     """The file, if it is COCO and was read just as pycocotools reads it."""
 
@@ -71,13 +71,19 @@ class BoxFile:
         ends = np.bincount(self.owners, minlength=len(self.photos)).cumsum()
         return np.split(np.argsort(self.owners, kind="stable"), ends)[:-1]
 
-    def in_pixels(self, rows: Ints, size: Size) -> Targets:
-        """Some boxes of a photo of that size."""
-        targets = self.targets[rows]
-        if not self.relative:
-            return targets
+    def corners(self, rows: Ints, size: Size | None) -> Floats:
+        """Some boxes, in pixels of a photo of that size. Shares stay shares where it is unknown."""
+        boxes = self.targets.boxes.take(rows, axis=0)
         # Rounding undoes the error of writing a whole pixel as a share of six digits.
-        return Targets.of((targets.boxes * (*size, *size)).round(2), targets.labels, targets.crowd)
+        return (boxes * (*size, *size)).round(2) if self.relative and size else boxes
+
+    def in_pixels(self, rows: Ints, size: Size | None) -> Targets:
+        """As `corners`, with all else that is known of the boxes."""
+        own, boxes = self.targets, self.corners(rows, size)
+        areas = areas_of(boxes) if self.relative else own.areas[rows]
+        return Targets(
+            boxes, own.labels[rows], own.crowd[rows], areas, None if own.extremes is None else own.extremes[rows]
+        )
 
 
 def check(file: BoxFile, source: Source) -> None:
@@ -128,7 +134,7 @@ class Collector:
 
     def build(self, declared: Sequence[str] = (), frame: LabelFrame | None = None) -> BoxFile:
         owners, boxes, names, crowd, scores, origins = list(zip(*self._boxes, strict=True)) or [()] * 6
-        classes, labels = Classes.of_names(names, declared)
+        classes, labels = Classes.of_boxes(names, declared)
         left_out = some_of([f"{count:,} {kind}" for kind, count in self.left_out.items()], 10)
         warnings = (f"{self._source.place}: left out {left_out}.",) if left_out else ()
         return BoxFile(

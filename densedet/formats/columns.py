@@ -1,7 +1,7 @@
 """What a column can hold, the headings that say so, and the ways in which four numbers give a box."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -30,8 +30,8 @@ HEADINGS = {
     "height": "bboxheight boxheight bboxh height h",
     "image_width": "imagewidth imgwidth imgw",
     "image_height": "imageheight imgheight imgh",
-    "class": "classname categoryname labelname class label category cls classes labels classid labelid",
-    "category_id": "categoryid",
+    "class": "classname categoryname labelname class label category cls classes labels labelid",
+    "class_id": "categoryid classid",
     "score": "score confidence conf probability prob scores confidencescore detectionscore",
     "crowd": "iscrowd crowd difficult",
 }
@@ -44,36 +44,39 @@ def heading(cell: str) -> str:
     return re.sub(r"(?<=.)[(\[].*[)\]]$|[\W_]", "", cell.casefold())
 
 
-def parse_columns(text: str, option: str) -> dict[str, int]:
-    """Each meaning's place, from an option such as `image,skip,x1,y1,x2,y2`."""
+def parse_columns(text: str, option: str, count: int | None = None) -> dict[str, int]:
+    """Each meaning's place, from an option such as `image,skip,x1,y1,x2,y2`. `count` is how many there must be."""
     names = [name.strip() for name in text.split(",")]
     meanings = {place: MEANINGS.get(heading(name)) for place, name in enumerate(names) if name not in (SKIP, "")}
     places = {meaning: place for place, meaning in meanings.items() if meaning}
-    if len(places) < len(meanings) or layout_of(places) is None:
+    if len(places) < len(meanings) or layout_of(places) is None or count not in (None, len(names)):
+        others = (
+            "" if count else f" The other names are image, class, score, image_width, image_height, crowd and {SKIP}."
+        )
         raise InputError(
-            f"{option} {text} must name each column once, or {SKIP} it. A box is "
-            f"{' or '.join(map(','.join, LAYOUTS))}. The other names are image, class, score, image_width, "
-            "image_height and crowd."
+            f"{option} {text} must name each column once. A box is {' or '.join(map(','.join, LAYOUTS))}.{others}"
         )
     return places
 
 
-def layout_of(places: Mapping[str, int]) -> tuple[str, ...] | None:
-    return next((layout for layout in LAYOUTS if places.keys() >= set(layout)), None)
+def layout_of(names: Collection[str]) -> tuple[str, ...] | None:
+    return next((layout for layout in LAYOUTS if set(names) >= set(layout)), None)
 
 
-def corners(numbers: Floats, layout: Sequence[str]) -> Floats:
-    """N x 4 corners, from N x 4 numbers that mean `layout`."""
-    first, second = numbers[:, :2], numbers[:, 2:]
+def corners(numbers: Floats, names: Sequence[str]) -> Floats:
+    """N x 4 corners, from N x 4 numbers whose columns are one of `LAYOUTS` in any order."""
+    layout = layout_of(names) or CORNERS
+    boxes = np.array(numbers if tuple(names) == layout else numbers[:, [names.index(name) for name in layout]])
     with np.errstate(invalid="ignore", over="ignore"):
-        if layout == CENTRE_AND_SIZE:
-            return np.hstack([first - second / 2, first + second / 2])
-        if layout == CORNER_AND_SIZE:
-            return np.hstack([first, first + second])
-    return numbers if layout == CORNERS else numbers[:, [layout.index(name) for name in CORNERS]]
+        for start, size in ((boxes[:, 0], boxes[:, 2]), (boxes[:, 1], boxes[:, 3])):
+            if layout == CENTRE_AND_SIZE:
+                start -= size / 2
+            if layout != CORNERS:
+                size += start
+    return boxes
 
 
-def rival_layouts(numbers: Floats, layout: Sequence[str], line: str = "{}") -> dict[str, Callable[[], Floats]]:
-    """The other things that four unnamed numbers may mean, as in `BoxFile.rivals`. `line` has the other columns."""
-    others = [other for other in (*LAYOUTS, ("y1", "x1", "y2", "x2")) if other != layout]
-    return {line.format(",".join(other)): partial(corners, numbers, other) for other in others}
+def plausible_orders(numbers: Floats, taken: tuple[str, ...], line: str = "{}") -> dict[str, Callable[[], Floats]]:
+    """What four unnamed numbers may mean, as in `BoxFile.orders`. `line` has the other columns."""
+    orders = dict.fromkeys([taken, *LAYOUTS, ("y1", "x1", "y2", "x2")])
+    return {line.format(",".join(order)): partial(corners, numbers, order) for order in orders}

@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from densedet.boxes import Ints, Size, Targets, beyond
 from densedet.errors import InputError, PhotoError, some_of
 from densedet.formats.box_file import BoxFile
-from densedet.formats.classes import DEFAULT_CLASS
+from densedet.formats.categories import DEFAULT_CLASS
 from densedet.formats.names import Entry, PhotoIndex, match_photos, path_of
 from densedet.formats.reading import read_labels
 from densedet.formats.understood import Understood
@@ -35,22 +33,26 @@ class Labelled:
 def label_photos(folder: Location, ids: Sequence[str], options: LabelledPhotos) -> Labelled:
     """The photos that `options.labels` names, or all of them where there are no labels. Only headers are read."""
     labels = read_labels(options.labels, options, polygons=True) if options.labels else None
-    entries = _match(labels, folder, ids, options) if labels else dict.fromkeys(range(len(ids)), -1)
-    headers = in_threads(lambda place: _header(folder, ids[place]), entries)
-    rows, photos, undecided, turned = labels.rows_by_photo() if labels else [], [], [], 0
-    for (place, entry), header in zip(entries.items(), track(headers, "Checking photos", len(entries)), strict=True):
-        name, targets = photo_id(ids[place])[0], None
+    entries = _match(labels, folder, ids, options) if labels else {}
+    names = [ids[place] for place in entries] if labels else ids
+    headers = list(track(in_threads(lambda name: _header(folder, name), names), "Checking photos", len(names)))
+    photos = [_photo(name, header, options) for name, header in zip(names, headers, strict=True)]
+
+    turned = sum(isinstance(header, Header) and header.orientation != 1 for header in headers)
+    rotation = {"with_exif_rotation_ignored" if options.ignore_exif_rotation else "turned_upright": turned}
+    if labels is None:
+        return Labelled(photos, (), 0, Understood(photos=rotation))
+
+    rows, undecided = labels.rows_by_photo(), []
+    for place, (entry, header) in enumerate(zip(entries.values(), headers, strict=True)):
         if isinstance(header, str):
-            size = labels.photos[entry].size if labels else None
-            photos.append(Photo(name, size or Size(0, 0), labels.targets[rows[entry]] if labels else None, header))
-            continue
-        if labels and (frame := _frame(labels, labels.photos[entry], header, options)):
-            targets = _targets(labels, labels.photos[entry], rows[entry], header, frame, options)
-        elif labels:
-            targets = labels.targets[rows[entry]]
-            undecided += [name] if len(targets) else []
-        photos.append(Photo(name, header.stored if options.ignore_exif_rotation else header.upright, targets))
-        turned += header.orientation != 1
+            size = labels.photos[entry].size
+            photos[place] = replace(photos[place], size=size or Size(0, 0), targets=labels.in_pixels(rows[entry], size))
+        elif (frame := _frame(labels, labels.photos[entry], header, options)) or not len(rows[entry]):
+            targets = _targets(labels, labels.photos[entry], rows[entry], header, frame or "upright", options)
+            photos[place] = replace(photos[place], targets=targets)
+        else:
+            undecided.append(photos[place].id)
     if undecided:
         raise InputError(
             f"These photos carry an EXIF rotation, and their labels do not show whether the boxes were drawn before "
@@ -58,15 +60,10 @@ def label_photos(folder: Location, ids: Sequence[str], options: LabelledPhotos) 
             "the rotation itself is false, pass --ignore-exif-rotation."
         )
 
-    counts = {
-        "labelled" if labels else "found": len(photos),
-        "without_labels_left_out": len(ids) - len(photos),
-        "labelled_but_absent": len(labels.photos) - len(photos) if labels else 0,
-        "with_exif_rotation_ignored" if options.ignore_exif_rotation else "turned_upright": turned,
-    }
-    understood = (labels.understood if labels else Understood()) | Understood(photos=counts)
-    classes = labels.classes.names or (DEFAULT_CLASS,) if labels else ()
-    return Labelled(photos, classes, len(ids) - len(photos), understood)
+    not_named, absent = len(ids) - len(photos), len(labels.photos) - len(photos)
+    counts = {"labelled": len(photos), "not_labelled_and_left_out": not_named, "labelled_but_absent": absent}
+    understood = labels.understood | Understood(photos=counts | rotation)
+    return Labelled(photos, labels.classes.names or (DEFAULT_CLASS,), not_named, understood)
 
 
 def _match(labels: BoxFile, folder: Location, ids: Sequence[str], options: LabelledPhotos) -> dict[int, int]:
@@ -99,6 +96,12 @@ def _header(folder: Location, name: str) -> Header | str:
         return str(error)
 
 
+def _photo(name: str, header: Header | str, options: LabelledPhotos) -> Photo:
+    if isinstance(header, str):
+        return Photo(photo_id(name)[0], Size(0, 0), error=header)
+    return Photo(name, header.stored if options.ignore_exif_rotation else header.upright)
+
+
 def _frame(labels: BoxFile, entry: Entry, header: Header, options: LabelledPhotos) -> LabelFrame | None:
     """The frame that the boxes were drawn in: by their declared size, the user's word, or the format's custom."""
     if entry.size and entry.size not in (header.upright, header.stored) and not labels.relative:
@@ -110,11 +113,8 @@ def _frame(labels: BoxFile, entry: Entry, header: Header, options: LabelledPhoto
     if header.orientation == 1:
         return "upright"
     if entry.size and header.upright != header.stored:
-        return (
-            "upright"
-            if (entry.size.width > entry.size.height) == (header.upright.width > header.upright.height)
-            else "stored"
-        )
+        landscape = entry.size.width > entry.size.height
+        return "upright" if landscape == (header.upright.width > header.upright.height) else "stored"
     return options.label_frame or ("stored" if options.ignore_exif_rotation else labels.frame)
 
 
@@ -124,14 +124,13 @@ def _targets(
     """The boxes on the photo as the model sees it. With no declared size, one beyond the edge shows another scale."""
     size = header.upright if frame == "upright" else header.stored
     targets = labels.in_pixels(rows, size)
-    for row in np.flatnonzero(beyond(targets.boxes, size))[: 0 if entry.size or labels.relative else 1]:
+    if not (entry.size or labels.relative) and (outside := beyond(targets.boxes, size)).any():
+        row = outside.argmax()
         box = ",".join(f"{corner:g}" for corner in targets.boxes[row])
         raise InputError(
             f"{labels.origin_of(rows[row])}: the box {box} lies outside {entry.name} ({size.width} x {size.height} "
             "px). Use the photo at the size that was labelled, or correct the box."
         )
-    if targets.extremes is not None and (targets.extremes == 0.5).all():
-        targets = replace(targets, extremes=None)
     if (frame == "stored") == options.ignore_exif_rotation:
         return targets
     turn = header.inverse if options.ignore_exif_rotation else header

@@ -45,6 +45,11 @@ def stem(name: str) -> str:
     return file.rpartition(".")[0] if is_photo(file) else file
 
 
+def number_in(name: str) -> str | None:
+    """1 for 001.jpg, and None for a name that is no number."""
+    return (stem(name).lstrip("0") or "0") if stem(name).isdecimal() else None
+
+
 def folded(text: str) -> str:
     """Equal for names that differ only in letter case, spacing or Unicode form."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())

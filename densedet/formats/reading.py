@@ -4,11 +4,12 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from densedet.errors import InputError, some_of
-from densedet.formats import box_csv, coco, label_studio, labelme
 from densedet.formats.box_file import BoxFile, Source, check
-from densedet.formats.json_file import JsonFile
 from densedet.formats.names import look_alikes
-from densedet.formats.splits import files_of_split
+from densedet.formats.plausibility import refuse_corners
+from densedet.formats.readers import box_csv, coco, label_studio, labelme
+from densedet.formats.readers.json_file import JsonFile
+from densedet.formats.readers.splits import files_of_split
 from densedet.formats.understood import Understood
 from densedet.options.files import FORMATS, Reading
 from densedet.storage.folders import visible_files
@@ -21,6 +22,8 @@ _SUFFIXES = {
     **dict.fromkeys(("yolo", "yolo-pose", "yolo-polygon", "carpk"), (".txt",)),
 }
 _CONFIGS = (".yaml", ".yml")
+_PER_PHOTO = ("yolo", "voc", "labelme")
+_NOT_READ = (".zip", ".tar", ".gz", ".xlsx", ".xls", ".parquet", ".jsonl", ".ndjson", ".tfrecord")
 
 
 def read_labels(place: Location, options: Reading | None = None, *, polygons: bool = False) -> BoxFile:
@@ -48,46 +51,114 @@ def read_boxes(source: Source, *, polygons: bool = False) -> BoxFile:
     else:
         raise InputError(f"There is no file or folder at {source.place}. Check the path.")
     check(boxes, source)
+    refuse_corners(boxes, source)
     if source.scored and boxes.scores is None and len(boxes.owners):
         boxes = boxes.noting(Understood(notes=("The predictions have no scores, so each box scores 1.",)))
     return boxes
 
 
 def _read_file(source: Source, polygons: bool) -> BoxFile:
-    """The readers of YAML and XML are imported only when they are needed, since `score` must start quickly."""
-    file, name = source.place, PurePosixPath(source.place.uri).name
-    suffix = _suffix(name) if _suffix(name) in _CONFIGS or not source.format else _SUFFIXES[source.format][0]
-    if suffix in _CONFIGS or (suffix == ".txt" and source.format):
-        from densedet.formats import yolo, yolo_layout
+    """The readers of YAML and XML are imported only where they are needed, since `score` must start quickly."""
+    file, suffix = source.place, _suffix(source.place.uri)
+    if suffix in _CONFIGS:
+        from densedet.formats.readers import yolo, yolo_layout
 
-        if suffix == ".txt":
-            return yolo.read(yolo_layout.of_folder(file.parent, [name], [], source), source)
         return yolo.read(yolo_layout.of_config(file, source), source)
-    if suffix == ".xml":
-        from densedet.formats import cvat, voc, xml_file
-
-        root = xml_file.read_xml(file, source.encoding)
-        if source.format == "cvat" or (root.tag == "annotations" and not source.format):
-            return cvat.read(file, root, source)
-    if source.split:
+    if suffix in _NOT_READ:
+        raise InputError(f"{file}: {suffix} files are not read. Unpack it, or export it as {FORMATS}")
+    format = source.format or (_format_of(file, source) if suffix == ".xml" else "csv" if suffix != ".json" else None)
+    if source.split and format != "cvat":
         raise InputError(f"{file} is one file and has no splits. Leave out --split.")
-    if suffix == ".xml":
-        return voc.read(file.parent, [name], source)
-    if suffix in (".zip", ".xlsx", ".xls", ".parquet", ".jsonl", ".ndjson", ".gz", ".tar"):
-        raise InputError(f"{file}: {suffix} files are not read. Unpack or export it as {FORMATS}")
-    if suffix != ".json":
+    if format == "csv":
         return box_csv.read(file, source)
+    if format == "cvat":
+        from densedet.formats.readers import cvat
 
-    document = JsonFile.read(file, source.encoding)
-    match source.format or _json_format(document):
-        case "labelme":
-            return labelme.read(file.parent, [name], source)
-        case "label-studio":
-            return label_studio.read(document, source)
-        case None:
+        return cvat.read(file, source)
+    if format in (None, "coco", "ultralytics", "label-studio"):
+        document = JsonFile.read(file, source.encoding)
+        if (format := format or _json_format(document)) is None:
             raise InputError(f"{file} is JSON of a kind that is not read. The formats are {FORMATS}")
-        case _:
+        if format == "label-studio":
+            return label_studio.read(document, source)
+        if format != "labelme":
             return coco.read(document, source, polygons=polygons)
+    return _read_per_photo(format, file.parent, [PurePosixPath(file.uri).name], [], source)
+
+
+def _read_per_photo(
+    format: str | None, folder: Location, files: list[str], everything: list[str], source: Source
+) -> BoxFile:
+    """The formats that have a file for each photo."""
+    if format == "labelme":
+        return labelme.read(folder, files, source)
+    if format == "voc":
+        from densedet.formats.readers import voc
+
+        return voc.read(folder, files, source)
+    from densedet.formats.readers import yolo, yolo_layout
+
+    return yolo.read(yolo_layout.of_folder(folder, files, everything, source), source)
+
+
+def _read_folder(source: Source, polygons: bool) -> BoxFile:
+    from densedet.formats.readers.yolo_config import CONFIGS
+
+    folder, everything = source.place, sorted(visible_files(source.place))
+    configs = [file for file in everything if file.lower() in CONFIGS]
+    if configs and not source.scored and _SUFFIXES[source.format or "yolo"] == (".txt",):
+        return _read_file(replace(source, place=folder / configs[0]), polygons)
+
+    formats = _files_by_format(folder, everything, source)
+    if source.split:
+        wanted = set(
+            files_of_split(folder, [f for own in formats.values() for f in own], source.split, source.encoding)
+        )
+        if not wanted and len(formats.get("cvat", ())) == 1:  # its splits are within
+            return _read_file(replace(source, place=folder / formats["cvat"][0]), polygons)
+        formats = {format: own for format, files in formats.items() if (own := [f for f in files if f in wanted])}
+
+    sets = [file for format, files in formats.items() for file in (files[:1] if format in _PER_PHOTO else files)]
+    if len(sets) > 1:
+        options = ("" if source.scored else "--split or ") + source.option("format")
+        listing = some_of([str(folder / file) for file in sets])
+        raise InputError(
+            f"{folder} holds several sets of boxes ({listing}). Name one file or folder, or pass {options}."
+        )
+    if not sets and (everything or not source.scored):  # YOLO writes no file where it finds nothing
+        split = f" for {source.split}" if source.split else ""
+        raise InputError(f"{folder} holds no boxes{split} in a format that is read: {FORMATS}")
+    format, files = next(iter(formats.items()), ("yolo", []))
+    if format in _PER_PHOTO:
+        return _read_per_photo(format, folder, files, everything, source)
+    return _read_file(replace(source, place=folder / files[0], split=None), polygons)
+
+
+def _files_by_format(folder: Location, everything: list[str], source: Source) -> dict[str, list[str]]:
+    """Those that hold boxes. Where each photo has a file, the first one speaks for the others."""
+    from densedet.formats.readers.yolo_layout import is_label_file
+
+    formats: dict[str, list[str]] = {}
+    settled = {".csv": "csv", ".tsv": "csv", ".txt": "yolo"}
+    for file in everything:
+        suffix = _suffix(file)
+        if source.format and suffix not in _SUFFIXES[source.format]:
+            continue
+        if suffix == ".txt" and not is_label_file(folder, file, source.encoding):
+            continue
+        if format := settled.get(suffix) or _format_of(folder / file, source):
+            formats.setdefault(format, []).append(file)
+            settled |= {suffix: format} if format in _PER_PHOTO else {}
+    return formats
+
+
+def _format_of(file: Location, source: Source) -> str | None:
+    """Of an XML or JSON file, by its content."""
+    if _suffix(file.uri) == ".xml":
+        from densedet.formats.readers.xml_file import read_xml
+
+        return "cvat" if read_xml(file, source.encoding).tag == "annotations" else "voc"
+    return _json_format(JsonFile.read(file, source.encoding)) if _suffix(file.uri) == ".json" else None
 
 
 def _json_format(file: JsonFile) -> str | None:
@@ -98,66 +169,6 @@ def _json_format(file: JsonFile) -> str | None:
     if file.parts is not None:
         return "coco" if file.parts.keys() & {"images", "annotations"} else None
     return "coco" if not (first := file.first_item()) or first.keys() & {"bbox", "image_id"} else None
-
-
-def _read_folder(source: Source, polygons: bool) -> BoxFile:
-    from densedet.formats import voc, yolo, yolo_layout
-
-    folder, everything = source.place, sorted(visible_files(source.place))
-    configs = [file for file in everything if file.lower() in yolo_layout.CONFIGS]
-    if configs and not source.scored and ".txt" in _SUFFIXES[source.format or "yolo"]:
-        return _read_file(replace(source, place=folder / configs[0]), polygons)
-
-    suffixes = _SUFFIXES[source.format] if source.format else [each for own in _SUFFIXES.values() for each in own]
-    files = [file for file in everything if _suffix(file) in suffixes]
-    files = [
-        file for file in files if _suffix(file) != ".txt" or yolo_layout.is_label_file(folder, file, source.encoding)
-    ]
-    of_split = files_of_split(folder, files, source.split, source.encoding) if source.split else files
-    kinds = _by_kind(folder, of_split, source) or _by_kind(
-        folder, [file for file in files if _suffix(file) == ".xml"][:1], source, ("cvat",)
-    )
-
-    sets = [own[:1] if kind in ("voc", "labelme", "yolo") else own for kind, own in kinds.items()]
-    if sum(map(len, sets)) > 1:
-        listing = some_of([str(folder / file) for own in sets for file in own])
-        raise InputError(
-            f"{folder} holds several sets of boxes ({listing}). Name one file or folder, or pass "
-            f"{'' if source.scored else '--split or '}{source.option('format')}."
-        )
-    if not kinds and (everything or not source.scored):
-        # YOLO writes no file where it finds nothing, so an empty folder of predictions is in order.
-        raise InputError(
-            f"{folder} holds no boxes{f' for {source.split}' if source.split else ''} in a format that is "
-            f"read: {FORMATS}"
-        )
-    kind, own = next(iter(kinds.items()), ("yolo", []))
-    match kind:
-        case "yolo":
-            return yolo.read(yolo_layout.of_folder(folder, own, everything, source), source)
-        case "voc":
-            return voc.read(folder, own, source)
-        case "labelme":
-            return labelme.read(folder, own, source)
-        case _:
-            split = source.split if kind == "cvat" and own[0] not in of_split else None
-            return _read_file(replace(source, place=folder / own[0], split=split), polygons)
-
-
-def _by_kind(folder: Location, files: list[str], source: Source, only: tuple[str, ...] = ()) -> dict[str, list[str]]:
-    """Files by their format. Where each photo has a file, the first one speaks for the others."""
-    from densedet.formats.xml_file import read_xml
-
-    kinds: dict[str, list[str]] = {}
-    for file in files:
-        kind: str | None = {".txt": "yolo", ".csv": "csv", ".tsv": "csv"}.get(suffix := _suffix(file))
-        if suffix == ".json":
-            kind = "labelme" if "labelme" in kinds else _json_format(JsonFile.read(folder / file, source.encoding))
-        elif suffix == ".xml":
-            kind = "voc" if "voc" in kinds or read_xml(folder / file, source.encoding).tag != "annotations" else "cvat"
-        if kind and (not only or kind in only):
-            kinds.setdefault(kind, []).append(file)
-    return kinds
 
 
 def _suffix(path: str) -> str:

@@ -41,7 +41,7 @@ class Table:
 
     def row(self, row: int) -> list[str]:
         """Its cells, stripped."""
-        return [str(column[row]).strip() for column in self.columns]
+        return [column[row].strip() for column in self.columns]
 
     def rows(self) -> Iterator[list[str]]:
         return map(self.row, range(len(self)))
@@ -58,10 +58,10 @@ class Table:
         places = np.array([distinct.setdefault(cell.strip(), len(distinct)) for cell in cells], np.int64)
         return list(distinct), places[codes]
 
-    def numbers(self, places: Sequence[int | None]) -> Floats:
+    def numbers(self, places: Sequence[int]) -> Floats:
         """Rows x places, with NaN for what is no number. One that may have a thousands separator is refused."""
-        with suppress(ValueError, IndexError, TypeError):  # an empty cell, a note or a decimal comma
-            return np.stack([self._floats(self.columns[place]) for place in places], axis=1)  # type: ignore[index]
+        with suppress(ValueError, IndexError):  # a note or a decimal comma
+            return np.stack([self._floats(self.columns[place]) for place in places]).T
         columns = [self.texts(place) for place in places]
         commas = [cell for cells, _ in columns for cell in cells if "," in cell and _NUMBER.fullmatch(cell)]
         decimal_comma = not all(map(_GROUPED.fullmatch, commas))
@@ -78,18 +78,27 @@ class Table:
         return self.columns[place], np.arange(len(self))
 
     def _floats(self, column: Any) -> Floats:
-        return np.array(column, float)
+        return np.array([cell or "nan" for cell in column], float)
 
 
 class _ArrowTable(Table):
     """Arrays leave Arrow by DLPack, since `to_numpy` imports pandas where that is installed."""
 
+    def row(self, row: int) -> list[str]:
+        return [(column[row].as_py() or "").strip() for column in self.columns]
+
     def _encoded(self, place: int) -> tuple[Sequence[str], Ints]:
-        encoded = self.columns[place].dictionary_encode()
-        return encoded.dictionary.to_pylist(), np.asarray(np.from_dlpack(encoded.indices), np.int64)
+        encoded = self.columns[place].dictionary_encode(null_encoding="encode")
+        return [cell or "" for cell in encoded.dictionary.to_pylist()], np.asarray(
+            np.from_dlpack(encoded.indices), np.int64
+        )
 
     def _floats(self, column: Any) -> Floats:
-        return np.asarray(np.from_dlpack(column.cast("float64")), np.float64)
+        numbers = column.cast("float64")
+        values = np.frombuffer(numbers.buffers()[1], float, len(numbers), 8 * numbers.offset)
+        return (
+            np.where(np.from_dlpack(numbers.is_null().cast("uint8")), np.nan, values) if numbers.null_count else values
+        )
 
 
 def read_table(file: Location, encoding: str | None, least_columns: int) -> Table:
@@ -125,6 +134,8 @@ def _read_with_arrow(file: Location, text: str, separator: str, width: int) -> T
         pa.BufferReader(text.encode()),
         pyarrow.csv.ReadOptions(column_names=names),
         pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        ),
     )
     return _ArrowTable(file, [column.combine_chunks() for column in table.columns], np.arange(1, len(table) + 1))

@@ -98,16 +98,18 @@ def test_an_unreadable_photo_is_named_and_keeps_its_labels(packing):
     assert len(packed(command)["bad.jpg"].photo.targets) == 1
 
 
-@pytest.mark.parametrize("finished", [True, False])
-def test_packing_again_writes_only_what_is_missing_or_damaged(packing, tmp_path, finished):
+@pytest.mark.parametrize("manifest", ["whole", "missing", "cut"])
+def test_packing_again_writes_only_what_is_missing_or_damaged(packing, tmp_path, manifest):
     command = packing(["a.jpg", "b.jpg", "c.jpg"])
     densedet(*command)
     kept, damaged, lost = sorted((tmp_path / "set").glob("shard-*"))
     before = {file: file.read_bytes() for file in (tmp_path / "set").iterdir()}, kept.stat().st_ino
     damaged.write_bytes(damaged.read_bytes().replace(b"JFIF", b"JFIG"))
     lost.unlink()
-    if not finished:
+    if manifest == "missing":
         (tmp_path / "set/manifest.json").unlink()
+    if manifest == "cut":
+        (tmp_path / "set/manifest.json").write_text('{"format_version": 1, "cla')
     densedet(*command)
     assert ({file: file.read_bytes() for file in (tmp_path / "set").iterdir()}, kept.stat().st_ino) == before
 

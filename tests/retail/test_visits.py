@@ -1,10 +1,16 @@
+import contextlib
 from datetime import date
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from densedet.errors import InputError
 from densedet.formats.dates import read_dates
-from densedet.retail.visits import from_pattern
+from densedet.formats.metadata import read_metadata
+from densedet.retail.visits import from_pattern, places, understood_columns
+from densedet.storage.location import Location
+from tests.driving import write_files
 
 
 @pytest.mark.parametrize(
@@ -18,6 +24,8 @@ from densedet.retail.visits import from_pattern
         ("3/1/26 9:30", "3/14/26 17:00"),
         ("01.03.2026", "14.03.2026"),
         ("1 Mar 2026", "March 14, 2026"),
+        ("2026:03:01 10:15:00", "2026年3月14日"),
+        ("01-Mar-26", "14/03/26"),
         ("46082", "46095.5"),
     ],
 )
@@ -26,7 +34,9 @@ def test_dates_read_alike_however_they_are_spelled(spellings):
     assert [dates[text] for text in spellings] == [date(2026, 3, 1), date(2026, 3, 14)]
 
 
-@pytest.mark.parametrize("spellings", [["01/03/2026", "02/03/2026"], ["14/03/2026", "03/14/2026"]])
+@pytest.mark.parametrize(
+    "spellings", [["01/03/2026", "02/03/2026"], ["14/03/2026", "03/14/2026"], ["260308"], ["26-03-08"]]
+)
 def test_an_undecided_order_is_asked_for(spellings):
     with pytest.raises(InputError, match="--date-order"):
         read_dates(spellings, None)
@@ -34,6 +44,44 @@ def test_an_undecided_order_is_asked_for(spellings):
 
 def test_the_order_can_be_given():
     assert read_dates(["01/03/2026"], "month-first") == {"01/03/2026": date(2026, 1, 3)}
+    assert read_dates(["01_03_2026"], "day-first") == {"01_03_2026": date(2026, 3, 1)}
+    assert read_dates(["260308"], "year-first") == {"260308": date(2026, 3, 8)}
+
+
+@given(
+    days=st.lists(st.dates(date(2020, 1, 1), date(2031, 12, 31)), min_size=1, max_size=3),
+    order=st.sampled_from(
+        [("day-first", "%d{0}%m{0}{1}"), ("month-first", "%m{0}%d{0}{1}"), ("year-first", "{1}{0}%m{0}%d")]
+    ),
+    separator=st.sampled_from("-/_"),
+    year=st.sampled_from(["%Y", "%y"]),
+)
+def test_a_date_is_read_right_or_its_order_is_asked_for(days, order, separator, year):
+    expected = {day.strftime(order[1].format(separator, year)): day for day in days}
+    assert read_dates(expected, order[0]) == expected
+    with contextlib.suppress(InputError):
+        assert read_dates(expected, None) == expected
+
+
+def read_places(folder, text):
+    metadata = read_metadata(Location.of(write_files(folder, {"visits.csv": text}) / "visits.csv"), ["a.jpg", "b.jpg"])
+    return places(metadata.facts, None), understood_columns(metadata)
+
+
+def test_usual_headings_are_read_and_the_others_are_named(tmp_path):
+    read, understood = read_places(tmp_path, "Photo,Store No,Date of visit,Rep\na.jpg,101,2026-03-04,Ann")
+    assert (read["a.jpg"].store, read["a.jpg"].date) == ("101", date(2026, 3, 4))
+    assert (understood.files[0].unused, understood.warnings) == (("Rep",), ())
+    assert "Filiale, Tag were not used" in read_places(tmp_path, "image,Filiale,Tag\na.jpg,1,2")[1].warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("second", "stores"),
+    [("102,Corner Mart", ["Corner Mart (101)", "Corner Mart (102)"]), ("101,Mart", ["Corner Mart"] * 2)],
+)
+def test_a_stores_id_outranks_its_name(tmp_path, second, stores):
+    read, _ = read_places(tmp_path, f"image,Store ID,Store Name\na.jpg,101,Corner Mart\nb.jpg,{second}")
+    assert [place.store for place in read.values()] == stores
 
 
 @pytest.mark.parametrize("text", ["March 2026", "week 12", "12", "2026-02-30"])

@@ -1,10 +1,10 @@
 """Pascal VOC: an XML file for each photo."""
 
 from densedet.errors import InputError
-from densedet.formats import shapes
 from densedet.formats.box_file import BoxFile, Collector, Source, blaming, number, size_of
 from densedet.formats.names import Entry
-from densedet.formats.xml_file import Element, read_xml
+from densedet.formats.readers import shapes
+from densedet.formats.readers.xml_file import Element, read_xml
 from densedet.storage.location import Location
 
 

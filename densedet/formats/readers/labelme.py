@@ -5,10 +5,10 @@ import posixpath
 
 import msgspec
 
-from densedet.formats import shapes
 from densedet.formats.box_file import BoxFile, Collector, Source, blaming, size_of
-from densedet.formats.json_file import JsonFile
 from densedet.formats.names import Entry, path_of
+from densedet.formats.readers import shapes
+from densedet.formats.readers.json_file import JsonFile
 from densedet.storage.location import Location
 
 _WITH_AN_AREA = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")

@@ -3,17 +3,17 @@
 from collections import defaultdict
 
 from densedet.errors import InputError
-from densedet.formats import shapes
 from densedet.formats.box_file import BoxFile, Collector, Source, blaming, number, size_of
 from densedet.formats.names import Entry
-from densedet.formats.splits import choose_split
-from densedet.formats.xml_file import Element
+from densedet.formats.readers import shapes
+from densedet.formats.readers.splits import choose_split
+from densedet.formats.readers.xml_file import Element, read_xml
 from densedet.storage.location import Location
 
 
-def read(file: Location, root: Element, source: Source) -> BoxFile:
+def read(file: Location, source: Source) -> BoxFile:
     """Polygons, ellipses, masks and rotated boxes become the boxes around them."""
-    collector = Collector(source, "CVAT XML")
+    collector, root = Collector(source, "CVAT XML"), read_xml(file, source.encoding)
     images = root.findall("image")
     subsets = list(dict.fromkeys(image.get("subset", "") for image in images))
     chosen = choose_split(subsets, source.split, file) if source.split else None

@@ -6,10 +6,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from densedet.boxes import Size
-from densedet.formats import shapes
 from densedet.formats.box_file import BoxFile, Collector, Source, blaming, number, size_of
-from densedet.formats.json_file import JsonFile
 from densedet.formats.names import Entry
+from densedet.formats.readers import shapes
+from densedet.formats.readers.json_file import JsonFile
 from densedet.storage.folders import is_photo
 
 Object = dict[str, Any]

@@ -15,13 +15,14 @@ USUAL_SPLITS = (*(spelling for spellings in _SPELLINGS for spelling in spellings
 
 def choose_split(offered: Sequence[str], split: str | None, file: Location) -> str:
     """The one of a file's splits that the user means. Without `split`, there must be only one."""
-    if split is None and len(offered) == 1:
-        return offered[0]
-    if split in offered:
-        return str(split)
-    if len(alike := [name for name in offered if split and name.casefold() in _spellings(split)]) == 1:
-        return alike[0]
-    raise InputError(f"{file} has the splits {some_of([*filter(None, offered)]) or 'none'}. Choose one with --split.")
+    if split is None:
+        fitting = list(offered)
+    else:
+        fitting = [split] if split in offered else [name for name in offered if name.casefold() in _spellings(split)]
+    if len(fitting) != 1:
+        listing = some_of([name for name in offered if name]) or "none"
+        raise InputError(f"{file} has the splits {listing}. Choose one with --split.")
+    return fitting[0]
 
 
 def files_of_split(folder: Location, files: Sequence[str], split: str, encoding: str | None) -> list[str]:
@@ -29,34 +30,27 @@ def files_of_split(folder: Location, files: Sequence[str], split: str, encoding:
     for root in (folder, folder.absolute().parent):
         for listing in (root / f"ImageSets/{below}{split}.txt" for below in ("", "Main/")):
             if listing.is_file():
-                listed = {line for each in read_lines(listing, encoding) for line in (each, stem(each))}
+                listed = set(map(stem, read_lines(listing, encoding)))
                 return [file for file in files if PurePosixPath(file).stem in listed]
 
-    spellings = _spellings(split)
-    named = {file: split_named_by(file.split("/")[:-1], split) for file in files}
-    if not any(named.values()) and folder.absolute().uri.rpartition("/")[2].casefold() in spellings:
-        return list(files)
+    named = {file: splits_named_by(file.split("/")[:-1], split) for file in files}
     in_folders = any(named.values())
-    for file in files:  # a file that holds a whole split is named for it, wherever it lies
-        if (
-            not in_folders
-            or file.lower().endswith((".csv", ".tsv"))
-            or (not named[file] and file.lower().endswith(".json"))
-        ):
-            named[file] = split_named_by(file.split("/"), split)
+    if not in_folders and PurePosixPath(folder.absolute().uri).name.casefold() in _spellings(split):
+        return list(files)
+    for file in files:
+        # A file that holds a whole split is named for it, wherever it lies. One for a photo is named for the photo.
+        whole = file.lower().endswith((".csv", ".tsv")) or (file.lower().endswith(".json") and not named[file])
+        if whole or not in_folders:
+            named[file] = splits_named_by(file.split("/"), split)
     exact = [file for file in files if split.casefold() in named[file]]
-    return exact or [file for file in files if named[file] & set(spellings)]
+    return exact or [file for file in files if named[file] & set(_spellings(split))]
 
 
-def split_named_by(parts: Sequence[str], split: str = "train") -> set[str]:
-    """The splits that the last of a path's parts to name any does name: `split`, or the usual ones."""
+def splits_named_by(parts: Sequence[str], split: str = "train") -> set[str]:
+    """The splits, `split` or usual ones, that a path's parts name. Only the last part that names any counts."""
     words = "|".join(map(re.escape, sorted({split.casefold(), *USUAL_SPLITS}, key=len, reverse=True)))
-    return next(
-        filter(
-            None, (set(re.findall(rf"(?<![a-z])(?:{words})(?![a-z])", part.casefold())) for part in reversed(parts))
-        ),
-        set(),
-    )
+    named = (set(re.findall(rf"(?<![a-z])(?:{words})(?![a-z])", part.casefold())) for part in reversed(parts))
+    return next(filter(None, named), set())
 
 
 def _spellings(split: str) -> tuple[str, ...]:

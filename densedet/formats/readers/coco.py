@@ -1,0 +1,221 @@
+"""COCO's JSON: a whole file, or a list of results as pycocotools, Ultralytics or SAHI write it."""
+
+import itertools
+import math
+import re
+from dataclasses import replace
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from densedet.boxes import Floats, Ints, Targets
+from densedet.errors import InputError
+from densedet.formats.box_file import BoxFile, Source, blaming, size_of
+from densedet.formats.categories import DEFAULT_CLASS, Category, Classes
+from densedet.formats.columns import CORNER_AND_SIZE, MEANINGS, corners, heading, parse_columns, plausible_orders
+from densedet.formats.names import Entry, number_in, stem
+from densedet.formats.readers import label_studio, shapes
+from densedet.formats.readers.json_file import JsonFile
+from densedet.formats.understood import Understood
+
+Id = int | float | str | None
+_BACKGROUND = re.compile(r"_*background_*", re.IGNORECASE)
+
+
+class _Attributes(msgspec.Struct, gc=False):
+    rotation: float | None = None
+    """CVAT's, in degrees about the centre. `bbox` is the box before turning."""
+
+
+_FIELDS: dict[str, tuple[Any, ...]] = {
+    "image_id": (Id,),
+    "bbox": (tuple[float, float, float, float],),
+    "category_id": (Id, None),
+    "category_name": (str | None, None),
+    "file_name": (str | None, None),
+    "score": (float, math.nan),
+    "area": (float | None, None),
+    "iscrowd": (int | float | bool | str | None, 0),
+    "attributes": (_Attributes | None, None),
+    "segmentation": (msgspec.Raw, msgspec.Raw()),
+}
+"""The type of each field that an annotation may have, and its default. Annotation ids are not used."""
+
+
+class _Reference(NamedTuple):
+    """How an annotation refers to a photo or a category."""
+
+    id: str | None
+    name: str | None = None
+
+
+def read(file: JsonFile, source: Source, *, polygons: bool = False) -> BoxFile:
+    whole = file.parts is not None
+    if (whole or not source.scored) and not {"images", "annotations"} <= (file.parts or {}).keys():
+        raise InputError(f"{file.place} is not a whole COCO file: it needs `images` and `annotations`.")
+    part = "annotations" if whole else None
+    first = file.first_item(part)
+    keys = _keys(file, first, source, polygons=polygons)
+    fields: list[Any] = [(field, *_FIELDS[field]) for field in keys]
+    annotation: Any = msgspec.defstruct("Annotation", fields, rename=keys, gc=False)
+    annotations = file.decode(list[annotation], part, "annotation")
+
+    photos, owners = _photos(file, *_references(annotations, keys, "image_id", "file_name"))
+    classes, labels = _classes(file, *_references(annotations, keys, "category_id", "category_name"))
+    ultralytics = source.format == "ultralytics" if source.format else "file_name" in keys and _ids_are_stems(photos)
+    if ultralytics:
+        photos, classes = [replace(photo, id=None) for photo in photos], replace(classes, numbering="from 1")
+
+    values = itertools.chain.from_iterable(map(attrgetter("bbox"), annotations))
+    numbers = np.fromiter(values, float, 4 * len(annotations)).reshape(-1, 4)
+    layout = tuple(parse_columns(source.columns, source.option("columns"), 4)) if source.columns else CORNER_AND_SIZE
+    boxes = corners(numbers, layout)
+    rotated = _rotate(boxes, annotations) if "attributes" in keys else 0
+    scores = np.fromiter(map(attrgetter("score"), annotations), float, len(boxes)) if source.scored else None
+
+    used = {field: key for field, key in keys.items() if key in first}
+    unused = [key for key in first if key not in (*used.values(), "id")]
+    name = "Ultralytics results" if ultralytics else "COCO" if whole else "COCO results"
+    notes = (f"{file.place}: rotated boxes, read as the upright boxes around them: {rotated:,}.",) if rotated else ()
+    standard = not (ultralytics or rotated or source.columns) and all(field == key for field, key in keys.items())
+    return BoxFile(
+        photos=photos,
+        classes=classes,
+        owners=owners,
+        targets=_targets(boxes, labels, annotations, keys),
+        scores=None if scores is None or np.isnan(scores).all() else scores,
+        origin_of=lambda row: f"{file.place}, annotation {row + 1}",
+        understood=source.read_as(name, used, unused) | Understood(notes=notes),
+        orders={} if source.columns else plausible_orders(numbers, CORNER_AND_SIZE),
+        coco=file.place if standard else None,
+    )
+
+
+def as_key(value: object) -> str:
+    """The ids 7, 7.0 and "7" are one."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def _keys(file: JsonFile, first: dict[str, Any], source: Source, *, polygons: bool) -> dict[str, str]:
+    """The fields to decode, each with its key in the file, as the first annotation shows. Fewer are quicker."""
+    spelled = {MEANINGS.get(heading(key)): key for key in reversed(first)}
+    keys = {field: field for field in ("image_id", "bbox", "category_id")}
+    if "class" in spelled and (file.parts is None or "category_id" not in first):
+        if isinstance(first[spelled["class"]], str):
+            keys["category_name"] = spelled["class"]
+        elif "category_id" not in first:
+            keys["category_id"] = spelled["class"]
+    if "image" in spelled and file.parts is None and isinstance(first[spelled["image"]], str):
+        keys["file_name"] = spelled["image"]
+    if isinstance(first.get("attributes"), dict):
+        keys["attributes"] = "attributes"
+    if not source.scored:
+        return keys | {field: field for field in ("area", "iscrowd", *["segmentation"] * polygons)}
+
+    keys["score"] = "score" if "score" in first else spelled.get("score", "score")
+    others = (key for key in first if key not in (*_FIELDS, *keys.values(), "id"))
+    fractions = [key for key in others if isinstance(first[key], float) and 0 < first[key] <= 1]
+    if fractions and keys["score"] not in first:
+        raise InputError(f"{file.place}: no key is named score or confidence. If `{fractions[0]}` is one, rename it.")
+    return keys
+
+
+def _references(annotations: list[Any], keys: dict[str, str], *fields: str) -> tuple[list[_Reference], Ints]:
+    """The distinct values of an id and a name, in the order of their first use, and each annotation's among them."""
+    values = list(map(attrgetter(*(field for field in fields if field in keys)), annotations))
+    distinct: dict[_Reference, int] = {}
+    places = {}
+    for value in dict.fromkeys(values):
+        id_, name = value if isinstance(value, tuple) else (value, None)
+        places[value] = distinct.setdefault(_Reference(None if id_ is None else as_key(id_), name), len(distinct))
+    return list(distinct), np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+
+
+def _photos(file: JsonFile, references: list[_Reference], owners: Ints) -> tuple[list[Entry], Ints]:
+    """The listed images, or for a list of results those that it refers to. Also each annotation's place among them."""
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(owners), prepend=-1))
+    origins = {each: f"{file.place}, annotation {row + 1}" for each, row in zip(references, firsts, strict=True)}
+    if file.parts is None:
+        return [Entry(each.name or str(each.id), origin, id=each.id) for each, origin in origins.items()], owners
+
+    photos = _images(file)
+    places = {photo.id: place for place, photo in enumerate(photos)}
+    for each, origin in origins.items():
+        if each.id not in places:
+            raise InputError(f"{origin}: image_id {each.id} is not among the images. Add it, or remove the box.")
+    return photos, np.array([places[each.id] for each in references], np.int64)[owners]
+
+
+def _images(file: JsonFile) -> list[Entry]:
+    """The photos of instances_val.json lie in a folder val, as COCO and CVAT have it."""
+    subset = re.fullmatch(r".*instances_([^/]+)\.json", file.place.uri)
+    uploaded = b"Label Studio" in bytes((file.parts or {}).get("info", b""))
+    photos: dict[str, Entry] = {}
+    for place, image in enumerate(file.decode(list[dict[str, Any]], "images", "image"), 1):
+        with blaming(origin := f"{file.place}, image {place}"):
+            if "id" not in image or (key := as_key(image["id"])) in photos:
+                raise ValueError("its id is missing or repeated. Give each image its own")
+            name = str(image.get("file_name") or image.get("coco_url") or key)
+            alias = label_studio.name_before_upload(name) if uploaded else f"{subset[1]}/{name}" if subset else None
+            photos[key] = Entry(name, origin, size_of(image.get("width"), image.get("height")), key, alias)
+    return list(photos.values())
+
+
+def _ids_are_stems(photos: list[Entry]) -> bool:
+    """Ultralytics makes an id of each file's name: `a` of a.jpg, and 1 of 001.jpg."""
+    return all(photo.id in (stem(photo.name), number_in(photo.name)) for photo in photos)
+
+
+def _classes(file: JsonFile, references: list[_Reference], labels: Ints) -> tuple[Classes, Ints]:
+    """The listed categories by id, then any others that annotations have. Also each annotation's place among them."""
+    listed = (file.parts and file.decode(list[dict[str, Any]] | None, "categories", "category")) or []
+    by_id = {as_key(each.get("id")): each for each in listed}
+    if len(by_id) < len(listed):
+        raise InputError(f"{file.place}: two categories have one id. Give each its own.")
+    used = {each.id for each in references}
+    parents = tuple(id_ for id_ in _parents(by_id) if id_ not in used)
+
+    categories = {}
+    for id_ in sorted(by_id.keys() - set(parents), key=lambda id_: (len(id_), id_)):
+        name = by_id[id_].get("name")
+        categories[_Reference(id_)] = Category(None if name is None else str(name), id_, id_ in used)
+    for each in sorted(references, key=lambda each: (len(each.id or ""), each.id or "", each.name or "")):
+        categories.setdefault(each, Category(each.name if any(each) else DEFAULT_CLASS, each.id))
+    places = {reference: place for place, reference in enumerate(categories)}
+    tells_parents = parents or any("supercategory" in each for each in listed)
+    classes = Classes(tuple(categories.values()), bool(listed), "coco", parents if tells_parents else None)
+    return classes, np.array([places[each] for each in references], np.int64)[labels]
+
+
+def _parents(categories: dict[str, dict[str, Any]]) -> list[str]:
+    """The ids of a background, and of categories that group others. Roboflow's may have the name of its child."""
+    groups = {str(each.get("supercategory")) for each in categories.values()}
+    return [
+        id_
+        for id_, each in categories.items()
+        if _BACKGROUND.fullmatch(name := str(each.get("name")))
+        or (name in groups and name != each.get("supercategory"))
+    ]
+
+
+def _rotate(boxes: Floats, annotations: list[Any]) -> int:
+    """Put the boxes around the rotated ones in their place, and count those."""
+    angles = {row: each.attributes.rotation for row, each in enumerate(annotations) if each.attributes}
+    rotated = [row for row, degrees in angles.items() if (degrees or 0) % 180]
+    for row in rotated:
+        boxes[row] = shapes.around_rotated(boxes[row], angles[row])
+    return len(rotated)
+
+
+def _targets(boxes: Floats, labels: Ints, annotations: list[Any], keys: dict[str, str]) -> Targets:
+    with np.errstate(invalid="ignore", over="ignore"):
+        targets = Targets.of(boxes, labels)
+    if "area" in keys:
+        stated = np.array([each.area or 0 for each in annotations], float)
+        crowd = np.array([each.iscrowd in (1, "1") for each in annotations], bool)
+        targets = replace(targets, crowd=crowd, areas=np.where(stated > 0, stated, targets.areas))
+    if "segmentation" in keys:
+        targets = replace(targets, extremes=shapes.extremes_of([each.segmentation for each in annotations], boxes))
+    return targets

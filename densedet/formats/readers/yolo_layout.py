@@ -1,0 +1,150 @@
+"""Where a YOLO data set keeps its label files, photos and class names, as each tool lays them out."""
+
+import posixpath
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from densedet.errors import InputError
+from densedet.formats.box_file import Source
+from densedet.formats.names import Entry
+from densedet.formats.readers.label_studio import name_before_upload
+from densedet.formats.readers.splits import USUAL_SPLITS, files_of_split, splits_named_by
+from densedet.formats.readers.yolo_config import CONFIGS, Config, swapped
+from densedet.formats.text import read_lines
+from densedet.formats.understood import Understood
+from densedet.storage.folders import is_photo, visible_files
+from densedet.storage.location import Location
+
+_NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "darknet.labels", "labels.txt")
+_NOT_LABELS = (
+    *_NAME_LISTS,
+    "_classes.txt",
+    "predefined_classes.txt",
+    "labelmap.txt",
+    "license.txt",
+    "requirements.txt",
+)
+
+ByStem = dict[str, Location]
+"""Files by their label file's path without its suffix."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    photos: list[Entry]
+    files: list[Location | None]
+    """Each photo's label file. One without holds nothing, as YOLO has it."""
+    names: list[str]
+    keypoints: int | None
+    """How many values of keypoints follow a box, where a data.yaml tells."""
+    understood: Understood
+
+
+def is_label_file(folder: Location, file: str, encoding: str | None) -> bool:
+    """Among text files, apart from notes and lists of classes or photos."""
+    path, own = PurePosixPath(file.lower()), PurePosixPath(file).stem
+    if path.name in _NOT_LABELS or path.name.startswith("readme") or "imagesets" in path.parts:
+        return False
+    if path.stem in USUAL_SPLITS or ("/" not in file and (folder / f"obj_{own}_data").is_dir()):
+        return not all(map(is_photo, read_lines(folder / file, encoding)))
+    return True
+
+
+def of_folder(folder: Location, files: list[str], everything: list[str], source: Source) -> Layout:
+    """`files` are the label files among `everything` below the folder."""
+    labels = {_stem(file): folder / file for file in files}
+    photos = {} if source.scored else _photos_of(folder, labels, everything, source)
+    listing, names, keypoints = _class_names(folder, everything, source)
+    understood = Understood(notes=(f"Class names of the {source.role}: {listing}.",) if listing else ())
+    uploaded = any((place / "notes.json").is_file() for place in (folder, folder.absolute().parent))  # Label Studio
+    return _layout(labels, photos, names, keypoints, understood, uploaded=uploaded)
+
+
+def of_config(file: Location, source: Source) -> Layout:
+    config, understood = Config.read(file, source.encoding), Understood()
+    labels: ByStem = {}
+    photos: ByStem = {}
+    for path in config.paths(source.split):
+        place, *others = config.find(path)
+        doubts = tuple(f"{file}: {path} is taken to be {place}, as Ultralytics would, and not {o}." for o in others)
+        understood |= Understood(notes=(f"The split lies at {place}.",), warnings=doubts)
+        listed = config.listed_photos(place, source.encoding) if place.is_file() else _photos_below(place).values()
+        for photo in listed:
+            _add_photo(photos, stem := _stem(photo.uri).removeprefix(f"{config.folder}/"), photo)
+            if (own := Location(_stem(swapped(photo, "images", "labels").uri) + ".txt")).is_file():
+                labels[stem] = own
+        if not listed and (twin := swapped(place, "images", "labels")).is_dir():  # an export without its photos
+            texts = (f for f in visible_files(twin) if f.endswith(".txt") and is_label_file(twin, f, source.encoding))
+            labels |= {_stem((twin / text).uri).removeprefix(f"{config.folder}/"): twin / text for text in texts}
+    if not labels:
+        raise InputError(f"{file}: no photo of the split has a label file. YOLO keeps labels/ beside images/.")
+    return _layout(labels, photos, config.names, config.keypoints, understood)
+
+
+def _layout(
+    labels: ByStem,
+    photos: ByStem,
+    names: list[str],
+    keypoints: int | None,
+    understood: Understood,
+    *,
+    uploaded: bool = False,
+) -> Layout:
+    stems, entries = sorted(labels.keys() | photos.keys()), []
+    for stem in stems:
+        name = stem + PurePosixPath(photos[stem].uri).suffix if stem in photos else stem
+        alias = name_before_upload(name) if uploaded else None
+        entries.append(Entry(name, str(labels.get(stem) or photos[stem]), alias=alias, file=photos.get(stem)))
+    if empty := len(stems) - len(labels):
+        understood |= Understood(notes=(f"Photos without a label file, which YOLO takes to hold nothing: {empty:,}.",))
+    return Layout(entries, [labels.get(stem) for stem in stems], names, keypoints, understood)
+
+
+def _photos_of(folder: Location, labels: ByStem, everything: list[str], source: Source) -> ByStem:
+    """The photos beside the label files, or in images/ for labels/. Nothing, where they lie in some other way."""
+    root = folder.absolute()
+    listed = _photos_below(twin) if (twin := swapped(root, "labels", "images")) != root else {}
+    listed = listed or {file: root / file for file in everything if is_photo(file)}
+    wanted = set(files_of_split(folder, list(listed), source.split, source.encoding) if source.split else listed)
+    labelled_folders = set(map(posixpath.dirname, labels))
+
+    photos: ByStem = {}
+    for file, photo in listed.items():
+        beside = _stem(file)
+        apart = swapped(Location(f"/{beside}"), "images", "labels").uri[1:]
+        stem = beside if posixpath.dirname(beside) in labelled_folders and apart not in labels else apart
+        # A split without any label file is unlabelled, and not a set of empty shelves.
+        unlabelled = posixpath.dirname(stem) not in labelled_folders and splits_named_by(file.split("/")[:-1])
+        if stem in labels or (file in wanted and not unlabelled):
+            _add_photo(photos, stem, photo)
+    return photos if photos.keys() & labels.keys() else {}
+
+
+def _photos_below(folder: Location) -> dict[str, Location]:
+    return {file: folder / file for file in visible_files(folder) if is_photo(file)} if folder.is_dir() else {}
+
+
+def _add_photo(photos: ByStem, stem: str, photo: Location) -> None:
+    if photos.setdefault(stem, photo) != photo:
+        raise InputError(f"{photos[stem]} and {photo} would share one YOLO label file. Rename or remove one.")
+
+
+def _class_names(
+    folder: Location, everything: list[str], source: Source
+) -> tuple[Location | None, list[str], int | None]:
+    """A list or a data.yaml within the folder, or else up to two levels above it, with its names and keypoints."""
+    above = folder.absolute().parent
+    outside = (place / name for place in (above, above.parent) for name in (*CONFIGS, *_NAME_LISTS[:-1]))
+    within = [folder / file for file in everything if PurePosixPath(file).name.lower() in (*_NAME_LISTS, *CONFIGS)]
+    first: tuple[Location | None, list[str], int | None] = (None, [], None)
+    for file in within or [*filter(Location.is_file, outside)][:1]:
+        config = Config.read(file, source.encoding) if file.uri.lower().endswith(CONFIGS) else None
+        names = config.names if config else read_lines(file, source.encoding)
+        if first[0] and names != first[1]:
+            raise InputError(f"{first[0]} and {file} list different classes. Keep one, or name a folder with one.")
+        first = (file, names, config.keypoints if config else first[2])
+    return first
+
+
+def _stem(path: str) -> str:
+    return path.rpartition(".")[0]
