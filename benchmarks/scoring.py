@@ -1,4 +1,4 @@
-"""Scoring beside its peers, as whole commands on COCO JSON and as a call on arrays.
+"""Scoring beside its peers, as whole commands on COCO JSON and as a call on arrays. Ours also reads CSV.
 
 python -m benchmarks.scoring [LABELS] [--photos N] [--without NAME]...
 
@@ -27,8 +27,9 @@ from densedet.storage.location import Location
 from tests.merge.crowds import shelf
 from tests.simulated import detect
 
+SLOW = ("pycocotools", "faster-coco-eval")
 ROUNDS = 3
-"""The quick ones run this often, and their best time counts."""
+"""The others run this often, and their best time counts."""
 
 
 def simulated(boxes: Floats, rng: np.random.Generator) -> Detections:
@@ -41,17 +42,41 @@ def simulated(boxes: Floats, rng: np.random.Generator) -> Detections:
     return Detections.of(found.boxes.round(2), found.scores.round(5))
 
 
+def as_csv(truth: list[Targets], found: list[Detections], folder: Path) -> tuple[Path, Path]:
+    """The labels as SKU-110K has them, and the predictions as `export` writes them."""
+    with (folder / "labels.csv").open("w") as labels, (folder / "results.csv").open("w") as results:
+        results.write("image_name,x1,y1,x2,y2,class,score\n")
+        for photo, (targets, detections) in enumerate(zip(truth, found, strict=True), 1):
+            for box in targets.boxes.round(2).tolist():
+                labels.write(f"{photo:07d}.jpg,{','.join(f'{corner:g}' for corner in box)},object,5000,5000\n")
+            for box, score in zip(detections.boxes.tolist(), detections.scores.tolist(), strict=True):
+                results.write(f"{photo:07d}.jpg,{','.join(map(str, box))},object,{score}\n")
+    return folder / "labels.csv", folder / "results.csv"
+
+
 def as_commands(truth: list[Targets], found: list[Detections], peers: list[str], folder: Path) -> dict[str, Any]:
     labels, results = folder / "labels.json", folder / "results.json"
     labels.write_text(json.dumps(coco_labels(truth)))
     results.write_text(json.dumps(coco_results(found)))
 
-    options = ("--labels", labels, "--predictions", results, "--max-detections", MAX_DETECTIONS, "--json")
-    commands = {"densedet": ("densedet", "score", *options)}
+    commands = {
+        name: (
+            "densedet",
+            "score",
+            "--labels",
+            one,
+            "--predictions",
+            other,
+            "--max-detections",
+            MAX_DETECTIONS,
+            "--json",
+        )
+        for name, (one, other) in {"densedet": (labels, results), "densedet-csv": as_csv(truth, found, folder)}.items()
+    }
     commands |= {name: ("benchmarks.scorers", name, labels, results) for name in peers}
     measured = {}
     for name, command in commands.items():
-        runs = [run_module(*command) for _ in range(ROUNDS if name in ("densedet", "hotcoco") else 1)]
+        runs = [run_module(*command) for _ in range(1 if name in SLOW else ROUNDS)]
         cpu, peak = min(run.cpu_seconds for run in runs), max(run.peak_mib for run in runs)
         measured[name] = {"cpu_seconds": cpu, "peak_mib": peak, "ap": runs[0].output["metrics"]["ap"]}
     return measured
@@ -91,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labels", nargs="?")
     parser.add_argument("--photos", type=int)
-    parser.add_argument("--without", action="append", default=[], choices=["pycocotools", "faster-coco-eval"])
+    parser.add_argument("--without", action="append", default=[], choices=SLOW)
     options, rng = parser.parse_args(), np.random.default_rng(0)
     if options.labels:
         file = read_labels(Location.of(options.labels))
@@ -111,6 +136,7 @@ def main() -> None:
         "commands": commands,
         "arrays": arrays,
         "share_of_hotcoco": round(commands["densedet"]["cpu_seconds"] / commands["hotcoco"]["cpu_seconds"], 2),
+        "csv_over_coco": round(commands["densedet-csv"]["cpu_seconds"] / commands["densedet"]["cpu_seconds"], 2),
         "speedup_over_streaming": round(arrays["hotcoco"]["cpu_seconds"] / arrays["densedet"]["cpu_seconds"], 1),
         "greatest_difference_in_ap": max(aps) - min(aps),
     }

@@ -88,6 +88,8 @@ def _skipped(files: Sequence[str]) -> str:
 def _packed(packed: Packed) -> None:
     labels = "no labels" if packed.boxes is None else f"{packed.boxes:,} boxes"
     print(f"Packed {packed.photos:,} photos with {labels} into {packed.out} (shards: {packed.shards:,}).")
+    if packed.skipped:
+        print(f"Skipped {_skipped(packed.skipped)}.")
     health = packed.health
     if health.boxes_per_photo:
         least, median, most = health.boxes_per_photo

@@ -4,6 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from densedet.boxes import Size
 from densedet.errors import InputError, some_of
@@ -11,7 +12,7 @@ from densedet.storage.folders import is_photo
 from densedet.storage.location import Location
 
 _LAYOUT_FOLDERS = ("images", "jpegimages", "labels", "annotations")
-_NO_FIT = 1000
+_EXACT, _NO_FIT = (-1,), (1000,)
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def stem(name: str) -> str:
 
 def number_in(name: str) -> str | None:
     """1 for 001.jpg, and None for a name that is no number."""
-    return (stem(name).lstrip("0") or "0") if stem(name).isdecimal() else None
+    return (digits.lstrip("0") or "0") if (digits := stem(name)).isdecimal() else None
 
 
 def folded(text: str) -> str:
@@ -69,16 +70,24 @@ class PhotoIndex:
     def __init__(self, photos: Sequence[Sequence[str]]) -> None:
         """Each photo comes with its names, the main one first."""
         self._photos = photos
-        self._whole: dict[tuple[str, ...], list[tuple[int, str]]] = defaultdict(list)
-        self._by_ending: dict[tuple[str, ...], list[tuple[int, str]]] = defaultdict(list)
+        self._exact = defaultdict(list)
         for place, names in enumerate(photos):
-            for name in names:
-                self._whole[key := _key(name)].append((place, name))
-                for start in range(1, len(key)):
-                    self._by_ending[key[start:]].append((place, name))
+            self._exact[names[0]].append(place)
+
+    @cached_property
+    def _by_ending(self) -> dict[tuple[bool, tuple[str, ...]], list[tuple[int, str]]]:
+        """Each photo's place and name under each end of its path, and whether that end is all of it."""
+        photos = defaultdict(list)
+        for place, names in enumerate(self._photos):
+            for name, key in zip(names, map(_key, names), strict=True):
+                for start in range(len(key)):
+                    photos[start == 0, key[start:]].append((place, name))
+        return photos
 
     def best(self, names: Sequence[str], origin: str) -> tuple[tuple[int, ...], int | None]:
         """How well the best photo fits any of a photo's names (less is better), and its place, if any fits."""
+        if len(same := self._exact.get(names[0], [])) == 1:
+            return _EXACT, same[0]
         rank, places = min((self._fits(name) for name in names), key=lambda fit: fit[0])
         if len(places) > 1:
             listing = some_of([self._photos[place][0] for place in places])
@@ -88,8 +97,8 @@ class PhotoIndex:
     def _fits(self, name: str) -> tuple[tuple[int, ...], list[int]]:
         """One path must end the other: `store1/a.jpg` is never `store2/a.jpg`."""
         key = _key(name)
-        shorter = (self._whole.get(key[start:], []) for start in range(1, len(key)))
-        for distance, photos in enumerate((self._whole.get(key, []), self._by_ending.get(key, []), *shorter)):
+        endings = [(True, key), (False, key), *((True, key[start:]) for start in range(1, len(key)))]
+        for distance, photos in enumerate(self._by_ending.get(ending, ()) for ending in endings):
             ranks = [
                 ((distance, *_difference(name, other), other != self._photos[place][0]), place)
                 for place, other in photos
@@ -98,7 +107,7 @@ class PhotoIndex:
             if ranks:
                 best = min(ranks)[0]
                 return best, list(dict.fromkeys(place for rank, place in ranks if rank == best))
-        return (_NO_FIT,), []
+        return _NO_FIT, []
 
 
 def match_photos(entries: Sequence[Entry], index: PhotoIndex, known: Mapping[int, int]) -> dict[int, int]:

@@ -76,7 +76,7 @@ def _read_file(source: Source, polygons: bool) -> BoxFile:
 
         return cvat.read(file, source)
     if format in (None, "coco", "ultralytics", "label-studio"):
-        document = JsonFile.read(file, source.encoding)
+        document = JsonFile(file, source.encoding)
         if (format := format or _json_format(document)) is None:
             raise InputError(f"{file} is JSON of a kind that is not read. The formats are {FORMATS}")
         if format == "label-studio":
@@ -158,7 +158,7 @@ def _format_of(file: Location, source: Source) -> str | None:
         from densedet.formats.readers.xml_file import read_xml
 
         return "cvat" if read_xml(file, source.encoding).tag == "annotations" else "voc"
-    return _json_format(JsonFile.read(file, source.encoding)) if _suffix(file.uri) == ".json" else None
+    return _json_format(JsonFile(file, source.encoding)) if _suffix(file.uri) == ".json" else None
 
 
 def _json_format(file: JsonFile) -> str | None:

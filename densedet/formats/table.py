@@ -14,12 +14,12 @@ import numpy as np
 
 from densedet.boxes import Floats, Ints
 from densedet.errors import InputError
-from densedet.formats.text import read_text
+from densedet.formats.text import read_utf8
 from densedet.storage.location import Location
 
 _SEPARATORS = ",;\t|"
-_SAMPLE_CHARACTERS = 100_000
-_ARROW_CHARACTERS = 1_000_000
+_SAMPLE_BYTES = 100_000
+_ARROW_BYTES = 1_000_000
 """From this size, Arrow's parser repays the time that it takes to import."""
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
@@ -102,16 +102,16 @@ class _ArrowTable(Table):
 
 
 def read_table(file: Location, encoding: str | None, least_columns: int) -> Table:
-    text = read_text(file, encoding).rstrip("\n")
-    sample = text[:_SAMPLE_CHARACTERS].split("\n")
+    data = read_utf8(file, encoding)
+    sample = data[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
     # Commas lose a tie: they may be decimal.
     separator = max(reversed(_SEPARATORS), key=lambda s: sum(line.count(s) >= least_columns - 1 for line in sample))
-    quotes_pair = text.count('"') % 2 == 0
-    if len(text) > _ARROW_CHARACTERS and quotes_pair and ' "' not in text:
+    quotes = data.count(b'"') if b'"' in data else 0
+    if len(data) > _ARROW_BYTES and not (quotes and (quotes % 2 or b' "' in data)):
         with suppress(ValueError):  # Arrow takes only rows of one length
-            return _read_with_arrow(file, text, separator, sample[0].count(separator) + 1)
+            return _read_with_arrow(file, data, separator, sample[0].count(separator) + 1)
 
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=not quotes_pair)
+    reader = csv.reader(io.StringIO(data.decode()), delimiter=separator, skipinitialspace=True, strict=quotes % 2 > 0)
     try:
         rows = [(reader.line_num, row) for row in reader]
     except csv.Error as error:
@@ -125,13 +125,13 @@ def as_number(cell: str) -> float:
     return float(cell.replace(",", ".")) if _NUMBER.fullmatch(cell) else math.nan
 
 
-def _read_with_arrow(file: Location, text: str, separator: str, width: int) -> Table:
+def _read_with_arrow(file: Location, data: bytes, separator: str, width: int) -> Table:
     import pyarrow as pa
     import pyarrow.csv
 
     names = [str(place) for place in range(width)]
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(text.encode()),
+        pa.BufferReader(data),
         pyarrow.csv.ReadOptions(column_names=names),
         pyarrow.csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
         pyarrow.csv.ConvertOptions(

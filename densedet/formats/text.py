@@ -10,8 +10,24 @@ _LIKELY = ("windows-1252", "windows-1251")
 
 
 def read_text(file: Location, encoding: str | None) -> str:
-    """With every line ending as a newline. Bytes do not tell one legacy encoding from another, so none is guessed."""
+    """With every line ending as a newline."""
+    return _decode(file.read_bytes(), file, encoding)
+
+
+def read_lines(file: Location, encoding: str | None) -> list[str]:
+    """Those that are not blank, stripped."""
+    return [line.strip() for line in read_text(file, encoding).split("\n") if line.strip()]
+
+
+def read_utf8(file: Location, encoding: str | None) -> bytes:
+    """`read_text` for parsers that take bytes. A large file is mostly plain ASCII, and then is not copied."""
     data = file.read_bytes()
+    plain = data.isascii() and b"\r" not in data and b"\0" not in data[:4] and not encoding
+    return data if plain else _decode(data, file, encoding).encode()
+
+
+def _decode(data: bytes, file: Location, encoding: str | None) -> str:
+    """Bytes do not tell one legacy encoding from another, so none is guessed."""
     try:
         text = data.decode(encoding or json.detect_encoding(data))  # UTF-8, -16 or -32, with or without a mark
     except LookupError:
@@ -26,8 +42,3 @@ def read_text(file: Location, encoding: str | None) -> str:
         ) from None
     text = text.removeprefix("\ufeff")
     return re.sub(r"\r+\n?", "\n", text.replace("\r\n", "\n")) if "\r" in text else text
-
-
-def read_lines(file: Location, encoding: str | None) -> list[str]:
-    """Those that are not blank, stripped."""
-    return [line.strip() for line in read_text(file, encoding).split("\n") if line.strip()]

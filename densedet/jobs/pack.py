@@ -17,7 +17,7 @@ from densedet.options.files import PackJob
 from densedet.progress import track
 from densedet.settings import Settings
 from densedet.storage.documents import claim, write_document
-from densedet.storage.folders import find_photos, read_file
+from densedet.storage.folders import list_photos, read_file, require_listed
 from densedet.storage.images import without_rotation
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
@@ -48,6 +48,8 @@ class Packed(Outcome):
     classes: tuple[str, ...]
     not_named_by_labels: int
     unreadable: dict[str, str]
+    skipped: list[str]
+    """Files in no format of photo, such as videos."""
     health: Health
     understood: Understood
 
@@ -65,7 +67,9 @@ class PackSpec(Settings):
 
 def pack(job: PackJob, *, generated: bool = False) -> Packed:
     """Check every photo against its labels first, so that bad input writes nothing."""
-    sizes = find_photos(job.images)
+    listing = list_photos(job.images)
+    require_listed(job.images, listing.unlisted)
+    sizes = {file.path: file.size for file in listing.photos}
     labelled = label_photos(job.images, list(sizes), job)
     metadata = read_metadata(job.metadata, list(sizes), job.encoding)
     understood = labelled.understood | metadata.understood
@@ -108,6 +112,7 @@ def pack(job: PackJob, *, generated: bool = False) -> Packed:
         classes=labelled.classes,
         not_named_by_labels=labelled.not_named,
         unreadable={name: cause for shard in shards for name, cause in shard.unreadable.items()},
+        skipped=listing.skipped,
         health=examine(photos, hashes),
         understood=understood,
     )

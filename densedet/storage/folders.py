@@ -52,20 +52,13 @@ def list_photos(folder: Location) -> Listing:
     return listing
 
 
-def find_photos(folder: Location) -> dict[str, int]:
-    """The photos below a folder: their relative paths, sorted, with their sizes in bytes."""
-    listing = list_photos(folder)
-    _require_listed(folder, listing.unlisted)
-    return {file.path: file.size for file in listing.photos}
-
-
 def visible_files(folder: Location) -> list[str]:
     files = [file for file in folder.walk() if _is_visible(file.path)]
-    _require_listed(folder, [file for file in files if file.path.endswith("/")])
+    require_listed(folder, [file for file in files if file.path.endswith("/")])
     return [file.path for file in files]
 
 
-def _require_listed(folder: Location, unlisted: list[File]) -> None:
+def require_listed(folder: Location, unlisted: list[File]) -> None:
     if unlisted:
         raise InputError(f"{folder / unlisted[0].path} cannot be listed: {unlisted[0].error}. Check your access to it.")
 

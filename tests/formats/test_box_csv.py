@@ -87,13 +87,13 @@ def test_a_bad_file_names_the_line_and_the_cause(tmp_path, content, message):
 
 @pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
 def test_large_files_go_through_a_faster_parser_to_the_same_boxes(tmp_path, monkeypatch, content):
-    monkeypatch.setattr("densedet.formats.table._ARROW_CHARACTERS", 0)
+    monkeypatch.setattr("densedet.formats.table._ARROW_BYTES", 0)
     assert boxes_by_photo(read(tmp_path, content)) == BOXES
 
 
 @pytest.mark.parametrize("large", [False, True])
 def test_empty_shelves_and_line_numbers_in_either_parser(tmp_path, monkeypatch, large):
-    monkeypatch.setattr("densedet.formats.table._ARROW_CHARACTERS", 0 if large else 10**9)
+    monkeypatch.setattr("densedet.formats.table._ARROW_BYTES", 0 if large else 10**9)
     content = HEADER + '"empty, so far.jpg",,,,,,200,100\n\n' + CLEAN
     assert boxes_by_photo(read(tmp_path, content)) == {"empty, so far.jpg": []} | BOXES
     with pytest.raises(InputError, match="line 7: y2 is ''"):

@@ -10,8 +10,8 @@ from densedet.formats.reading import read_labels
 from densedet.options.files import Reading
 from densedet.storage.location import Location
 from tests.driving import write_files
-from tests.formats.scoring import BOTH
-from tests.label_formats import as_voc, coco_document
+from tests.formats.scoring import BOTH, SIZE
+from tests.label_formats import as_json, as_voc, coco_document
 
 LEGACY = {"cp1252": "café", "cp1251": "Молоко", "cp1250": "Łódź", "gbk": "可乐", "shift_jis": "お茶"}
 
@@ -67,3 +67,14 @@ def test_a_table_gets_the_mark_that_excel_needs_only_if_it_needs_it(tmp_path, te
 def test_text_that_looks_like_a_formula_comes_back_as_it_was(cell):
     assert from_text(as_text(cell)) == cell
     assert not as_text(cell).startswith(tuple("=-+@"))
+
+
+@pytest.mark.parametrize("extra", [{}, {"note": "}, {"}, {"parts": [{"a": 1}, {"b": 2}]}])
+def test_a_long_json_list_is_read_whole_and_its_faults_are_placed(tmp_path, extra):
+    document = coco_document({"a.jpg": (SIZE, [(n % 90, 10, 99, 50, 0, 1) for n in range(3000)])})
+    document["annotations"] = [box | extra for box in document["annotations"]]
+    labels = read_labels(Location.of(as_json(tmp_path, document)))
+    assert labels.targets.boxes[:, 0].tolist() == [n % 90 for n in range(3000)]
+    document["annotations"][2500]["bbox"] = [1]
+    with pytest.raises(InputError, match="annotation 2501: bbox"):
+        read_labels(Location.of(as_json(tmp_path, document)))

@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import struct
 from dataclasses import replace
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ from densedet.formats.readers.json_file import JsonFile
 from densedet.formats.understood import Understood
 
 Id = int | float | str | None
+_FOUR_DOUBLES = struct.Struct("4d")
 _BACKGROUND = re.compile(r"_*background_*", re.IGNORECASE)
 
 
@@ -58,22 +60,18 @@ def read(file: JsonFile, source: Source, *, polygons: bool = False) -> BoxFile:
     part = "annotations" if whole else None
     first = file.first_item(part)
     keys = _keys(file, first, source, polygons=polygons)
-    fields: list[Any] = [(field, *_FIELDS[field]) for field in keys]
-    annotation: Any = msgspec.defstruct("Annotation", fields, rename=keys, gc=False)
-    annotations = file.decode(list[annotation], part, "annotation")
+    numbers, columns = _columns(file, part, keys)
 
-    photos, owners = _photos(file, *_references(annotations, keys, "image_id", "file_name"))
-    classes, labels = _classes(file, *_references(annotations, keys, "category_id", "category_name"))
+    photos, owners = _photos(file, *_references(columns["image_id"], columns.get("file_name")))
+    classes, labels = _classes(file, *_references(columns["category_id"], columns.get("category_name")))
     ultralytics = source.format == "ultralytics" if source.format else "file_name" in keys and _ids_are_stems(photos)
     if ultralytics:
         photos, classes = [replace(photo, id=None) for photo in photos], replace(classes, numbering="from 1")
 
-    values = itertools.chain.from_iterable(map(attrgetter("bbox"), annotations))
-    numbers = np.fromiter(values, float, 4 * len(annotations)).reshape(-1, 4)
     layout = tuple(parse_columns(source.columns, source.option("columns"), 4)) if source.columns else CORNER_AND_SIZE
     boxes = corners(numbers, layout)
-    rotated = _rotate(boxes, annotations) if "attributes" in keys else 0
-    scores = np.fromiter(map(attrgetter("score"), annotations), float, len(boxes)) if source.scored else None
+    rotated = _rotate(boxes, columns.get("attributes", []))
+    scores = np.array(columns["score"], float) if source.scored else None
 
     used = {field: key for field, key in keys.items() if key in first}
     unused = [key for key in first if key not in (*used.values(), "id")]
@@ -84,7 +82,7 @@ def read(file: JsonFile, source: Source, *, polygons: bool = False) -> BoxFile:
         photos=photos,
         classes=classes,
         owners=owners,
-        targets=_targets(boxes, labels, annotations, keys),
+        targets=_targets(boxes, labels, columns),
         scores=None if scores is None or np.isnan(scores).all() else scores,
         origin_of=lambda row: f"{file.place}, annotation {row + 1}",
         understood=source.read_as(name, used, unused) | Understood(notes=notes),
@@ -122,15 +120,30 @@ def _keys(file: JsonFile, first: dict[str, Any], source: Source, *, polygons: bo
     return keys
 
 
-def _references(annotations: list[Any], keys: dict[str, str], *fields: str) -> tuple[list[_Reference], Ints]:
-    """The distinct values of an id and a name, in the order of their first use, and each annotation's among them."""
-    values = list(map(attrgetter(*(field for field in fields if field in keys)), annotations))
+def _columns(file: JsonFile, part: str | None, keys: dict[str, str]) -> tuple[Floats, dict[str, list[Any]]]:
+    """The annotations' N x 4 `bbox` values, and a list of N for each other field."""
+    fields: list[Any] = [(field, *_FIELDS[field]) for field in keys]
+    columns: dict[str, list[Any]] = {field: [] for field in keys if field != "bbox"}
+    boxes = bytearray()
+    for piece in file.pieces(msgspec.defstruct("Annotation", fields, rename=keys, gc=False), part, "annotation"):
+        boxes += b"".join(itertools.starmap(_FOUR_DOUBLES.pack, [each.bbox for each in piece]))
+        for field, column in columns.items():
+            column += map(attrgetter(field), piece)
+    return np.frombuffer(boxes).reshape(-1, 4), columns
+
+
+def _references(ids: list[Id], names: list[str | None] | None) -> tuple[list[_Reference], Ints]:
+    """The distinct pairs of an id and a name, in the order of their first use, and each annotation's among them."""
     distinct: dict[_Reference, int] = {}
-    places = {}
-    for value in dict.fromkeys(values):
-        id_, name = value if isinstance(value, tuple) else (value, None)
-        places[value] = distinct.setdefault(_Reference(None if id_ is None else as_key(id_), name), len(distinct))
-    return list(distinct), np.fromiter(map(places.__getitem__, values), np.int64, len(values))
+    places: dict[Any, int] = {}
+    runs, lengths = [], []  # annotations mostly come photo by photo
+    for value, run in itertools.groupby(zip(ids, names, strict=True) if names else ids):
+        if value not in places:
+            id_, name = value if isinstance(value, tuple) else (value, None)
+            places[value] = distinct.setdefault(_Reference(None if id_ is None else as_key(id_), name), len(distinct))
+        runs.append(places[value])
+        lengths.append(len(list(run)))
+    return list(distinct), np.repeat(np.array(runs, np.int64), np.array(lengths, np.int64))
 
 
 def _photos(file: JsonFile, references: list[_Reference], owners: Ints) -> tuple[list[Entry], Ints]:
@@ -200,22 +213,20 @@ def _parents(categories: dict[str, dict[str, Any]]) -> list[str]:
     ]
 
 
-def _rotate(boxes: Floats, annotations: list[Any]) -> int:
+def _rotate(boxes: Floats, attributes: list[Any]) -> int:
     """Put the boxes around the rotated ones in their place, and count those."""
-    angles = {row: each.attributes.rotation for row, each in enumerate(annotations) if each.attributes}
-    rotated = [row for row, degrees in angles.items() if (degrees or 0) % 180]
+    rotated = [row for row, each in enumerate(attributes) if each and (each.rotation or 0) % 180]
     for row in rotated:
-        boxes[row] = shapes.around_rotated(boxes[row], angles[row])
+        boxes[row] = shapes.around_rotated(boxes[row], attributes[row].rotation)
     return len(rotated)
 
 
-def _targets(boxes: Floats, labels: Ints, annotations: list[Any], keys: dict[str, str]) -> Targets:
+def _targets(boxes: Floats, labels: Ints, columns: dict[str, list[Any]]) -> Targets:
     with np.errstate(invalid="ignore", over="ignore"):
         targets = Targets.of(boxes, labels)
-    if "area" in keys:
-        stated = np.array([each.area or 0 for each in annotations], float)
-        crowd = np.array([each.iscrowd in (1, "1") for each in annotations], bool)
-        targets = replace(targets, crowd=crowd, areas=np.where(stated > 0, stated, targets.areas))
-    if "segmentation" in keys:
-        targets = replace(targets, extremes=shapes.extremes_of([each.segmentation for each in annotations], boxes))
+    if "area" in columns:
+        stated, crowd = np.array(columns["area"], float), [flag in (1, "1") for flag in columns["iscrowd"]]
+        targets = replace(targets, crowd=np.array(crowd, bool), areas=np.where(stated > 0, stated, targets.areas))
+    if "segmentation" in columns:
+        targets = replace(targets, extremes=shapes.extremes_of(columns["segmentation"], boxes))
     return targets

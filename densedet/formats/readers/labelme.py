@@ -38,7 +38,7 @@ def read(folder: Location, files: list[str], source: Source) -> BoxFile:
     """Polygons with one label and one group id are the parts of one object. LabelMe shows photos upright."""
     collector = Collector(source, "LabelMe")
     for name in files:
-        if not is_labelme(file := JsonFile.read(folder / name, source.encoding)):
+        if not is_labelme(file := JsonFile(folder / name, source.encoding)):
             collector.left_out["JSON files without shapes"] += 1
             continue
         photo, own = file.decode(_Photo), name.rpartition(".")[0]

@@ -113,6 +113,6 @@ def _datasets_dir() -> Location:
     homes = (Path.home() / below for below in (".config", "Library/Application Support", "AppData/Roaming"))
     for folder in filter(None, (os.environ.get("YOLO_CONFIG_DIR"), os.environ.get("XDG_CONFIG_HOME"), *homes)):
         file = Location.of(Path(folder, "Ultralytics", "settings.json"))
-        if file.is_file() and (place := JsonFile.read(file, None).decode(str | None, "datasets_dir")):
+        if file.is_file() and (place := JsonFile(file, None).decode(str | None, "datasets_dir")):
             return Location(place)
     return Location(os.path.abspath("datasets"))
