@@ -1,4 +1,4 @@
-"""What `throughput` sets beside `densedet eval`. Each prints its AP and when each photo ended.
+"""Other ways to run densedet's own network, for `throughput`. Each prints its AP and when each photo ended.
 
 python -m benchmarks.contenders NAME SET MODEL DEVICE CORES
 """
@@ -24,12 +24,11 @@ from benchmarks.coco import coco_labels, coco_results
 from benchmarks.scorers import MAX_DETECTIONS, average_precision
 from densedet import score_arrays
 from densedet.boxes import Detections, Size, Targets, rescaled
-from densedet.inference.devices import use_threads
 from densedet.inference.loading import open_model
 from densedet.inference.scaling import Scaling
 from densedet.merge import Em, Nms
+from densedet.nets.decoding import decode_candidates
 from densedet.pipeline import cluster
-from densedet.storage.images import bilinear
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from densedet.storage.shards import Sample
@@ -38,7 +37,7 @@ Report = dict[str, Any]
 
 
 class Decoding:
-    """A torch dataset. It takes only the first look, so it does less work than densedet."""
+    """A torch dataset. It takes only the first pass, so it does less work than densedet."""
 
     def __init__(self, files: list[bytes], scaling: Scaling) -> None:
         self.files, self.scaling = files, scaling
@@ -70,10 +69,11 @@ class Eager:
         mean, deviation = self.detector.mean[:, None, None], self.detector.deviation[:, None, None]
         batch = (pixels[None].to(self.device, non_blocking=True) - mean) / deviation
         outputs = self.detector.head(self.detector.pyramid(batch))
-        [found] = self.detector.head.decode(outputs.objects, Size(*view), self.nms.min_objectness)
+        predictions = {name: each[0].cpu().numpy() for name, each in self.detector.head.predictions(outputs).items()}
+        candidates = decode_candidates(self.detector.architecture, predictions, Size(*view), self.nms.min_objectness)
         boxes, scores, labels = (
             torch.as_tensor(column, device=self.device)
-            for column in (found.boxes, self.nms.scores(found), found.labels)
+            for column in (candidates.boxes, self.nms.scores(candidates), candidates.labels)
         )
         kept = batched_nms(boxes.float(), scores.float(), labels, self.nms.iou)[:MAX_DETECTIONS]
         corners = rescaled(boxes[kept].cpu().numpy(), Size(*view), Size(*photo)).clip(0, photo * 2)
@@ -81,18 +81,18 @@ class Eager:
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list[Any]]:
         """As a Ray Data actor."""
-        found = [self.detect(*photo).tobytes() for photo in Decoding(list(batch["image"]), self.scaling)]
-        return {"id": list(batch["id"]), "found": found, "ended": [time.time()] * len(found)}
+        detections = [self.detect(*photo).tobytes() for photo in Decoding(list(batch["image"]), self.scaling)]
+        return {"id": list(batch["id"]), "detections": detections, "ended": [time.time()] * len(detections)}
 
 
 def plain(photos: PhotoSet, model: str, device: str, cores: int) -> Report:
-    use_threads(cores)
-    samples, eager, found, ended = list(photos), Eager(model, device), [], []
+    torch.set_num_threads(cores)
+    samples, eager, detections, ended = list(photos), Eager(model, device), [], []
     files = Decoding([sample.data for sample in samples], eager.scaling)
     for photo in DataLoader(files, batch_size=None, num_workers=max(cores - 1, 1), pin_memory=device == "cuda"):
-        found.append(eager.detect(*photo))
+        detections.append(eager.detect(*photo))
         ended.append(time.time())
-    return {"ap": _coco_ap(found, [sample.photo.targets for sample in samples]), "ended": ended}
+    return {"ap": _coco_ap(detections, [sample.photo.targets for sample in samples]), "ended": ended}
 
 
 def ray_data(photos: PhotoSet, model: str, device: str, cores: int) -> Report:
@@ -117,9 +117,12 @@ def ray_data(photos: PhotoSet, model: str, device: str, cores: int) -> Report:
             )
             .take_all()
         )
-    found = {row["id"]: np.frombuffer(row["found"]).reshape(-1, 5) for row in rows}
+    detections = {row["id"]: np.frombuffer(row["detections"]).reshape(-1, 5) for row in rows}
     truth = {sample.photo.id: sample.photo.targets for sample in photos}
-    return {"ap": _coco_ap([found[name] for name in truth], truth.values()), "ended": [row["ended"] for row in rows]}
+    return {
+        "ap": _coco_ap([detections[name] for name in truth], truth.values()),
+        "ended": [row["ended"] for row in rows],
+    }
 
 
 def floor(photos: PhotoSet, model: str, device: str, cores: int) -> Report:
@@ -127,19 +130,19 @@ def floor(photos: PhotoSet, model: str, device: str, cores: int) -> Report:
     files = [sample.data for sample in photos]
     if device == "cuda":
         _load(model, device, "auto")
-        with ThreadPoolExecutor(_predictor.lanes(cores)) as lanes:
-            return {"ap": None, "ended": list(lanes.map(_look, files))}
+        with ThreadPoolExecutor(_predictor.concurrency(cores)) as threads:
+            return {"ap": None, "ended": list(threads.map(_propose, files))}
     with _processes(model, "auto", cores) as pool:
-        return {"ap": None, "ended": list(pool.map(_look, files))}
+        return {"ap": None, "ended": list(pool.map(_propose, files))}
 
 
 def reference(photos: PhotoSet, model: str, device: str, cores: int) -> Report:
-    """The AP that speed must not cost: densedet on a CPU, with Pillow's full decoding and the network as trained."""
+    """The AP that speed must not cost: densedet on a CPU, with full decoding and the network in fp32."""
     samples = list(photos)
     with _processes(model, "reference", cores) as pool:
-        found, ended = zip(*pool.map(_detect, samples), strict=True)
+        detections, ended = zip(*pool.map(_detect, samples), strict=True)
     truth = [replace(s.photo.targets, labels=0 * s.photo.targets.labels) for s in samples]
-    return {"ap": score_arrays(found, truth, max_detections=MAX_DETECTIONS).ap, "ended": ended}
+    return {"ap": score_arrays(detections, truth, max_detections=MAX_DETECTIONS).ap, "ended": ended}
 
 
 def _processes(model: str, precision: str, cores: int) -> ProcessPoolExecutor:
@@ -148,26 +151,24 @@ def _processes(model: str, precision: str, cores: int) -> ProcessPoolExecutor:
 
 def _load(model: str, device: str, precision: str) -> None:
     global _predictor
-    use_threads(1)
     if precision == "reference":
         mock.patch.object(JpegImagePlugin.JpegImageFile, "draft", return_value=None).start()
-        mock.patch("densedet.inference.predictor.resized", bilinear).start()
-        mock.patch("densedet.inference.network.streamlined", lambda detector, *_: detector.eval()).start()
-    _predictor = open_model(model).predictor(torch.device(device), "auto" if precision == "auto" else "fp32")
+    opened = open_model(model)
+    _predictor = opened.predictor(opened.runtime(device, "auto" if precision == "auto" else "fp32"), threads=1)
 
 
-def _look(data: bytes) -> float:
-    _predictor.look(data, Em().min_objectness)
+def _propose(data: bytes) -> float:
+    _predictor.propose(data, Em().min_objectness)
     return time.time()
 
 
 def _detect(sample: Sample) -> tuple[Detections, float]:
-    found = _predictor.detect(sample.data, Em())
-    return Detections.of(found.boxes, found.scores), time.time()
+    detections = _predictor.detect(sample.data, Em())
+    return Detections.of(detections.boxes, detections.scores), time.time()
 
 
-def _coco_ap(found: list[np.ndarray], truth: Iterable[Targets]) -> float:
-    results = coco_results([Detections.of(rows[:, :4], rows[:, 4]) for rows in found])
+def _coco_ap(detections: list[np.ndarray], truth: Iterable[Targets]) -> float:
+    results = coco_results([Detections.of(rows[:, :4], rows[:, 4]) for rows in detections])
     return average_precision("faster-coco-eval", coco_labels(list(truth)), results)
 
 

@@ -6,17 +6,18 @@ import multiprocessing
 import os
 import re
 import resource
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
-_SURVEY_EVERY_S = 8
+_SURVEY_EVERY_S = 3
 """Adding up the processes' pages takes time from them."""
 _ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
 
@@ -51,27 +52,42 @@ class Command(NamedTuple):
     cpu_seconds: float
     peak_mib: int
     """Of all its processes together, with shared pages counted once, or of the first if that is more."""
+    actor_mib: int
+    """The peak of its largest Ray actor, with shared pages counted in full. 0 without one."""
 
 
 def run_module(module: str, *arguments: object) -> Command:
-    started, before, peak = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0
-    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
-        process = psutil.Popen(
-            [sys.executable, "-m", module, *map(str, arguments)], stdout=output, stderr=log, env=_ENVIRONMENT
-        )
-        surveyed = started
-        while (code := process.poll()) is None:
-            with contextlib.suppress(ValueError):  # it has just ended
-                peak = max(peak, _own_peak(process.pid))
-            if time.monotonic() - surveyed > _SURVEY_EVERY_S:
-                peak, surveyed = max(peak, _memory(process)), time.monotonic()
-            time.sleep(0.05)
+    return run_command(sys.executable, "-m", module, *arguments)
+
+
+def run_command(*arguments: object) -> Command:
+    """Run a program that prints JSON on its last line."""
+    started, before = time.monotonic(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log, ThreadPoolExecutor(1) as watcher:
+        process = subprocess.Popen(list(map(str, arguments)), stdout=output, stderr=log, env=_ENVIRONMENT)
+        peaks = watcher.submit(_peaks, process)
+        code = process.wait()
         seconds, cpu = time.monotonic() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
         output.seek(0), log.seek(0)
         if code:
-            raise RuntimeError(f"{module} {arguments} failed:\n{log.read().decode()[-3000:]}")
+            raise RuntimeError(f"{arguments} failed:\n{log.read().decode()[-3000:]}")
         printed = output.read().decode()
-        return Command(json.loads(printed.splitlines()[-1]), round(seconds, 2), round(cpu, 2), peak >> 20)
+        return Command(json.loads(printed.splitlines()[-1]), round(seconds, 2), round(cpu, 2), *peaks.result())
+
+
+def _peaks(process: subprocess.Popen) -> tuple[int, int]:
+    """In MiB: of all its processes together, and of its largest actor."""
+    together, actor, surveyed = 0, 0, time.monotonic()
+    while process.returncode is None:
+        with contextlib.suppress(ValueError, OSError, psutil.Error):  # one has just ended
+            together = max(together, _own_peak(process.pid))
+            if time.monotonic() - surveyed > _SURVEY_EVERY_S:
+                surveyed, root = time.monotonic(), psutil.Process(process.pid)
+                together = max(together, _memory(root))
+                actors = (each for each in root.children(recursive=True) if each.name().startswith("ray::Actor"))
+                actor = max([actor, *(_own_peak(each.pid) for each in actors)])
+        time.sleep(0.05)
+    return together >> 20, actor >> 20
 
 
 def _memory(root: psutil.Process) -> int:

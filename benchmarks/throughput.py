@@ -1,40 +1,64 @@
-"""Photos a second beside the peers, with the same weights, photos and cores.
+"""Photos a second beside the peers, on the same photos and cores.
 
-python benchmarks/throughput.py SET [--json] [--model MODEL] [--only NAME]...
+python benchmarks/throughput.py SET [--peers PYTHON] [--json] [--model MODEL] [--only NAME]... [--rounds N]
 
-SET is labelled, and should hold at least 50 photos for each core. `benchmarks/contenders.py` describes the peers.
+SET is labelled, and should hold at least 100 photos for each core. PYTHON is the interpreter of an environment with
+Ultralytics and OpenVINO (docs/speed.md says how to make it). `peers.py` and `contenders.py` describe the others.
 """
 
 import argparse
 import json
-import os
+import re
+import statistics
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow.parquet as pq
-import torch
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.measuring import Command, run_module
+from benchmarks.measuring import Command, run_command, run_module
 from benchmarks.scorers import MAX_DETECTIONS
-from densedet.inference.devices import compute_type, pick_device
+from densedet.inference.devices import pick_device
+from densedet.inference.loading import open_model
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
+from densedet.threads import cores
 
-PEERS = ("plain", "ray_data", "floor", "reference")
-RATIOS = {
+Figures = dict[str, Any]
+
+_EVAL = ("eval", "--max-detections", MAX_DETECTIONS, "--class-agnostic")
+OURS = {
+    "densedet": _EVAL,
+    "audit": ("audit",),
+    "actors": (*_EVAL, "--workers", cores()),
+    "one_actor": (*_EVAL, "--workers", 1),
+    "densedet_fp32": (*_EVAL, "--precision", "fp32"),
+}
+PEERS = ("ultralytics", "openvino")
+CONTENDERS = ("plain", "ray_data", "floor", "reference")
+STEADY_RATIOS = {
+    "speedup_over_openvino": ("densedet", "openvino"),
+    "actors_speedup_over_openvino": ("actors", "openvino"),
+    "audit_share_of_eval": ("audit", "densedet"),
     "speedup_over_plain": ("densedet", "plain"),
     "speedup_over_ray_data": ("densedet", "ray_data"),
     "share_of_floor": ("densedet", "floor"),
     "fp32_speedup_over_plain": ("densedet_fp32", "plain"),
     "fp32_speedup_over_ray_data": ("densedet_fp32", "ray_data"),
-    "speedup_over_one_actor": ("densedet", "one_actor"),
+    "speedup_over_one_actor": ("actors", "one_actor"),
+}
+WHOLE_COMMAND_RATIOS = {
+    "speedup_over_ultralytics": ("densedet", "ultralytics"),
+    "actors_speedup_over_ultralytics": ("actors", "ultralytics"),
+    "audit_share_of_eval_command": ("audit", "densedet"),
 }
 
 
@@ -43,70 +67,107 @@ def steady_rate(ended: list[float]) -> float:
     times, done = np.unique(ended, return_counts=True)
     done = done.cumsum()
     steady = (done >= 0.15 * len(ended)) & (done <= 0.95 * len(ended))
+    if steady.sum() < 2:
+        raise SystemExit("The set is too small to have a steady state.")
     return float(1 / np.polyfit(done[steady], times[steady] - times[0], 1)[0])
 
 
-def figures(command: Command, ap: float | None, ended: list[float]) -> dict[str, Any]:
-    return {"photos_per_second": steady_rate(ended), "seconds": command.seconds, "ap": ap, "peak_mib": command.peak_mib}
+def figures(command: Command, ended: list[float], ap: float | None = None, mae: float | None = None) -> Figures:
+    return {
+        "photos_per_second": steady_rate(ended),
+        "seconds": command.seconds,
+        "ap": ap,
+        "mae": mae,
+        "peak_mib": command.peak_mib,
+        "actor_mib": command.actor_mib or None,
+    }
 
 
-def densedet(photos: str, model: str, *options: object) -> dict[str, Any]:
+def densedet(photos: str, model: str, job: str, *options: object) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
-        protocol = ("--max-detections", MAX_DETECTIONS, "--class-agnostic", "--json")
-        command = run_module("densedet", "eval", photos, "--model", model, "--out", folder, *protocol, *options)
+        command = run_module("densedet", job, photos, "--model", model, "--out", folder, "--json", *options)
         parts = Path(folder).glob("store/detect-*/*.parquet")
         ended = [part.stat().st_mtime for part in parts for _ in range(pq.read_metadata(part).num_rows)]
-    return figures(command, command.output["metrics"]["ap"], ended)
+    metrics = command.output.get("metrics", {})
+    return figures(command, ended, metrics.get("ap"), metrics.get("mae"))
 
 
-def compare(photos: str, model: str, only: list[str], workers: list[object]) -> dict[str, Any]:
-    device, cores = pick_device("auto"), len(os.sched_getaffinity(0))
-    precision = compute_type(device)
-    ours = {"densedet": workers}
-    ours |= {"one_actor": ["--workers", 1]} if device.type == "cpu" else {}
-    ours |= {"densedet_fp32": [*workers, "--precision", "fp32"]} if precision != torch.float32 else {}
+def other(*arguments: object) -> Figures:
+    command = run_command(*arguments)
+    return figures(command, **command.output)
 
-    runs = {name: densedet(photos, model, *options) for name, options in ours.items() if not only or name in only}
-    for name in (name for name in PEERS if not only or name in only):
-        command = run_module("benchmarks.contenders", name, photos, model, device.type, cores)
-        runs[name] = figures(command, **command.output)
 
-    rates = {name: run["photos_per_second"] for name, run in runs.items()}
-    if precision == torch.float32:
-        rates["densedet_fp32"] = rates.get("densedet")
-    ratios = {key: round(rates[a] / rates[b], 2) for key, (a, b) in RATIOS.items() if rates.get(a) and rates.get(b)}
-    if {"densedet", "reference"} <= runs.keys():
-        ratios["ap_against_reference"] = round(runs["densedet"]["ap"] - runs["reference"]["ap"], 4)
-    machine = {
-        "cpu": torch.cpu.get_capabilities()["cpu_name"],
-        "instructions": torch.backends.cpu.get_cpu_capability(),
-        "cores": cores,
-        "gpu": torch.cuda.get_device_name() if device.type == "cuda" else None,
-        "precision": str(precision).removeprefix("torch."),
+def entrants(options: argparse.Namespace, device: str, folder: Path) -> dict[str, Callable[[], Figures]]:
+    """By name. What the peers need is made here, outside their time."""
+    workers = () if options.workers is None else ("--workers", options.workers)
+    each = {
+        name: partial(densedet, options.set, options.model, *job, *(() if "--workers" in job else workers))
+        for name, job in OURS.items()
+        if device == "cpu" or "--workers" not in job
     }
-    return {"machine": machine, "runs": runs, **ratios}
+    if options.peers:
+        (files := folder / "photos").mkdir()
+        for number, sample in enumerate(PhotoSet.open(Location.of(options.set))):
+            (files / f"{number:06d}{Path(sample.photo.id).suffix}").write_bytes(sample.data)
+        peer = (options.peers, Path(__file__).with_name("peers.py"))
+        run_command(*peer, "prepare", folder)
+        each |= {name: partial(other, *peer, name, folder, files, cores()) for name in PEERS}
+    contender = (sys.executable, "-m", "benchmarks.contenders")
+    each |= {name: partial(other, *contender, name, options.set, options.model, device, cores()) for name in CONTENDERS}
+    return {name: run for name, run in each.items() if not options.only or name in options.only}
+
+
+def compare(options: argparse.Namespace) -> dict[str, Any]:
+    """The entrants take turns, round after round, and each figure is the median."""
+    runtime = open_model(options.model).runtime(pick_device("auto"))
+    with tempfile.TemporaryDirectory() as folder:
+        each = entrants(options, runtime.device, Path(folder))
+        rounds = [{name: run() for name, run in each.items()} for _ in range(options.rounds)]
+    runs = {
+        name: {key: value and statistics.median(one[name][key] for one in rounds) for key, value in first.items()}
+        for name, first in rounds[0].items()
+    }
+
+    ratios = {}
+    for key, (ours, theirs) in (WHOLE_COMMAND_RATIOS | STEADY_RATIOS).items():
+        if ours in runs and theirs in runs:
+            steady = runs[ours]["photos_per_second"] / runs[theirs]["photos_per_second"]
+            ratios[key] = round(steady if key in STEADY_RATIOS else runs[theirs]["seconds"] / runs[ours]["seconds"], 2)
+    for figure, exact in (("ap", "reference"), ("ap", "densedet_fp32"), ("mae", "densedet_fp32")):
+        if "densedet" in runs and exact in runs:
+            key = f"{figure}_against_{exact.removeprefix('densedet_')}"
+            ratios[key] = round(runs["densedet"][figure] - runs[exact][figure], 4)
+    cpu = Path("/proc/cpuinfo").read_text()
+    machine = {
+        "cpu": next(iter(re.findall(r"model name\s*: (.*)", cpu)), None),
+        "instructions": [name for name in ("avx2", "avx512_vnni", "avx_vnni", "avx512_bf16") if name in cpu.split()],
+        "cores": cores(),
+    }
+    return {"machine": machine | runtime.model_dump(exclude={"export"}), "runs": runs, **ratios}
 
 
 def show(report: dict[str, Any]) -> None:
-    table = Table("", "Photos a second", "Whole command, s", "AP", "Peak MiB", box=None)
+    table = Table("", "Photos a second", "Whole command, s", "AP", "MAE", "Peak MiB", "An actor's", box=None)
     for name, run in report.pop("runs").items():
-        ap = "" if run["ap"] is None else f"{run['ap']:.4f}"
-        table.add_row(name, f"{run['photos_per_second']:.2f}", f"{run['seconds']:.1f}", ap, str(run["peak_mib"]))
+        table.add_row(name, *("" if value is None else f"{value:.4g}" for value in run.values()))
     Console().print(table, *(f"\n{key}: {value}" for key, value in report.items()))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("set")
+    parser.add_argument("--peers", metavar="PYTHON")
     parser.add_argument("--json", action="store_true")
     parser.add_argument("--model", default="bundled")
     parser.add_argument("--workers", type=int, help="densedet's; 0 where there is no Ray")
-    parser.add_argument(
-        "--only", action="append", default=[], choices=["densedet", "densedet_fp32", "one_actor", *PEERS]
-    )
+    parser.add_argument("--only", action="append", default=[], choices=[*OURS, *PEERS, *CONTENDERS])
+    parser.add_argument("--rounds", type=int, default=1)
     options = parser.parse_args()
-    workers = [] if options.workers is None else ["--workers", options.workers]
-    report = compare(options.set, options.model, options.only, workers)
+    if not options.peers and set(options.only) & set(PEERS):
+        parser.error("Ultralytics and OpenVINO need --peers")
+    if not options.peers and not options.only:
+        print("Without --peers, Ultralytics and OpenVINO are left out.", file=sys.stderr)
+    report = compare(options)
     print(json.dumps(report, indent=1)) if options.json else show(report)
 
 
