@@ -10,7 +10,7 @@ import math
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import IO
+from io import BufferedRandom
 
 import numpy as np
 
@@ -50,11 +50,11 @@ class _Run:
 class Ranking:
     """Sorted runs of records. Beyond `page_size` records, they lie in a temporary file."""
 
-    def __init__(self, page_size: int = 1_000_000) -> None:
-        self._page_size, self._stride = page_size, math.ceil(page_size / 4000)
+    def __init__(self, page_size: int = 400_000) -> None:
+        self._page_size, self._stride = page_size, math.ceil(page_size / 3000)
         self._runs: list[_Run] = []
         self._length = 0
-        self._file: IO[bytes] | None = None
+        self._file: BufferedRandom | None = None
 
     def add(self, records: Ints, first_photo: int) -> None:
         """Add the records of consecutive photos, the later photo first."""
@@ -64,7 +64,8 @@ class Ranking:
     def merge(self, other: "Ranking") -> None:
         """`other` has the same page size, and other photos."""
         for run in other._runs:
-            self._keep(_Run(run.first_photo, run.length, run.index, other._read(run, 0, run.length)))
+            records = other._read(run, 0, np.empty((run.length, 4), np.int64)) if run.records is None else run.records
+            self._keep(_Run(run.first_photo, run.length, run.index, records))
 
     def page_count(self) -> int:
         return math.ceil(self._length / self._page_size)
@@ -77,15 +78,16 @@ class Ranking:
         cursors = [0] * len(runs)
         try:
             for page, bound in enumerate(bounds):
-                pieces = [np.empty((0, 4), np.int64)]
-                for number, run in enumerate(runs):
-                    piece = self._read(run, cursors[number], min(blocks[number][page] * self._stride, run.length))
-                    # The index says only in which block the bound falls.
+                # An index says only in which block the bound falls, so each run is read to that block's end.
+                stops = [min(own[page] * self._stride, run.length) for run, own in zip(runs, blocks, strict=True)]
+                records, filled = np.empty((sum(stops) - sum(cursors), 4), np.int64), 0
+                for number, (run, stop) in enumerate(zip(runs, stops, strict=True)):
+                    piece = self._read(run, cursors[number], records[filled : filled + stop - cursors[number]])
                     last_block = max(len(piece) - self._stride, 0)
-                    pieces.append(piece[: last_block + np.searchsorted(_keys(piece[last_block:]), bound)])
-                    cursors[number] += len(pieces[-1])
-                if len(records := np.concatenate(pieces)):
-                    yield records
+                    taken = last_block + int(np.searchsorted(_keys(piece[last_block:]), bound))
+                    cursors[number], filled = cursors[number] + taken, filled + taken
+                if filled:
+                    yield records[:filled]
         finally:
             if self._file:
                 self._file.close()
@@ -112,12 +114,13 @@ class Ranking:
                 self._file.write(kept.records.data)
                 kept.records = None
 
-    def _read(self, run: _Run, start: int, stop: int) -> Ints:
+    def _read(self, run: _Run, start: int, out: Ints) -> Ints:
         if run.records is not None:
-            return run.records[start:stop]
-        assert self._file
-        self._file.seek(run.offset + start * RECORD.itemsize)
-        return np.frombuffer(self._file.read(max(stop - start, 0) * RECORD.itemsize), np.int64).reshape(-1, 4)
+            out[:] = run.records[start : start + len(out)]
+        elif self._file and len(out):
+            self._file.seek(run.offset + start * RECORD.itemsize)
+            self._file.readinto(out.data)
+        return out
 
 
 def _keys(records: Ints) -> np.ndarray:

@@ -155,9 +155,9 @@ class Run:
         tables = [self.stored(name, columns) for name, columns in wanted.items()]
         chunks, first = [], 0
         for group, keys in enumerate(self._content_groups()):
-            if lacking := next((table for table in tables if any(key and key not in table for key in keys)), None):
-                raise DamagedPartError(f"A part of {lacking.folder}")
             selections = [table.select(keys) for table in tables]
+            if lacking := [each.folder for each in selections if each.places.count(None) > keys.count(None)]:
+                raise DamagedPartError(f"A part of {lacking[0]}")
             chunks.append(Chunk(first, len(keys), self.folder.absolute() / _INPUTS, group, selections))
             first += len(keys)
         return chunks

@@ -1,5 +1,6 @@
 """Where tasks run: in this process's threads, on an embedded Ray, or on a cluster."""
 
+import copy
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -74,7 +75,7 @@ class Workers(ExitStack):
                     raise IncompleteError(f"The results could not be added up: {result.cause}. They are kept.")
                 if isinstance(result, DensedetError):
                     raise result
-                yield result
+                yield copy.deepcopy(result)  # or any array that is kept would pin it all in Ray's shared memory
 
     def _wants_ray(self) -> bool:
         workers = self._resources.workers
