@@ -11,7 +11,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 class Settings(BaseModel):
     """Frozen, and strict about unknown keys."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     def changes_from(self, earlier: "Settings") -> list[str]:
         """A line for each setting that differs, as `merger.name: 'em' -> 'nms'`."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import ConfigDict, PlainValidator, TypeAdapter
+from pydantic import PlainValidator, TypeAdapter
 
 from densedet.errors import DensedetError
 from densedet.settings import Settings
@@ -37,8 +37,6 @@ class Argument(Option):
 
 class Job(Settings):
     """A job's settings."""
-
-    model_config = ConfigDict(defer_build=True)
 
 
 class Outcome(Settings):

@@ -1,6 +1,6 @@
 """A run's results as they are read back: wide tables, with a row for each photo and the columns of every stage."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -107,6 +107,16 @@ class Chunk:
 
     def read(self) -> Results:
         return self.loaded or Results(self.first, self._table())
+
+    def only(self, positions: Collection[int]) -> Self:
+        """Quicker to read, since the other photos' results are left null."""
+        narrowed = [
+            replace(
+                each, places=[place if at in positions else None for at, place in enumerate(each.places, self.first)]
+            )
+            for each in self.stages
+        ]
+        return replace(self, stages=narrowed)
 
     def portable(self) -> Self:
         """For a worker that cannot see the run's folder."""

@@ -170,7 +170,7 @@ class Run:
         results: dict[int, PhotoResult] = {}
         for chunk in self.chunks(stages):
             if wanted := [position for position in positions if 0 <= position - chunk.first < chunk.photos]:
-                read = chunk.read()
+                read = chunk.only(wanted).read()
                 results |= {position: read.at(position) for position in wanted}
         return [results[position] for position in positions]
 
