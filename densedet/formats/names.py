@@ -36,8 +36,8 @@ class Entry:
 
 
 def path_of(name: str) -> str:
-    """A name without what varies between machines and means nothing: the kind of slash, `./` and Unicode form."""
-    *folders, file = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    """A name without what varies between machines: the kind of slash or space, `./` and Unicode form."""
+    *folders, file = unicodedata.normalize("NFC", name).replace("\xa0", " ").replace("\\", "/").split("/")
     return "/".join([*(folder for folder in folders if folder not in ("", ".")), file])
 
 

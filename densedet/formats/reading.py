@@ -1,5 +1,6 @@
 """Telling which format a file or folder of labels or predictions has, and reading it."""
 
+import re
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -10,6 +11,7 @@ from densedet.formats.plausibility import refuse_corners
 from densedet.formats.readers import box_csv, coco, label_studio, labelme
 from densedet.formats.readers.json_file import JsonFile
 from densedet.formats.readers.splits import files_of_split
+from densedet.formats.text import read_text
 from densedet.formats.understood import Understood
 from densedet.options.files import FORMATS, Reading
 from densedet.storage.folders import visible_files
@@ -22,6 +24,7 @@ _SUFFIXES = {
     **dict.fromkeys(("yolo", "yolo-pose", "yolo-polygon", "carpk"), (".txt",)),
 }
 _CONFIGS = (".yaml", ".yml")
+_LINE_OF_NUMBERS = re.compile(r"^\S+([ \t]+[-\d.,e]+){4}", re.MULTILINE)
 _PER_PHOTO = ("yolo", "voc", "labelme")
 _NOT_READ = (".zip", ".tar", ".gz", ".xlsx", ".xls", ".parquet", ".jsonl", ".ndjson", ".tfrecord")
 
@@ -52,7 +55,9 @@ def read_boxes(source: Source, *, polygons: bool = False) -> BoxFile:
         raise InputError(f"There is no file or folder at {source.place}. Check the path.")
     check(boxes, source)
     refuse_corners(boxes, source)
-    if source.scored and boxes.scores is None and len(boxes.owners):
+    if source.scored and not len(boxes.owners):
+        boxes = boxes.noting(Understood(warnings=(f"{source.place} holds no boxes.",)))
+    elif source.scored and boxes.scores is None:
         boxes = boxes.noting(Understood(notes=("The predictions have no scores, so each box scores 1.",)))
     return boxes
 
@@ -66,7 +71,8 @@ def _read_file(source: Source, polygons: bool) -> BoxFile:
         return yolo.read(yolo_layout.of_config(file, source), source)
     if suffix in _NOT_READ:
         raise InputError(f"{file}: {suffix} files are not read. Unpack it, or export it as {FORMATS}")
-    format = source.format or (_format_of(file, source) if suffix == ".xml" else "csv" if suffix != ".json" else None)
+    # A JSON file is told apart below, so that it is loaded only once.
+    format = source.format or (None if suffix == ".json" else _format_of(file, source) or "csv")
     if source.split and format != "cvat":
         raise InputError(f"{file} is one file and has no splits. Leave out --split.")
     if format == "csv":
@@ -149,11 +155,16 @@ def _files_by_format(folder: Location, everything: list[str], source: Source) ->
         if format := settled.get(suffix) or _format_of(folder / file, source):
             formats.setdefault(format, []).append(file)
             settled |= {suffix: format} if format in _PER_PHOTO else {}
+    texts = (read_text(folder / file, source.encoding) for file in formats.get("yolo", ()))
+    if len(formats) > 1 and not any(map(_LINE_OF_NUMBERS.search, texts)):  # only notes, beside boxes of another format
+        formats.pop("yolo", None)
     return formats
 
 
 def _format_of(file: Location, source: Source) -> str | None:
-    """Of an XML or JSON file, by its content."""
+    """Of an XML, JSON or text file, by its content."""
+    if _suffix(file.uri) == ".txt":
+        return "csv" if re.search(r"[;\t|]|(,\S*){4}", read_text(file, source.encoding)[:1000]) else "yolo"
     if _suffix(file.uri) == ".xml":
         from densedet.formats.readers.xml_file import read_xml
 

@@ -22,23 +22,24 @@ def read_lines(file: Location, encoding: str | None) -> list[str]:
 def read_utf8(file: Location, encoding: str | None) -> bytes:
     """`read_text` for parsers that take bytes. A large file is mostly plain ASCII, and then is not copied."""
     data = file.read_bytes()
-    plain = data.isascii() and b"\r" not in data and b"\0" not in data[:4] and not encoding
+    plain = data.isascii() and b"\r" not in data and b"\0" not in data[:4]
     return data if plain else _decode(data, file, encoding).encode()
 
 
 def _decode(data: bytes, file: Location, encoding: str | None) -> str:
     """Bytes do not tell one legacy encoding from another, so none is guessed."""
-    try:
-        text = data.decode(encoding or json.detect_encoding(data))  # UTF-8, -16 or -32, with or without a mark
-    except LookupError:
-        raise InputError(f"--encoding {encoding} is unknown. Give one such as windows-1252.") from None
-    except UnicodeDecodeError as error:
-        near = data[max(error.start - 12, 0) : error.end + 12]
-        readings = ", or ".join(f"{near.decode(name, 'replace')!r} in {name}" for name in _LIKELY)
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{file}, line {line}: the text is not {encoding or 'UTF-8'}. It may be {readings}. "
-            "Save the file as UTF-8, or pass --encoding with the right one."
-        ) from None
-    text = text.removeprefix("\ufeff")
-    return re.sub(r"\r+\n?", "\n", text.replace("\r\n", "\n")) if "\r" in text else text
+    # One command may read several files, so `encoding` is only for those that are not UTF-8, -16 or -32.
+    for name in filter(None, (json.detect_encoding(data), encoding)):
+        try:
+            text = data.decode(name)
+            return re.sub(r"\r+\n?", "\n", text.replace("\r\n", "\n")) if "\r" in text else text
+        except LookupError:
+            raise InputError(f"--encoding {encoding} is unknown. Give one such as windows-1252.") from None
+        except UnicodeDecodeError as error:
+            fault = error.start
+    near, line = data[max(fault - 12, 0) : fault + 12], data.count(b"\n", 0, fault) + 1
+    readings = ", or ".join(f"{near.decode(name, 'replace')!r} (--encoding {name})" for name in _LIKELY)
+    raise InputError(
+        f"{file}, line {line}: the text is not {encoding or 'UTF-8'}. It may be {readings}. "
+        "Save the file as UTF-8, or name its encoding."
+    )

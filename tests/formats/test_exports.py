@@ -197,6 +197,7 @@ def test_a_format_that_is_not_read_is_refused_with_those_that_are(tmp_path, name
 
 def test_the_format_option_picks_among_a_folders_sets_of_boxes(tmp_path):
     predictions = as_csv(tmp_path, BOTH, True)
-    as_voc(tmp_path, BOTH)
+    write_files(as_voc(tmp_path, BOTH), {"notes.txt": "Checked on Monday"})
+    assert ap(tmp_path / "Annotations", predictions) == 1
     assert "--label-format" in refusal("score", "--labels", tmp_path, "--predictions", predictions)
     assert ap(tmp_path, predictions, "--label-format", "voc") == 1

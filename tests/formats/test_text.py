@@ -78,3 +78,7 @@ def test_a_long_json_list_is_read_whole_and_its_faults_are_placed(tmp_path, extr
     document["annotations"][2500]["bbox"] = [1]
     with pytest.raises(InputError, match="annotation 2501: bbox"):
         read_labels(Location.of(as_json(tmp_path, document)))
+
+
+def test_a_named_encoding_does_not_garble_the_commands_other_files(tmp_path):
+    assert class_names(tmp_path, "labels.csv", "a.jpg,1,2,30,40,café".encode(), "cp1251") == ("café",)

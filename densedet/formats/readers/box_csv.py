@@ -69,7 +69,7 @@ def _sort_rows(columns: Columns, values: dict[str, Floats], source: Source) -> t
         if not any(whole) or all(heading(cell) in MEANINGS for cell in cells.values()):
             continue  # blank, or the header again
         is_total, numbers = heading(name) in _TOTALS, sum(np.isfinite(values[each][row]) for each in needed)
-        is_name = is_photo(name) or (name and not is_total and (sized[row] or without_suffixes))
+        is_name = is_photo(name) or (name and not is_total and (sized[row] or (without_suffixes and " " not in name)))
         if is_name and not any(cells[each] for each in needed[:4]):
             named[row] = True  # a name alone is a photo that holds nothing
         elif not is_photo(name) and (is_total or name.startswith("#") or numbers < 2):

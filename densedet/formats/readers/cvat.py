@@ -40,7 +40,7 @@ def _add_frames(collector: Collector, file: Location, root: Element) -> None:
         size = size_of(root.findtext(".//original_size/width"), root.findtext(".//original_size/height"))
         for track in root.iterfind("track"):
             for shape in track:
-                if shape.get("outside") != "1":
+                if shape.tag != "track" and shape.get("outside") != "1":  # a skeleton has a track for each point
                     frames[int(number(shape.get("frame"), "frame"))].append((shape, track.get("label")))
     if len({track.get("task_id") for track in root.iterfind("track")}) > 1:
         raise InputError(f"{file} has the tracks of several videos. Export it as CVAT for images.")

@@ -13,16 +13,14 @@ from densedet.formats.readers.json_file import JsonFile
 from densedet.storage.folders import is_photo
 
 Object = dict[str, Any]
+_EARLIER = "earlier annotations of photos that have several"
 _UPLOAD_PREFIX = re.compile(r"(?:.*[/\\])?[0-9a-f]{8}(?:-|__)(?=[^/\\]+$)")
 
 
 def is_label_studio(file: JsonFile) -> bool:
-    if file.parts is not None:
-        return False
-    task = file.first_item()
-    return isinstance(task.get("data"), dict) or (
-        "bbox" not in task and bool(task.keys() & {"annotator", "annotation_id"} or _regions_of_min(task))
-    )
+    task = file.first_item() if file.parts is None else {}
+    is_min = "bbox" not in task and ("annotation_id" in task or _regions_of_min(task) is not None)
+    return is_min or isinstance(task.get("data"), dict)
 
 
 def name_before_upload(name: str) -> str | None:
@@ -36,37 +34,36 @@ def read(file: JsonFile, source: Source) -> BoxFile:
     predicted = source.scored and any(
         isinstance(each, dict) for task in tasks for each in task.get("predictions") or ()
     )
-    seen = set()
-    for place, task in enumerate(reversed(tasks)):  # JSON-MIN has a row for each annotation, the latest last
-        with blaming(origin := f"{file.place}, task {len(tasks) - place}"):
-            name = _photo_name(task.get("data", task))
-            if "data" not in task and (task.get("id"), name) in seen:
-                collector.left_out["earlier annotations of a photo that has several"] += 1
-                continue
-            seen.add((task.get("id"), name))
+    last_rows = {task.get("id", place): place for place, task in enumerate(tasks)}
+    for place, task in enumerate(tasks):
+        if last_rows[task.get("id", place)] != place and "data" not in task:  # JSON-MIN has a row for each annotation
+            collector.left_out[_EARLIER] += 1
+            continue
+        with blaming(origin := f"{file.place}, task {place + 1}"):
             regions = _regions(task, collector, predicted=predicted) if "data" in task else _regions_of_min(task)
-            if regions is None or not (regions or "data" in task or task.get("annotation_id")):
+            if regions is None:
                 collector.left_out["tasks that nobody has annotated"] += 1
                 continue
-            size = next(
-                filter(None, (size_of(each.get("original_width"), each.get("original_height")) for each in regions)),
-                None,
-            )
+            if len({region.get("to_name") for region in regions if "original_width" in region}) > 1:
+                raise ValueError("it has shapes on several photos. Export a project with one photo in a task")
+            sizes = (size_of(region.get("original_width"), region.get("original_height")) for region in regions)
+            name, size = _photo_name(task), next(filter(None, sizes), None)
             collector.photos.append(Entry(name, origin, size, alias=name_before_upload(name)))
             for region in regions:
                 _add(collector, region, size, origin)
     return replace(collector.build(frame="upright"), relative=True)
 
 
-def _photo_name(data: Object) -> str:
+def _photo_name(task: Object) -> str:
     """From a URL, which may be signed, or may name a local file in its query."""
-    for value in (data.get("image"), *data.values()):
+    data, paths = task["data"] if isinstance(task.get("data"), dict) else task, []
+    for value in (data.get("image"), *data.values(), task.get("file_upload")):
         if isinstance(value, str):
             local = re.search(r"[?&]d=([^&]+)", value)
-            path = unquote(local[1] if local else value.partition("?")[0] if "://" in value else value)
-            if is_photo(path):
-                return path
-    raise ValueError("its data names no photo. Export a project of images")
+            paths.append(unquote(local[1] if local else value.partition("?")[0] if "://" in value else value))
+    if not (name := next(filter(is_photo, paths), paths[0] if isinstance(data.get("image"), str) else None)):
+        raise ValueError("its data names no photo. Export a project of images")
+    return name
 
 
 def _regions(task: Object, collector: Collector, *, predicted: bool) -> list[Object] | None:
@@ -76,7 +73,7 @@ def _regions(task: Object, collector: Collector, *, predicted: bool) -> list[Obj
     if not versions:
         return [] if predicted else None
     if len(versions) > 1:
-        collector.left_out["earlier annotations of a photo that has several"] += len(versions) - 1
+        collector.left_out[_EARLIER] += len(versions) - 1
     chosen = max(reversed(versions), key=lambda each: (bool(each.get("ground_truth")), str(each.get("updated_at", ""))))
     regions: dict[object, Object] = {}
     for place, result in enumerate(chosen.get("result") or ()):
@@ -88,9 +85,10 @@ def _regions(task: Object, collector: Collector, *, predicted: bool) -> list[Obj
     return list(regions.values())
 
 
-def _regions_of_min(task: Object) -> list[Object]:
+def _regions_of_min(task: Object) -> list[Object] | None:
     lists = (value for value in task.values() if isinstance(value, list))
-    return [each for value in lists for each in value if isinstance(each, dict) and "original_width" in each]
+    regions = [each for value in lists for each in value if isinstance(each, dict) and "original_width" in each]
+    return regions if regions or task.get("annotation_id") or task.get("annotator") else None
 
 
 def _add(collector: Collector, region: Object, size: Size | None, origin: str) -> None:

@@ -54,6 +54,8 @@ def read(folder: Location, files: list[str], source: Source) -> BoxFile:
             kind = shape.shape_type or "polygon"
             if kind not in _WITH_AN_AREA:
                 collector.left_out[f"{kind} shapes, which have no box"] += 1
+            elif shape.label == "__ignore__":
+                collector.left_out["shapes labelled __ignore__"] += 1
             else:
                 grouped = kind == "polygon" and shape.group_id is not None
                 objects.setdefault((shape.label, shape.group_id) if grouped else place, []).append(shape)

@@ -20,6 +20,9 @@ def read(folder: Location, files: list[str], source: Source) -> BoxFile:
         collector.photos.append(Entry(name.rpartition(".")[0], str(file), size))
         for place, item in enumerate(root.iterfind("object"), 1):
             fields = {child.tag: (child.text or "").strip() for child in item}
+            if fields.get("deleted") == "1":
+                collector.left_out["deleted objects"] += 1
+                continue
             with blaming(origin := f"{file}, object {place}"):
                 score = fields.get("score", fields.get("confidence"))
                 collector.add(_box(item), fields.get("name"), origin, score=score, crowd=fields.get("difficult") == "1")
@@ -27,10 +30,13 @@ def read(folder: Location, files: list[str], source: Source) -> BoxFile:
 
 
 def _box(item: Element) -> list[float]:
-    """CVAT keeps a rotation among the attributes, and LabelMe's XML has a polygon in place of a box."""
+    """CVAT keeps a rotation among the attributes, and LabelMe's XML has a polygon or a mask's box."""
     if item.find("bndbox") is None and (points := item.findall("polygon/pt")):
         return shapes.around([number(point.findtext(axis), axis) for axis in "xy"] for point in points)
-    box = [number(item.findtext(f"bndbox/{side}"), side) for side in ("xmin", "ymin", "xmax", "ymax")]
+    box = [
+        number(item.findtext(f"bndbox/{side}", item.findtext(f"segm/box/{side}")), side)
+        for side in ("xmin", "ymin", "xmax", "ymax")
+    ]
     return shapes.around_rotated(
         box, number(item.findtext("attributes/attribute[name='rotation']/value") or 0, "rotation")
     )

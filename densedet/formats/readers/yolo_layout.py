@@ -15,7 +15,7 @@ from densedet.formats.understood import Understood
 from densedet.storage.folders import is_photo, visible_files
 from densedet.storage.location import Location
 
-_NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "darknet.labels", "labels.txt")
+_NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "class_names.txt", "labels.txt")
 _NOT_LABELS = (
     *_NAME_LISTS,
     "_classes.txt",
@@ -68,7 +68,9 @@ def of_config(file: Location, source: Source) -> Layout:
         place, *others = config.find(path)
         doubts = tuple(f"{file}: {path} is taken to be {place}, as Ultralytics would, and not {o}." for o in others)
         understood |= Understood(notes=(f"The split lies at {place}.",), warnings=doubts)
-        listed = config.listed_photos(place, source.encoding) if place.is_file() else _photos_below(place).values()
+        listed = [place] if is_photo(path) else list(_photos_below(place).values())
+        if not listed and place.is_file():
+            listed = config.listed_photos(place, source.encoding)
         for photo in listed:
             _add_photo(photos, stem := _stem(photo.uri).removeprefix(f"{config.folder}/"), photo)
             if (own := Location(_stem(swapped(photo, "images", "labels").uri) + ".txt")).is_file():
