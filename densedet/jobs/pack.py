@@ -36,7 +36,7 @@ from densedet.threads import THREADS, in_pool
 
 _MEMORY_BYTES = 600 << 20
 """What the threads that write shards may take together."""
-_COPIES, _SPOOL_BYTES = 6, 64 << 20
+_COPIES, _SPOOL_BYTES = 3, 64 << 20
 """Such a thread holds about this many copies of a row group on its way to Parquet, and the start of its shard."""
 
 

@@ -78,9 +78,20 @@ def encode_shard(samples: Iterable[Sample], file: IO[bytes], *, polygons: bool) 
     options = {"compression": "none", "use_dictionary": False, "write_statistics": ["id"], "write_page_checksum": True}
     with pq.ParquetWriter(file, schema, **options) as writer:
         while group := list(itertools.islice(waiting, ROW_GROUP)):
-            writer.write_table(pa.Table.from_pylist([s.to_row() for s in group], schema))
+            writer.write_table(_row_group(group, schema))
             photos += (sample.photo for sample in group)
+            group.clear()  # before the next files are read
     return photos
+
+
+def _row_group(samples: list[Sample], schema: pa.Schema) -> pa.Table:
+    """The files' bytes are not copied on the way, since a 200 MP photo may have 60 MiB."""
+    table = pa.Table.from_pylist([sample.to_row() | {"image": None} for sample in samples], schema)
+    buffers = (
+        [None, pa.py_buffer(np.array([0, len(each.data)], np.int64)), pa.py_buffer(each.data)] for each in samples
+    )
+    images = pa.chunked_array([pa.Array.from_buffers(pa.large_binary(), 1, own) for own in buffers])
+    return table.set_column(schema.get_field_index("image"), "image", images)
 
 
 def has_polygons(shard: Location) -> bool:
