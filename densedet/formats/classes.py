@@ -6,7 +6,7 @@ without labels or without predictions is ordinary.
 
 import shlex
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -73,6 +73,13 @@ def shared_classes(old: Sequence[str], new: Sequence[str]) -> dict[int, int]:
     return {place: partner for place, partner in enumerate(partners) if partner is not None}
 
 
+def implied_class_map(detected: Sequence[str], labelled: Sequence[str], used: Callable[[], set[int]]) -> str | None:
+    """A detector of plain objects fits the only class that has boxes, however many more a set declares."""
+    if tuple(detected) != (DEFAULT_CLASS,) or len(labelled) < 2 or DEFAULT_CLASS in labelled or len(own := used()) != 1:
+        return None
+    return spell_pairs([(DEFAULT_CLASS, labelled[own.pop()])])
+
+
 def _pair(predicted: Classes, labels: Classes, settled: Collection[str] = ()) -> Partners:
     """`settled` are the names that the user gave, which are in no doubt."""
     partners = _by_name(predicted, labels)
@@ -91,6 +98,11 @@ def _pair(predicted: Classes, labels: Classes, settled: Collection[str] = ()) ->
     if _are_single(predicted, labels):
         return [labels.used[0]]
 
+    if predicted.names == (DEFAULT_CLASS,):
+        raise InputError(
+            f"The detector has one class, but the labels have {len(labels)} ({some_of(labels.names)}). "
+            "Pass --class-agnostic to score every box as one class."
+        )
     ids = {each.id for each in labels.categories}
     unknown = [str(each) for each in predicted.categories if each.name is not None or each.id not in ids]
     raise InputError(

@@ -9,7 +9,7 @@ import numpy as np
 from densedet.boxes import Detections, Size
 from densedet.errors import InputError, PhotoError, some_of
 from densedet.formats.box_file import BoxFile, Source
-from densedet.formats.categories import DEFAULT_CLASS
+from densedet.formats.categories import DEFAULT_CLASS, Classes
 from densedet.formats.classes import ClassMap
 from densedet.formats.names import Entry, PhotoIndex, look_alikes, match_photos, number_in
 from densedet.formats.plausibility import Overlay
@@ -47,7 +47,10 @@ def pair_files(job: ScoreJob) -> Paired:
     understood |= Overlay(labels, predictions, source, entries, sizes).check(by_number)
 
     pairing = ClassMap.between(
-        predictions.classes, labels.classes, agnostic=job.class_agnostic, class_map=job.class_map
+        _predicted_classes(labels, predictions, entries),
+        labels.classes,
+        agnostic=job.class_agnostic,
+        class_map=job.class_map,
     )
     classes, numbers = pairing.names, pairing.of_detections
     if job.class_agnostic:  # a run keeps each box's own class all the same
@@ -89,6 +92,14 @@ def _match(photos: list[Entry], predicted: list[Entry]) -> tuple[Entries, Entrie
     if not bare:
         return match_photos(predicted, index, by_number | by_id), None
     return max(inverse(by_id), match_photos(predicted, index, by_number), key=len), None
+
+
+def _predicted_classes(labels: BoxFile, predictions: BoxFile, entries: Entries) -> Classes:
+    """Results that do not use the labels' image ids were made without that file, so their category ids are not its."""
+    foreign = any(labels.photos[photo].id != predictions.photos[entry].id for photo, entry in entries.items())
+    if foreign and labels.classes.numbering == predictions.classes.numbering == "coco" and labels.classes.declared:
+        return replace(predictions.classes, numbering=None)
+    return predictions.classes
 
 
 def _account_for_photos(labels: BoxFile, predictions: BoxFile, entries: Entries, job: ScoreJob) -> Understood:

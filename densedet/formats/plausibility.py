@@ -20,6 +20,8 @@ _IOU = 0.5
 """From this, a box lies on a label."""
 _FITS = 0.5
 """From this share of boxes on labels, a reading fits."""
+_MISSES = 0.25
+"""Under this share, it is about what chance gives on a full shelf."""
 _ENOUGH = 5
 """Fewer boxes in pixels may fit by chance, so they earn a warning and not a refusal."""
 
@@ -100,8 +102,8 @@ class Overlay:
             if sampled >= _ENOUGH or self.predictions.relative:
                 raise InputError(doubt)
             return [doubt]
-        if fit < 0.05:
-            return [f"Hardly any box of {self.source.place} lies on a label. Check its scale, rotation and columns."]
+        if fit < _MISSES:
+            return [f"{fit:.0%} of the best boxes of {self.source.place} lie on a label. Check its scale and rotation."]
         return []
 
     def _fit(self, boxes: Floats, entries: Mapping[int, int]) -> tuple[float, int]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from densedet.boxes import Size, Targets
 from densedet.errors import InputError
-from densedet.formats.classes import ClassMap
+from densedet.formats.classes import ClassMap, implied_class_map
 from densedet.formats.labelling import label_photos
 from densedet.formats.metadata import read_metadata
 from densedet.formats.understood import Understood
@@ -38,6 +38,10 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
     source, understood = _source(job)
     if (needs_labels or job.verify) and not source.labelled:
         raise InputError(f"{job.set} has no labels. Give --labels, here or to `pack`.")
+    if not (job.class_map or job.class_agnostic):
+        job = job.model_copy(
+            update={"class_map": implied_class_map(model.classes, source.classes, source.used_classes)}
+        )
     spec, protocol = run_spec("eval", job, model), protocol_of(job, lambda: model.count_threshold(job.merger))
     if source.labelled:
         classes = ClassMap.between(model.classes, source.classes, agnostic=job.class_agnostic, class_map=job.class_map)

@@ -95,6 +95,11 @@ class Source(ABC):
     def tables(self) -> Iterator[pa.Table]:
         """The photos' names, sizes, metadata and labels, in order and a few at a time, as `PHOTO_SCHEMA`."""
 
+    def used_classes(self) -> set[int]:
+        """The numbers of the classes that have a box."""
+        chunks = (chunk for table in self.tables() for chunk in table["true_labels"].chunks)
+        return {number for chunk in chunks for number in chunk.flatten().unique().to_pylist()}
+
     def metadata(self) -> dict[str, dict[str, str]]:
         """What the source itself holds of each photo, by id."""
         return {entry.id: {} for entry in self.entries}

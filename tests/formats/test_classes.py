@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from densedet.errors import InputError
 from densedet.formats.classes import ClassMap, shared_classes
-from tests.driving import write_files
+from tests.driving import densedet, encoded, write_files
 from tests.formats.scoring import BOTH, LEFT, RIGHT, SIZE, ap, refused, score
 from tests.label_formats import as_coco, as_csv, as_json, as_ultralytics, as_whole_coco, as_yolo, coco_document
 
@@ -136,3 +136,11 @@ def test_two_ids_in_a_table_are_two_classes(tmp_path):
     rows = "image,x1,y1,x2,y2,class_id,class\na.jpg,20,10,60,50,{},cola\na.jpg,120,40,180,90,{},cola"
     write_files(tmp_path, {"labels.csv": rows.format(1, 2), "swapped.csv": rows.format(2, 1)})
     assert ap(tmp_path / "labels.csv", tmp_path / "swapped.csv") == 0
+
+
+@pytest.mark.slow
+def test_a_set_keeps_unused_classes_and_the_bundled_model_fits_the_only_used_one(tmp_path):
+    images, labels = write_files(tmp_path / "images", {"a.jpg": encoded()}), as_coco(tmp_path, SECOND_ONLY)
+    assert densedet("pack", images, "--labels", labels, "--out", tmp_path / "set")["classes"] == ["tea", "cola"]
+    result = densedet("eval", tmp_path / "set", "--out", tmp_path / "run", "--workers", 0)
+    assert result["understood"]["classes"] == {"object": "cola"}

@@ -2,10 +2,15 @@
 
 import re
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from densedet.errors import InputError
+from densedet.formats.reading import read_labels
+from densedet.options.files import Reading
+from densedet.storage.location import Location
 from tests.driving import invoke, write_files
 from tests.formats.scoring import BOTH, SIZE, YOLO_LEFT, YOLO_RIGHT, ap, refused, score
 from tests.label_formats import as_coco, as_csv, as_json, coco_document
@@ -167,3 +172,21 @@ def test_keypoints_without_visibility_follow_the_data_file_or_their_place_in_the
     assert ap(labels, predictions) == 1
     write_files(labels, {"a.txt": f"1 {YOLO_RIGHT} 0.1 0.1", "../data.yaml": "names: [tea, cola]\nkpt_shape: [1, 2]"})
     assert ap(labels, predictions) == 1
+
+
+@given(seed=st.integers(0, 9999), lines=st.integers(1, 5), points=st.integers(3, 17), pose=st.booleans())
+def test_keypoints_and_polygons_are_never_taken_for_each_other(tmp_path_factory, seed, lines, points, pose):
+    rng = np.random.default_rng(seed)
+    sizes = rng.uniform(0.03, 0.5, (lines, 2))
+    centres, angles = rng.uniform(sizes / 2, 1 - sizes / 2), np.sort(rng.uniform(0, 2 * np.pi, (lines, points)))
+    outline = centres[:, None] + np.stack([np.cos(angles), np.sin(angles)], axis=2) * sizes[:, None] / 2
+    values, boxes = outline.reshape(lines, -1), np.hstack([outline.min(axis=1), outline.max(axis=1)])
+    if pose:
+        keypoints = np.concatenate([outline, rng.integers(0, 3, (lines, points, 1))], axis=2).reshape(lines, -1)
+        values, boxes = np.hstack([centres, sizes, keypoints]), np.hstack([centres - sizes / 2, centres + sizes / 2])
+    folder = yolo(tmp_path_factory.mktemp("lines"), "\n".join(" ".join(map(str, [0, *line])) for line in values))
+    try:
+        labels = read_labels(Location.of(folder))
+    except InputError:
+        labels = read_labels(Location.of(folder), Reading(label_format="yolo-pose" if pose else "yolo-polygon"))
+    np.testing.assert_allclose(labels.targets.boxes, boxes, atol=1e-12)

@@ -1,5 +1,9 @@
 """Which photo a label or a prediction means, and in which frame its box was drawn."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -136,3 +140,28 @@ def test_a_box_stays_on_its_object_in_any_frame(tmp_path_factory, orientation, f
 def test_a_false_rotation_is_ignored_with_one_option(tmp_path):
     write_files(tmp_path, {"a.jpg": encoded(orientation=3), "a.txt": f"0 {YOLO_LEFT}"})
     assert packed(tmp_path, tmp_path, tmp_path / "set", "--ignore-exif-rotation") == {"a.jpg": [(*LEFT, "0")]}
+
+
+@pytest.mark.slow
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    write_files(tmp_path, {"a.jpg": encoded(), "labels.csv": "a.jpg,20,10,60,50,café"})
+    command = [
+        sys.executable,
+        "-m",
+        "densedet",
+        "pack",
+        tmp_path,
+        "--labels",
+        tmp_path / "labels.csv",
+        "--out",
+        tmp_path / "set",
+    ]
+    narrow = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert rb"caf\xe9" in subprocess.run(command, env=narrow, capture_output=True, check=True).stdout
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_results_that_were_made_without_the_labels_may_count_classes_from_0_or_1(tmp_path, first):
+    photos = one_box_each(["a.jpg", "b.jpg"])
+    results = as_coco(tmp_path / "p", photos, True, "ab".__getitem__, {first: "", first + 1: ""})
+    assert ap(as_coco(tmp_path, photos), results) == 1

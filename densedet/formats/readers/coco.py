@@ -66,7 +66,9 @@ def read(file: JsonFile, source: Source, *, polygons: bool = False) -> BoxFile:
     classes, labels = _classes(file, *_references(columns["category_id"], columns.get("category_name")))
     ultralytics = source.format == "ultralytics" if source.format else "file_name" in keys and _ids_are_stems(photos)
     if ultralytics:
-        photos, classes = [replace(photo, id=None) for photo in photos], replace(classes, numbering="from 1")
+        photos = [replace(photo, id=None) for photo in photos]
+    if ultralytics and "file_name" in keys:  # of the releases that wrote no names, some count from 0
+        classes = replace(classes, numbering="from 1")
 
     layout = tuple(parse_columns(source.columns, source.option("columns"), 4)) if source.columns else CORNER_AND_SIZE
     boxes = corners(numbers, layout)

@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from densedet.boxes import Size
+from densedet.errors import InputError
 from densedet.formats.box_file import BoxFile, Collector, Source, blaming, number, size_of
 from densedet.formats.names import Entry
 from densedet.formats.readers import shapes
@@ -30,7 +31,16 @@ def name_before_upload(name: str) -> str | None:
 
 def read(file: JsonFile, source: Source) -> BoxFile:
     """As predictions, a file gives its tasks' `predictions` if it has any, and otherwise their annotations."""
-    collector, tasks = Collector(source, "Label Studio JSON"), file.decode(list[Object], item="task")
+    try:
+        return _read(file.decode(list[Object], item="task"), file, source)
+    except TypeError as error:  # the keys depend on the project, so they cannot be checked beforehand
+        raise InputError(
+            f"{file.place} is not laid out as Label Studio's tasks are ({error}). Export it again."
+        ) from None
+
+
+def _read(tasks: list[Object], file: JsonFile, source: Source) -> BoxFile:
+    collector = Collector(source, "Label Studio JSON")
     predicted = source.scored and any(
         isinstance(each, dict) for task in tasks for each in task.get("predictions") or ()
     )

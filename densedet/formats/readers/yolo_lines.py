@@ -31,7 +31,7 @@ def interpret(values: Floats, counts: Collection[int], keypoints: int | None, so
         raise ValueError("a line needs a class, a centre x and y, a width and a height (or a polygon)")
     outlines = source.format == "yolo-polygon"
     tracked = not outlines and count == max(counts) == 6 and _are_whole(values[:, -1])
-    if keypoints is None and not (outlines or tracked) and count >= 6 and len(counts) == 1:
+    if keypoints is None and not (outlines or tracked) and count >= 6 and set(counts) <= {4, count}:
         keypoints = _undeclared_keypoints(values, source)
 
     if keypoints and count >= 4 + keypoints:
@@ -44,6 +44,8 @@ def interpret(values: Floats, counts: Collection[int], keypoints: int | None, so
     with_id = source.scored and count > 6 and _are_whole(values[:, -1]) and values[:, -1].min() >= 1
     end = count - 1 if count % 2 else count - 2 * with_id
     points = values[:, :end].reshape(len(values), -1, 2)
+    if points.max() == 2:
+        raise ValueError("it has keypoints, but other lines have other lengths. Give `kpt_shape` in a data.yaml")
     scores, unused = _tail(values[:, end:], source)
     return Lines(np.hstack([points.min(axis=1), points.max(axis=1)]), scores, "polygon", unused)
 
@@ -114,4 +116,4 @@ def _are_convex(values: Floats) -> bool:
 
 
 def _are_whole(values: Floats) -> bool:
-    return bool((values % 1 == 0).all())
+    return bool((values == values.round()).all())
