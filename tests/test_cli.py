@@ -1,5 +1,8 @@
+import os
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -32,3 +35,28 @@ def test_a_small_job_imports_no_slow_library(scenes, clean_run, tmp_path, comman
         imported = imports_of(command, scenes / "set", "--out", tmp_path / out)
     assert "onnxruntime" in imported
     assert not imported & {"torch", "timm", "ray", "numba", "matplotlib", "rich", "pandas.core"}
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize("library", ["typer", "pydantic", "numpy", "pyarrow"])
+def test_an_interrupt_during_start_up_prints_no_traceback(tmp_path, stop, library):
+    script = f"""
+import os, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+sys.addaudithook(lambda event, what: event == "import" and what[0] == "{library}" and os.kill(os.getpid(), {stop}))
+from densedet.__main__ import main
+main()
+"""
+    result = subprocess.run([sys.executable, "-c", script, "status", tmp_path], capture_output=True, text=True)
+    assert "Traceback" not in result.stderr
+    assert result.returncode == 130 or (library in ("typer", "pydantic") and result.returncode == -signal.SIGHUP)
+
+
+def test_a_reader_that_leaves_early_is_no_failure():
+    run = Path(__file__).parent / "stored/v1/run"
+    reader, writer = os.pipe()
+    os.close(reader)
+    result = subprocess.run([sys.executable, "-m", "densedet", "status", run], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (result.returncode, result.stderr) == (0, b"")

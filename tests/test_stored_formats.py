@@ -5,8 +5,6 @@ import shutil
 from pathlib import Path
 
 import pytest
-import safetensors.torch
-import torch
 
 from densedet import load_model
 from densedet.pipeline.reducing import Finished
@@ -92,8 +90,13 @@ def test_new_work_in_a_folder_of_version_1_keeps_the_old_run_whole(stored, its_m
     assert json.loads(kept.row["survey"])["levels"] == 2
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("stored", [each for each in VERSIONS if (each / "model.json").exists()], indirect=True)
 def test_a_model_opens(stored):
     """Its card and the shapes of its weights are stored; the weights themselves would add nothing."""
+    import safetensors.torch
+    import torch
+
     outline = json.loads((stored / "model.json").read_text())
     weights = {name: torch.ones(shape) for name, shape in outline["shapes"].items()}
     safetensors.torch.save_file(weights, stored / "model", {"densedet": json.dumps(outline["card"])})

@@ -6,6 +6,7 @@ from densedet.evaluation.history import History
 from densedet.options.base import Outcome
 from densedet.options.runs import CompareJob
 from densedet.pipeline.reducing import Finished
+from densedet.pipeline.run import REPORT, VERDICTS
 from densedet.report.page import render_report
 from densedet.report.verdict import as_junit, as_markdown, headline
 from densedet.settings import Settings
@@ -35,8 +36,9 @@ def compare(job: CompareJob) -> Compared:
 
 
 def write_verdict(folder: Location, run: Finished, comparison: Comparison, history: History | None = None) -> Compared:
-    write_document(folder / "comparison.json", comparison)
-    (folder / "comparison.md").publish(as_markdown(comparison).encode())
-    (folder / "junit.xml").publish(as_junit(comparison))
-    (folder / "report.html").publish(render_report(run, comparison, history))
-    return Compared(**dict(comparison), report=folder / "report.html")
+    as_json, for_people, for_ci = (folder / name for name in VERDICTS)
+    write_document(as_json, comparison)
+    for_people.publish(as_markdown(comparison).encode())
+    for_ci.publish(as_junit(comparison))
+    (folder / REPORT).publish(render_report(run, comparison, history))
+    return Compared(**dict(comparison), report=folder / REPORT)

@@ -16,7 +16,7 @@ from densedet.storage.documents import require_free
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 
-Found = Iterable[tuple[Photo, Detections]]
+Detected = Iterable[tuple[Photo, Detections]]
 
 
 class Exported(Outcome):
@@ -34,10 +34,10 @@ def export(job: ExportJob) -> Exported:
     require_free(job.out, overwrite=job.overwrite)
 
     least = summary.protocol.count_threshold if job.counted else 0
-    found = ((result.photo, result.detections.counted(least)) for result in run.results())
+    photos = ((result.photo, result.detections.counted(least)) for result in run.results())
     with csv_file(job.out) if job.format == "csv" else job.out.writing() as file:
         text = io.TextIOWrapper(file, "utf-8", newline="")
-        written = (_write_coco if job.format == "coco" else _write_csv)(text, found, run.spec.model.classes)
+        written = (_write_coco if job.format == "coco" else _write_csv)(text, photos, run.spec.model.classes)
         text.detach()
     return Exported(
         out=job.out,
@@ -48,21 +48,21 @@ def export(job: ExportJob) -> Exported:
     )
 
 
-def _write_csv(file: TextIO, found: Found, classes: tuple[str, ...]) -> int:
+def _write_csv(file: TextIO, photos: Detected, classes: tuple[str, ...]) -> int:
     writer, written = csv.writer(file, lineterminator="\n"), 0
     writer.writerow(["image_name", "x1", "y1", "x2", "y2", "class", "score"])
-    for photo, detections in found:
+    for photo, detections in photos:
         rows = zip(detections.boxes.round(2).tolist(), detections.labels, detections.scores.tolist(), strict=True)
         writer.writerows([as_text(photo.id), *box, as_text(classes[label]), score] for box, label, score in rows)
         written += len(detections)
     return written
 
 
-def _write_coco(file: TextIO, found: Found, classes: tuple[str, ...]) -> int:
+def _write_coco(file: TextIO, photos: Detected, classes: tuple[str, ...]) -> int:
     """A whole COCO file, since a bare list of results would not say which photo an id means."""
     images, written = [], 0
     file.write('{"annotations": [')
-    for number, (photo, detections) in enumerate(found, 1):
+    for number, (photo, detections) in enumerate(photos, 1):
         images.append(coco.image(number, photo.id, photo.size) | ({"error": photo.error} if photo.error else {}))
         for annotation in coco.detected(number, detections):
             written += 1

@@ -3,21 +3,51 @@
 import time
 from collections.abc import Generator
 from dataclasses import dataclass
+from importlib import metadata
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from densedet.errors import DensedetError, IncompleteError
+import densedet
+from densedet.errors import DensedetError, IncompleteError, InputError
 from densedet.options.runs import Resources
-from densedet.pipeline.actor import Actor, versions
 from densedet.pipeline.cluster import Slot, live_nodes
 from densedet.pipeline.schedule import Schedule, Task
+from densedet.pipeline.stage import Worker
 from densedet.pipeline.workers import Setup
 
 START_TIMEOUT_S = 300
 """How long a run waits with no worker at all."""
 _CHECK_EVERY_S = 1
+_LIBRARIES = ("torch", "torchvision", "timm", "onnxruntime", "pillow", "numba", "pyarrow")
+
+
+def versions() -> dict[str, str]:
+    """What must agree for two machines to give one result: releases, without their patch level or build."""
+    libraries = {name: ".".join(metadata.version(name).split(".")[:2]) for name in _LIBRARIES}
+    return {"densedet": densedet.__version__, **libraries}
+
+
+@ray.remote(max_restarts=0, max_task_retries=0)  # the schedule owns the retries
+class Actor:
+    def start(self, setup: list["ray.ObjectRef[Setup]"], expected: dict[str, str], cores: int) -> bool:
+        """Returns whether it can see the run's folder.
+
+        The setup comes in a list so that Ray unpickles it only after the versions are known to agree.
+        """
+        if unequal := [
+            f"{name} {own}, not {expected[name]}" for name, own in versions().items() if own != expected[name]
+        ]:
+            raise InputError(f"A worker has {'; '.join(unequal)}. Install the driver's versions on every node.")
+        stages, photos, run = ray.get(setup[0])
+        if photos and not photos.exists():
+            raise InputError(f"A worker cannot see {photos}. Use S3, or mount it at that path on every node.")
+        self._worker = Worker(stages, cores)
+        return bool(run and run.is_file())
+
+    def run(self, task: Task) -> Any:
+        return task.run(self._worker)
 
 
 @dataclass
@@ -37,6 +67,7 @@ class Pool:
         self._start = ([ray.put(setup)], versions(), slot.cpus)
         self._calls: dict[ray.ObjectRef[Any], _Member] = {}
         self._idle: list[_Member] = []
+        self._last_staffed = 0.0
 
     def run(self, schedule: Schedule) -> Generator[tuple[Task, Any], None, None]:
         checked, self._last_staffed = -float("inf"), time.monotonic()

@@ -23,6 +23,7 @@ from densedet.storage.sets import PhotoSet, hash_names, is_set
 from densedet.storage.shards import CONTENT
 
 ATTEMPT, PROGRESS, SUMMARY, REPORT = "attempt.json", "progress.json", "results.json", "report.html"
+VERDICTS = ("comparison.json", "comparison.md", "junit.xml")
 _INPUTS, _LOCK = f"{STORE}/inputs.parquet", ".lock"
 
 
@@ -78,8 +79,8 @@ class Run:
             return isinstance(error, filelock.Timeout)
 
     def begin(self, attempt: Attempt) -> "Run":
-        """From now until a new summary is written, the run is unfinished."""
-        for name in (SUMMARY, PROGRESS):
+        """From now until a new summary is written, the run is unfinished, and no earlier verdict on it holds."""
+        for name in (SUMMARY, PROGRESS, *VERDICTS):
             (self.folder / name).remove()
         write_document(self.folder / ATTEMPT, attempt)
         return Run(self.folder, self.spec)
@@ -98,8 +99,10 @@ class Run:
         return read_document(Attempt, self.folder / ATTEMPT)
 
     def progress(self) -> Progress | None:
-        file = self.folder / PROGRESS
-        return read_document(Progress, file) if file.is_file() else None
+        try:
+            return read_document(Progress, self.folder / PROGRESS)
+        except (FileNotFoundError, InputError):
+            return None
 
     @property
     def report(self) -> Location:

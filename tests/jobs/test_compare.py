@@ -3,13 +3,16 @@ import json
 import re
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 
 from densedet import Targets, score_arrays
+from densedet.evaluation.reducer import Reducer
 from densedet.inference.file import Model
+from densedet.pipeline.reducing import Finished
 from densedet.storage.location import Location
 from tests.driving import densedet, invoke, write_files
 from tests.label_formats import as_coco, as_csv
@@ -147,7 +150,11 @@ def test_nights_give_a_baseline_a_pass_and_a_regression_that_is_never_pinned(sce
         settings = [f"--var={setting}" for setting in (f"data={tmp_path}", f"out={tmp_path}/out", *variables)]
         return densedet("run", tmp_path / "night.toml", *settings, exits=exits)["steps"][-1]
 
-    first, second, third = night(), night(), night(f"model={tmp_path}/worse", "pin=true", exits=1)
+    first = night()
+    with mock.patch.object(Reducer, "result", autospec=True, side_effect=Reducer.result) as reductions:
+        second = night()
+    assert reductions.call_count == 2  # tonight and the baseline, once each
+    third = night(f"model={tmp_path}/worse", "pin=true", exits=1)
     assert first["baseline"] == second["baseline"] == third["baseline"]
     assert "not the 2,936" in first["run"]["paper"]["not_comparable"]
     assert "Night by night" in Path(third["comparison"]["report"]).read_text()
@@ -162,3 +169,10 @@ def test_an_incomplete_night_is_no_baseline(tmp_path):
     densedet("pack", tmp_path, "--labels", tmp_path / "labels.csv", "--out", tmp_path / "set")
     [night] = densedet("run", tmp_path / "night.toml", exits=3)["steps"]
     assert (night["verdict"], night["baseline"]) == ("incomplete", None)
+
+
+def test_photos_in_another_order_are_paired_by_name(baseline, tmp_path):
+    run = scored(tmp_path, detections(0), labels=as_coco(tmp_path / "labels", dict(reversed(TRUTH.items()))))
+    assert Finished.open(Location.of(run)).reduction.ids != Finished.open(Location.of(baseline)).reduction.ids
+    for check in densedet("compare", baseline, run)["checks"][:3]:
+        assert np.ptp(check["interval"]) < 0.001  # not quite 0, since equal scores rank in the files' order

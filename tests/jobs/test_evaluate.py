@@ -163,3 +163,27 @@ def test_bad_options_exit_2(rerun, options, message):
 def test_photos_side_by_side_give_the_results_of_one_after_another(scenes, clean_run, tmp_path):
     result = densedet("eval", scenes / "set", "--out", tmp_path / "run", "--workers", 0, "--threads-per-worker", 2)
     assert result["metrics"] == clean_run["metrics"]
+
+
+def test_a_folder_with_labels_scores_as_its_set_does_and_follows_new_labels(scenes, clean_run, tmp_path):
+    shutil.copytree(scenes / "run", tmp_path / "run")
+    command = ["eval", scenes / "images", "--out", tmp_path / "run", "--labels"]
+    result = densedet(*command, scenes / "labels.csv")
+    assert (result["metrics"], result["images"]["reused"]) == (clean_run["metrics"], 6)
+    assert result["understood"]["photos"]["labelled"] == 6
+    assert densedet("compare", scenes / "run", tmp_path / "run")["passed"]
+
+    rows = [row for row in (scenes / "labels.csv").read_text().splitlines(keepends=True) if row < "scene-002"]
+    fewer = densedet(*command, write_files(tmp_path, {"two.csv": "".join(rows)}) / "two.csv")
+    assert fewer["images"] == {"expected": 2, "scored": 2, "failed": 0, "reused": 2}
+    assert not (tmp_path / "run/junit.xml").exists()
+
+
+def test_a_false_rotation_can_be_ignored(scenes, tmp_path):
+    scene = Image.open(scenes / "images/scene-000.jpg")
+    write_files(tmp_path, {"plain/a.jpg": encoded(scene), "tagged/a.jpg": encoded(scene, orientation=6)})
+    plain = densedet("eval", tmp_path / "plain", "--out", tmp_path / "expected")
+    command = ["eval", tmp_path / "tagged", "--out", tmp_path / "run"]
+    densedet(*command)
+    ignored = densedet(*command, "--ignore-exif-rotation")
+    assert (ignored["objects"], ignored["images"]["reused"]) == (plain["objects"], 0)
