@@ -11,6 +11,8 @@ from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from tests.driving import densedet, encoded, refusal, write_files
 
+pytestmark = pytest.mark.slow
+
 KITE = [20, 30, 90, 20, 120, 55, 60, 70]
 TRAIN = """
 [[step]]

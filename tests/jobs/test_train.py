@@ -10,6 +10,8 @@ from densedet.training.trainer import Trainer
 from tests.driving import densedet, refusal, write_files
 from tests.pipeline.namespaces import isolated
 
+pytestmark = pytest.mark.slow
+
 WORKFLOW = """
 [vars]
 out = ""
