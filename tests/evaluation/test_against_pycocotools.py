@@ -45,12 +45,14 @@ def score(pairs, cap=None, ranking=None):
     return scorer.result()
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.lists(photos(), min_size=1, max_size=6), st.sampled_from([None, 1, 7, 300]), st.sampled_from([1, 13, 10**6]))
 def test_precision_is_equal_however_little_memory_the_sort_has(pairs, cap, capacity):
     assert difference_from_pycocotools(score(pairs, cap, Ranking(capacity)), pairs, cap) <= 1e-12
 
 
+@pytest.mark.slow
 @given(st.lists(photos(), min_size=1, max_size=8), st.integers(1, 4), st.sampled_from([1, 20, 9000]), st.randoms())
 def test_precision_is_equal_for_any_batches_merged_in_any_order(pairs, size, page_size, order):
     starts, total = list(range(0, len(pairs), size)), Scorer(CLASSES, Protocol(), Ranking(page_size))
@@ -92,6 +94,7 @@ def test_a_photos_influence_is_what_ap_loses_without_it():
         assert np.std(score(pairs, ranking=ranking).influence - losses) < error * np.std(losses)
 
 
+@pytest.mark.slow
 def test_recall_stops_at_300_detections_as_in_pycocotools():
     boxes = [[20 * n, 0, 20 * n + 15, 15] for n in range(400)]
     pairs = [(Detections.of(boxes, np.linspace(1, 0.6, 400)), Targets.of(boxes))]

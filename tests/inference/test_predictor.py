@@ -50,11 +50,13 @@ def test_the_bundled_model_is_small():
     assert os.path.getsize(BUNDLED.uri) <= 12_000_000
 
 
+@pytest.mark.slow
 def test_a_panorama_counts_as_its_parts():
     parts = [scene(seed).image for seed in range(4)]
     assert len(counted(joined(parts, 4))) == pytest.approx(sum(len(counted(part)) for part in parts), rel=0.05)
 
 
+@pytest.mark.slow
 def test_tiny_products_get_a_second_pass_at_a_larger_size():
     part = scene(1).image.crop((0, 200, 768, 968))
     assert len(counted(joined([part] * 16, 4))) == pytest.approx(16 * len(counted(part)), rel=0.1)
@@ -72,6 +74,7 @@ def on(network, scaling=MODEL.card.scaling, tile=TILE):
     return Predictor(network, MODEL.card.architecture, scaling, tile)
 
 
+@pytest.mark.slow
 def test_a_product_across_a_seam_is_counted_once():
     tiled = counted(scene(0).image, on(PREDICTOR._network, tile=SMALLEST_TILE))
     assert len(tiled) == pytest.approx(len(counted(scene(0).image)), abs=2)
@@ -90,6 +93,7 @@ def test_shelf_maps_are_stitched_across_tiles_and_cut_to_the_picture(size):
     np.testing.assert_array_equal(proposal.shelf, np.tile(noise[::8, ::8], 2))
 
 
+@pytest.mark.slow
 def test_running_out_of_memory_means_smaller_tiles():
     def small_device(pixels):
         if pixels[..., 0].size > 700**2:
@@ -99,6 +103,7 @@ def test_running_out_of_memory_means_smaller_tiles():
     assert len(counted(scene(0).image, on(small_device))) == pytest.approx(len(counted(scene(0).image)), abs=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("precision", "least", "most"), [("fp32", 0, 1e-3), ("bf16", 2e-3, 0.3), ("int8", 2e-3, 0.5)])
 def test_each_precision_is_really_used_and_keeps_the_boxes(precision, least, most):
     pixels = np.array(scene(0).image.crop((0, 256, 384, 640)))
@@ -113,6 +118,7 @@ def test_each_precision_is_really_used_and_keeps_the_boxes(precision, least, mos
     assert least <= np.abs(predictions["boxes"] - expected["boxes"][0].numpy())[likely].mean() < most
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_a_wall_and_an_empty_shelf_count_nearly_nothing(seed):
     assert len(counted(surface(Random(seed), (800, 600), (210, 205, 190)))) <= 2

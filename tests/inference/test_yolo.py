@@ -47,6 +47,7 @@ def save_yolo(path, output, **metadata):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("merger", MERGERS)
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_raw_boxes_go_through_any_merger_onto_the_photo(tmp_path, layout, merger):

@@ -67,6 +67,7 @@ def test_the_interval_is_paired(baseline):
     assert [check["interval"] for check in densedet("compare", baseline, baseline)["checks"][:3]] == [[0, 0]] * 3
 
 
+@pytest.mark.slow
 def test_the_interval_is_that_of_resampling_exactly(baseline):
     found, rng = list(detections(0).values()), np.random.default_rng(0)
     draws = ([found[at] for at in rng.integers(0, PHOTOS, PHOTOS)] for _ in range(150))
@@ -106,6 +107,7 @@ def test_losing_one_photo_in_200_fails_on_coverage(baseline, tmp_path):
     assert json.loads((run / "comparison.json").read_text())["lost"] == ["007.jpg"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [["--max-detections", 300], ["--count-threshold", 0.4], ["--class-agnostic"]])
 def test_another_protocol_cannot_be_compared(baseline, tmp_path, options):
     message = densedet("compare", baseline, scored(tmp_path, detections(0), *options), exits=4)["error"]
@@ -131,6 +133,7 @@ def test_the_report_slices_by_metadata(tmp_path):
     assert re.search(r"&lt;north&gt;</td><td[^>]*>150<", page)
 
 
+@pytest.mark.slow
 def test_nights_give_a_baseline_a_pass_and_a_regression_that_is_never_pinned(scenes, tmp_path):
     rows = (scenes / "labels.csv").read_text().splitlines(keepends=True)
     labels = "".join(row.replace("scene-00", "test_") for row in rows if row < "scene-002")

@@ -82,6 +82,7 @@ def test_every_format_packs_the_same_boxes(tmp_path, writer):
         np.testing.assert_allclose(sample.photo.targets.boxes.ravel(), [corner for row in rows for corner in row[:4]])
 
 
+@pytest.mark.slow
 def test_supermarket_shelves_scores_alike_in_every_format(shelves, tmp_path):
     rows, rng = defaultdict(list), np.random.default_rng(0)
     for file in sorted(shelves.glob("annotations/*.csv")):

@@ -53,12 +53,14 @@ def test_a_small_product_inside_a_large_one(merger):
     assert_one_box_each(merger(jittered(products)), products)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("columns", "rows"), [(20, 20), (100, 30)])
 def test_every_product_of_a_full_shelf_is_counted(merger, columns, rows):
     products = shelf(columns, rows)
     assert_one_box_each(merger(jittered(products, copies=5, noise=0.02)), products)
 
 
+@pytest.mark.slow
 def test_a_heap_of_20000_gives_one_box_every_time(merger):
     heap = replace(jittered([[100, 100, 160, 200]], copies=20_000), frame=Size(1000, 1000))
     first, second = merger(heap), merger(heap)

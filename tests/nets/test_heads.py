@@ -70,6 +70,7 @@ def packed(count):
     return Targets.of(boxes, rng.integers(0, 2, count))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("targets", [TARGETS, packed(400)], ids=["4 objects", "400 objects"])
 def test_ideal_outputs_decode_back_to_the_labels(architecture, targets, request):
     frame = Size(*(int(side // 32 + 1) * 32 for side in targets.boxes[:, 2:].max(axis=0)))
@@ -103,6 +104,7 @@ def test_it_learns_a_small_scene_and_survives_its_file(architecture, tmp_path):
     assert found.soft_iou is None or found.soft_iou[found.objectness.argmax()] > 0.75
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "targets", [Targets.of([]), Targets.of([[40, 40, 41, 41]]), Targets.of([[0, 0, 96, 96]], crowd=True)]
 )
@@ -162,6 +164,7 @@ def assert_same(one, other):
     np.testing.assert_allclose(np.sort(one.boxes, axis=0), np.sort(other.boxes, axis=0), atol=0.02, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_picture_gives_the_same_in_any_batch(architecture):
     detector = lively(architecture)
     alone, together = (
@@ -170,6 +173,7 @@ def test_a_picture_gives_the_same_in_any_batch(architecture):
     assert_same(alone, together)
 
 
+@pytest.mark.slow
 def test_it_gives_the_same_from_its_file_with_batch_norms_folded(architecture, tmp_path):
     card = Card(architecture=architecture, scaling=Scaling(), classes=("tea",), count_thresholds={})
     model = Model.of(card, lively(architecture))
@@ -197,6 +201,7 @@ def test_its_export_gives_the_same_at_other_sizes(architecture, request, monkeyp
         assert np.corrcoef(predictions[name].ravel(), wanted.detach().ravel())[0, 1] > 0.9, name
 
 
+@pytest.mark.slow
 def test_the_papers_preset_has_nine_anchors_on_five_levels():
     detector = Detector(preset("soft-iou", "paper"), 1)
     outputs = detector(torch.zeros(2, 128, 128, 3, dtype=torch.uint8)).objects
