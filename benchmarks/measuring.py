@@ -19,7 +19,8 @@ import psutil
 
 _SURVEY_EVERY_S = 3
 """Adding up the processes' pages takes time from them."""
-_ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+_ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONDONTWRITEBYTECODE": ""}
+"""An installed package has its bytecode, so a checkout must be allowed to keep its own."""
 
 
 class Measured(NamedTuple):

@@ -31,7 +31,7 @@ class _CompiledLoop:
         if (signature := signature_of(arguments)) not in self._by_signature:
             with _LOADING:
                 if signature not in self._by_signature:
-                    self._by_signature[signature] = load_or_compile(self._loop, arguments, _OPTIONS)
+                    self._by_signature[signature] = load_or_compile(self._loop, arguments, lambda: self._inner)
         if machine_code := self._by_signature[signature]:
             try:
                 return machine_code(*arguments)
@@ -45,7 +45,14 @@ class _CompiledLoop:
 
         return numba.njit(cache=True, **_OPTIONS)(self._loop)
 
+    @functools.cached_property
+    def _inner(self) -> Any:
+        """For other loops and for `machine_code`. It is not cached: numba would miss a change to the loops it calls."""
+        import numba
+
+        return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(self._loop)
+
     @property
     def _numba_type_(self) -> Any:
         """What numba takes this for when another loop calls it."""
-        return self._dispatcher._numba_type_
+        return self._inner._numba_type_

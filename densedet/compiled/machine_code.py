@@ -56,14 +56,14 @@ def signature_of(arguments: tuple[Any, ...]) -> tuple[Any, ...] | None:
 
 
 def load_or_compile(
-    loop: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]
+    loop: Callable[..., Any], arguments: tuple[Any, ...], dispatcher: Callable[[], Any]
 ) -> Callable[..., Any] | None:
     """The loop for arguments like these, or None if it needs numba. Its own errors become `RuntimeError`."""
     file = _cache_file(loop, arguments)
     try:
         code = pickle.loads(file.read_bytes())
     except (OSError, EOFError, pickle.UnpicklingError):
-        code = _compile(loop, arguments, options)
+        code = _compile(dispatcher(), arguments)
         with contextlib.suppress(OSError):
             file.parent.mkdir(parents=True, exist_ok=True)
             (unfinished := file.with_suffix(f".{os.getpid()}")).write_bytes(pickle.dumps(code))
@@ -97,11 +97,11 @@ def _cache_file(loop: Callable[..., Any], arguments: tuple[Any, ...]) -> Path:
     return user_cache_path("densedet") / file.name
 
 
-def _compile(loop: Callable[..., Any], arguments: tuple[Any, ...], options: dict[str, Any]) -> _Code | None:
+def _compile(dispatcher: Any, arguments: tuple[Any, ...]) -> _Code | None:
     import numba
     from llvmlite import binding as llvm
 
-    dispatcher, types = numba.njit(**options)(loop), tuple(map(numba.typeof, arguments))
+    types = tuple(map(numba.typeof, arguments))
     dispatcher.compile(types)
     result = dispatcher.overloads[types]
     returned = result.signature.return_type

@@ -3,37 +3,45 @@
 import io
 
 import numpy as np
-from matplotlib.figure import Figure
-from PIL import Image
+from PIL import Image, ImageDraw, ImageOps
 
 from densedet.boxes import Floats, Size, rescaled
 from densedet.report.overlay import HIT, MISSED, draw_boxes
+
+_GAP = 8
+"""Pixels around each panel."""
 
 
 def method_picture(
     picture: Image.Image, frame: Size, candidates: Floats, weights: Floats, merged: Floats, kind: str
 ) -> bytes:
-    """Three panels. Both lists of boxes lie in `frame`; `kind` is the file format."""
-    before, after = picture.copy(), picture.copy()
+    """Three panels. Both lists of boxes lie in `frame`; `kind` is the file format, "png", "jpg" or "jpeg"."""
+    before, after, size = picture.copy(), picture.copy(), Size(*picture.size)
     draw_boxes(before, candidates, frame, MISSED, width=1)
     draw_boxes(after, merged, frame, HIT)
-    size = Size(*picture.size)
-    heat = _heat(rescaled(candidates, frame, size), weights, size)
+    panels = {
+        f"{len(candidates):,} candidates": before,
+        "Their Gaussians, weighted by score": _coloured(_heat(rescaled(candidates, frame, size), weights, size)),
+        f"{len(merged):,} counted after merging": after,
+    }
 
+    letters = max(size.width // 26, 8)
+    width, height = size.width + 2 * _GAP, size.height + 2 * letters + _GAP
     rows, columns = (3, 1) if size.width > 2 * size.height else (1, 3)
-    figure = Figure((columns * size.width / 100, rows * (size.height / 100 + 0.7)), layout="constrained")
-    titles = (
-        f"{len(candidates):,} candidates",
-        "Their Gaussians, weighted by score",
-        f"{len(merged):,} counted after merging",
-    )
-    for axes, title, panel in zip(figure.subplots(rows, columns), titles, (before, heat, after), strict=True):
-        axes.imshow(panel, cmap="inferno", vmin=0, vmax=max(np.percentile(heat, 99.5), 1e-9))
-        axes.set_title(title, fontsize=max(size.width / 36, 6))
-        axes.set_axis_off()
+    sheet = Image.new("RGB", (columns * width, rows * height), "white")
+    for place, (title, panel) in enumerate(panels.items()):
+        left, top = place % columns * width, place // columns * height
+        ImageDraw.Draw(sheet).text((left + width / 2, top + letters), title, "black", anchor="mm", font_size=letters)
+        sheet.paste(panel, (left + _GAP, top + 2 * letters))
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=100)
+    sheet.save(buffer, "PNG" if kind == "png" else "JPEG", compress_level=1, quality=90)
     return buffer.getvalue()
+
+
+def _coloured(heat: Floats) -> Image.Image:
+    """From black through red to yellow, which the hottest half percent reaches."""
+    grey = (255 * heat / max(np.percentile(heat, 99.5), 1e-9)).clip(0, 255).astype(np.uint8)
+    return ImageOps.colorize(Image.fromarray(grey), "#000008", "#fff27a", "#c8324b")
 
 
 def _heat(boxes: Floats, weights: Floats, size: Size) -> Floats:
