@@ -88,7 +88,7 @@ def test_ideal_outputs_decode_back_to_the_labels(architecture, targets, request)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("architecture", LEARNERS, indirect=True)
-def test_it_learns_a_small_scene_and_survives_its_file(architecture, tmp_path):
+def test_it_learns_a_small_scene_and_survives_its_file_and_int8(architecture, tmp_path):
     recipe = Recipe(steps=80, pretrained=False, backbone_rate=1, learning_rate=5e-3)
     trainer = Trainer(Detector(architecture, 2), recipe, CPU)
     for _ in range(recipe.steps):
@@ -102,6 +102,12 @@ def test_it_learns_a_small_scene_and_survives_its_file(architecture, tmp_path):
     scorer.add(Nms(iou=0.5)(found), TARGETS)
     assert scorer.result().metrics.ap75 > 0.9
     assert found.soft_iou is None or found.soft_iou[found.objectness.argmax()] > 0.75
+
+    pixels = scene()[0].numpy()
+    in_int8 = decode_candidates(
+        architecture, OnnxNetwork(quantization.int8_graph(detector, [pixels]))(pixels), FRAME, 0.03
+    )
+    assert score_arrays([Nms(iou=0.5)(in_int8)], [TARGETS]).ap75 > 0.9
 
 
 @pytest.mark.slow
