@@ -1,6 +1,10 @@
 """The failures that a user is told about, each with its exit code."""
 
+import signal
 from collections.abc import Sequence
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+"""A scheduler's stop and a closed terminal are taken as Ctrl-C, so that temporary files are removed."""
 
 
 class DensedetError(Exception):

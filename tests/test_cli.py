@@ -37,6 +37,7 @@ def test_a_small_job_imports_no_slow_library(scenes, clean_run, tmp_path, comman
     assert not imported & {"torch", "timm", "ray", "numba", "matplotlib", "rich", "pandas.core"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
 @pytest.mark.parametrize("library", ["typer", "pydantic", "numpy", "pyarrow"])
 def test_an_interrupt_during_start_up_prints_no_traceback(tmp_path, stop, library):

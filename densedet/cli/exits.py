@@ -12,13 +12,11 @@ from typing import Any
 
 import typer
 
-from densedet.errors import DensedetError, IncompleteError, InputError
+from densedet.errors import STOP_SIGNALS, DensedetError, IncompleteError, InputError
 from densedet.progress import say
 from densedet.training.ranks import rank
 
 INTERRUPTED = 130
-_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-"""A scheduler's stop and a closed terminal are taken as Ctrl-C, so that temporary files are removed."""
 
 
 @contextmanager
@@ -31,7 +29,7 @@ def reporting(as_json: bool) -> Iterator[dict[str, Any]]:
         stops.append(number)
         raise KeyboardInterrupt
 
-    heard = [number for number in _STOPS if signal.getsignal(number) != signal.SIG_IGN]  # as under `nohup`
+    heard = [number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]  # as under `nohup`
     previous = {number: signal.signal(number, stop) for number in heard}
     try:
         yield results

@@ -5,7 +5,9 @@ import logging
 import math
 import os
 import secrets
+import signal
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +16,7 @@ from unittest import mock
 import psutil
 
 import densedet
-from densedet.errors import DensedetError, InputError
+from densedet.errors import STOP_SIGNALS, DensedetError, InputError
 from densedet.options.runs import Resources
 
 Node = Mapping[str, float]
@@ -59,7 +61,7 @@ def embedded(cpus: int | None, gpus: int) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="dd-", dir=parent, ignore_cleanup_errors=True) as folder:
         try:
             # Even with the dashboard and usage statistics off, Ray's API server asks cloud metadata addresses.
-            with mock.patch.object(Node, "start_api_server"):
+            with _uninterrupted(), mock.patch.object(Node, "start_api_server"):
                 ray.init(
                     address="local",
                     num_cpus=cpus,
@@ -72,13 +74,28 @@ def embedded(cpus: int | None, gpus: int) -> Iterator[None]:
                 )
             yield
         finally:
-            started = [
-                child for child in psutil.Process().children(recursive=True) if child not in others and _is_ray(child)
-            ]
-            ray.shutdown()
-            for child in started:  # Ray's agents would linger for a minute
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    child.kill()
+            with _uninterrupted():
+                children = set(psutil.Process().children(recursive=True)) - others
+                started = list(filter(_is_ray, children))
+                ray.shutdown()
+                for child in started:  # Ray's agents would linger for a minute
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        child.kill()
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C and its like until the block ends. A Ray that is half started crashes or leaves processes."""
+    received: list[int] = []
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []
+    previous = {number: signal.signal(number, lambda number, _: received.append(number)) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler or signal.SIG_DFL)
+        if received:
+            signal.raise_signal(received[0])
 
 
 def _is_ray(process: psutil.Process) -> bool:

@@ -19,11 +19,13 @@ from densedet.pipeline.store import DamagedPartError
 from densedet.pipeline.tasks import Computed, StageTask
 from densedet.pipeline.workers import Setup, Workers
 from densedet.progress import bar, say, track
+from densedet.storage.photos import TARGET_COLUMNS
 from densedet.threads import in_threads
 
 Result = TypeVar("Result")
 
 TASK_PHOTOS = 64
+_RESERVED = ("key", "id", "content", "error", "metadata", *TARGET_COLUMNS)
 FILE_COLUMNS = {"content": pa.string()}
 """The columns of the table that remembers each file's content, by its stamp."""
 
@@ -31,6 +33,9 @@ FILE_COLUMNS = {"content": pa.string()}
 class Driver:
     def __init__(self, run: Run, source: Source, stages: Sequence[Stage], workers: Workers) -> None:
         """`stages` come after their inputs."""
+        columns = Counter([*_RESERVED, *(name for stage in stages for name in stage.columns)])
+        if repeated := [name for name, count in columns.items() if count > 1]:
+            raise ValueError(f"a stage's column needs a name of its own, not {some_of(repeated)}")
         self._run, self._source, self._stages, self._workers = run, source, stages, workers
         workers.setup = Setup(stages, source.location.absolute(), run.folder.absolute() / ATTEMPT)
         self.seconds: dict[str, float] = defaultdict(float)

@@ -109,7 +109,8 @@ class Workers(ExitStack):
 
     @property
     def _cores(self) -> int:
-        return self._resources.threads_per_worker or cores()
+        """With `--workers 0` this process is one worker. Otherwise it stands in for them all."""
+        return (self._resources.workers == 0 and self._resources.threads_per_worker) or cores()
 
     def _in_threads(self, schedule: Schedule) -> Generator[tuple[Task, Any], None, None]:
         worker = self._worker

@@ -45,11 +45,13 @@ def test_the_bundled_model_finds_generated_products(clean_run):
     assert clean_run["metrics"]["ap50"] > 0.9
 
 
+@pytest.mark.slow
 def test_the_bundled_model_finds_real_products(shelves, tmp_path):
     densedet("pack", shelves, "--labels", shelves / "annotations/annotations_val.csv", "--out", tmp_path / "set")
     assert densedet("eval", tmp_path / "set", "--out", tmp_path / "run", *HERE)["metrics"]["ap50"] >= 0.6
 
 
+@pytest.mark.slow
 def test_another_protocol_needs_no_new_inference(rerun, clean_run, tmp_path):
     before = {file: file.read_bytes() for file in tmp_path.glob("run/store/detect-*/*")}
     result = densedet(*rerun, "--max-detections", 20, "--count-threshold", 1, "--class-agnostic", "--verify")
@@ -59,12 +61,14 @@ def test_another_protocol_needs_no_new_inference(rerun, clean_run, tmp_path):
     assert {file: file.read_bytes() for file in tmp_path.glob("run/store/detect-*/*")} == before != {}
 
 
+@pytest.mark.slow
 def test_verify_fails_on_a_difference(rerun, monkeypatch):
     result = Scorer.result
     monkeypatch.setattr(Scorer, "result", lambda *own: replace(s := result(*own), precision=s.precision * 0.999))
     assert "differ from pycocotools" in densedet(*rerun, "--verify", "--max-detections", 5, exits=5)["error"]
 
 
+@pytest.mark.slow
 def test_another_model_is_refused_but_a_calibrated_one_resumes(scenes, rerun, tmp_path):
     calibrated = densedet("calibrate", scenes / "set", "--out", tmp_path / "calibrated")
     assert calibrated["after"]["mae"] <= min(point["mae"] for point in calibrated["curve"]) + 1
@@ -160,6 +164,7 @@ def test_bad_options_exit_2(rerun, options, message):
     assert message in refusal(*rerun, *options)
 
 
+@pytest.mark.slow
 def test_photos_side_by_side_give_the_results_of_one_after_another(scenes, clean_run, tmp_path):
     result = densedet("eval", scenes / "set", "--out", tmp_path / "run", "--workers", 0, "--threads-per-worker", 2)
     assert result["metrics"] == clean_run["metrics"]

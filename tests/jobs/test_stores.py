@@ -11,6 +11,8 @@ from densedet.inference.file import BUNDLED
 from densedet.storage.location import Location
 from tests.driving import densedet, encoded, refusal
 
+pytestmark = pytest.mark.slow
+
 HERE = ("--workers", 0)
 
 

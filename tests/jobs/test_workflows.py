@@ -34,6 +34,7 @@ def test_a_mistake_is_named_before_any_step_runs(scenes, tmp_path, text, message
     assert not (tmp_path / "set").exists()
 
 
+@pytest.mark.slow
 def test_the_ablation_runs_the_network_once_for_each_photo(scenes, tmp_path, monkeypatch):
     rows = (scenes / "labels.csv").read_text().splitlines(keepends=True)
     for split, name in (("val", "scene-000"), ("test", "scene-001")):
@@ -49,6 +50,7 @@ def test_the_ablation_runs_the_network_once_for_each_photo(scenes, tmp_path, mon
     assert ap["em, both"] > ap["nms, both"] > 0.4
 
 
+@pytest.mark.slow
 def test_explain_draws_three_panels(scenes, tmp_path):
     result = densedet("explain", scenes / "images/scene-000.jpg", "--out", tmp_path / "method.png")
     assert result["candidates"] > 3 * result["count"] > 0

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -68,6 +69,7 @@ def some_candidates(seed):
     return replace(found, objectness=np.random.default_rng(seed).uniform(0, 1, len(found)))
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(SEEDS)
 def test_boxes_equal_the_plain_reading(seed):
