@@ -78,11 +78,11 @@ def _coverage(images: Coverage) -> str:
 
 
 def _reused(photos: int | None) -> str:
-    return f"{photos:,} photos, whose content already had a result" if photos else ""
+    return f"{photos:,}, whose content already had a result" if photos else ""
 
 
 def _skipped(files: Sequence[str]) -> str:
-    return f"{len(files):,} files that are no photos: {some_of(files)}" if files else ""
+    return f"{some_of(files)} (in no format of photo)" if files else ""
 
 
 def _packed(packed: Packed) -> None:
