@@ -89,6 +89,7 @@ def test_a_threshold_belongs_to_the_settings_that_it_was_chosen_for(tmp_path):
     assert (tuned.count_threshold(Nms(iou=0.3)), tuned.count_threshold(Nms())) == (0.6, 0.25)
 
 
+@pytest.mark.slow
 def test_it_is_evaluated_and_calibrated(tmp_path):
     model = save_yolo(tmp_path / "yolo.onnx", LAYOUTS["v8"])
     write_files(tmp_path, {"a.png": PHOTO, "labels.csv": "a.png,25,25,75,75,tea\na.png,125,0,175,50,cola"})

@@ -114,6 +114,7 @@ def test_another_protocol_cannot_be_compared(baseline, tmp_path, options):
     assert options[0][2:].replace("-", "_") in message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -126,6 +127,7 @@ def test_other_data_cannot_be_compared(baseline, tmp_path, change, message):
     assert message in densedet("compare", baseline, run, exits=4)["error"]
 
 
+@pytest.mark.slow
 def test_the_report_slices_by_metadata(tmp_path):
     rows = "".join(f"{name};{'<north>' if number % 4 else 'south'}\n" for number, name in enumerate(NAMES))
     write_files(tmp_path, {"visits.csv": f"Visits\nImage;Region\n{rows}"})

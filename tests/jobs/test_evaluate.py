@@ -170,6 +170,7 @@ def test_photos_side_by_side_give_the_results_of_one_after_another(scenes, clean
     assert result["metrics"] == clean_run["metrics"]
 
 
+@pytest.mark.slow
 def test_a_folder_with_labels_scores_as_its_set_does_and_follows_new_labels(scenes, clean_run, tmp_path):
     shutil.copytree(scenes / "run", tmp_path / "run")
     command = ["eval", scenes / "images", "--out", tmp_path / "run", "--labels"]
@@ -184,6 +185,7 @@ def test_a_folder_with_labels_scores_as_its_set_does_and_follows_new_labels(scen
     assert not (tmp_path / "run/junit.xml").exists()
 
 
+@pytest.mark.slow
 def test_a_false_rotation_can_be_ignored(scenes, tmp_path):
     scene = Image.open(scenes / "images/scene-000.jpg")
     write_files(tmp_path, {"plain/a.jpg": encoded(scene), "tagged/a.jpg": encoded(scene, orientation=6)})

@@ -134,6 +134,7 @@ def test_the_faint_objectness_of_every_anchor_makes_no_candidates(architecture):
     assert candidates(0.15) > 1000
 
 
+@pytest.mark.slow
 def test_ideal_outputs_without_labels_decode_to_nothing_and_one_label_to_something(architecture):
     head = build_head(architecture.head, 8, architecture.pyramid.strides, 1).eval().requires_grad_(False)
     outputs = head([torch.zeros(1, 8, 96 // stride, 96 // stride) for stride in architecture.pyramid.strides])
