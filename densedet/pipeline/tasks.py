@@ -54,15 +54,21 @@ class StageTask(Task):
 
     def run(self, worker: Worker) -> Computed:
         stored = {name: list(rows_of(table)) for name, table in self._stored_tables().items()}
-        width = min(max(worker.stages[name].concurrency(worker) for name in self.stages), len(self.entries))
+        width = max(worker.stages[name].concurrency(worker) for name in self.stages)
 
         def compute(numbered: tuple[int, Read]) -> tuple[Read, dict[str, Row]]:
             number, read = numbered
             rows = {name: column[number] for name, column in stored.items()}
             return self._computed(worker, self.entries[number], read, rows)
 
-        with ThreadPoolExecutor(width) as readers, ThreadPoolExecutor(width) as threads:
-            photos = list(in_pool(threads, compute, enumerate(self._reads(readers, width)), width + 1))
+        with ThreadPoolExecutor(width) as readers:
+            reads = enumerate(self._reads(readers, width))
+            # Pixels stay on threads that last: glibc would keep tens of megabytes for each new one.
+            if width == 1:
+                photos = list(map(compute, reads))
+            else:
+                threads = worker.once(("threads", width), lambda: ThreadPoolExecutor(width))
+                photos = list(in_pool(threads, compute, reads, width + 1))
         tables = {
             name: pa.Table.from_pylist(
                 [rows[name] | {"key": read.content} for read, rows in photos if read.content],
