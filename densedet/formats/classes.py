@@ -103,11 +103,11 @@ def _pair(predicted: Classes, labels: Classes, settled: Collection[str] = ()) ->
             f"The detector has one class, but the labels have {len(labels)} ({some_of(labels.names)}). "
             "Pass --class-agnostic to score every box as one class."
         )
-    ids = {each.id for each in labels.categories}
-    unknown = [str(each) for each in predicted.categories if each.name is not None or each.id not in ids]
+    used, ids = [predicted.categories[place] for place in predicted.used], {each.id for each in labels.categories}
+    unknown = [str(each) for each in used if each.name is not None or each.id not in ids] or list(map(str, used))
     raise InputError(
-        f"The predictions have classes that the labels lack: {some_of(unknown or predicted.names)}. The labels have "
-        f"{some_of(labels.names)}. Pair them, as in {_option(zip(predicted.names[:3], labels.names, strict=False))}, "
+        f"The predictions have classes that the labels lack: {some_of(unknown)}. The labels have "
+        f"{some_of(labels.names)}. Pair them, as in {_option(zip(map(str, used[:3]), labels.names, strict=False))}, "
         "or pass --class-agnostic to score every box as one class."
     )
 
@@ -169,7 +169,11 @@ def _by_number(predicted: Classes, labels: Classes) -> Partners | None:
     if fitting:
         return list(next(iter(fitting)))
     if not labels.declared and len(readings) == 1:  # where the labels list no classes, a further number is ordinary
-        further = [next(iter(readings.values())).get(number) for number in numbers]
+        [reading] = readings.values()
+        further, higher = [reading.get(number) for number in numbers], [str(n + 1) for n in range(len(numbers))]
+        if predicted.numbering == "from 0" and len(higher) > 1 and reading.keys() == set(higher):
+            same, lower = (_option(zip(numbers, names, strict=True)) for names in (numbers, higher))
+            raise InputError(f"The predictions' class numbers may be the labels' own ({same}) or 1 lower ({lower}).")
         both_yolo = labels.numbering == "from 0" and predicted.numbering in ("from 0", "from 1")
         return further if both_yolo or any(partner is not None for partner in further) else None
     return None
@@ -188,7 +192,7 @@ def _readings(predicted: Classes, labels: Classes) -> dict[str, Reading]:
         if numbers.isdisjoint(labels.parents or ()):
             return {"category ids": ids}
         # Nothing is labelled as a parent, so a detector that predicts one may count from 0.
-        with_parents = {} if len(labels) == len(numbers) == 1 else ids | dict.fromkeys(labels.parents or ())
+        with_parents = {} if len(labels) == 1 and numbers == {"0"} else ids | dict.fromkeys(labels.parents or ())
         return {"category ids": with_parents, "counted from 0": counted(0)}
 
     if predicted.numbering in ("from 0", "from 1"):
@@ -226,7 +230,7 @@ def _describe(predicted: Classes, labels: Classes, partners: Partners, *, mapped
             f"The labels lack {some_of(unlabelled)}, and the predictions lack {some_of(unpredicted)}. If any of them "
             "are the same class, pass --class-map."
         )
-    elif len(pairs) == 1 and len(labels.used) > 1:
+    elif len(pairs) == 1 and len(labels.used) > 1 and not mapped:
         warnings.append(
             f"Every prediction is {next(iter(paired))}, so the labels of {some_of(unpredicted)} are all missed. "
             "For a detector of one class, pass --class-agnostic."

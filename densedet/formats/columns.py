@@ -1,7 +1,7 @@
 """What a column can hold, the headings that say so, and the ways in which four numbers give a box."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -30,9 +30,10 @@ HEADINGS = {
     "height": "bboxheight boxheight bboxh height h",
     "image_width": "imagewidth imgwidth imgw",
     "image_height": "imageheight imgheight imgh",
-    "class": "classname categoryname labelname class label category cls classes labels labelid",
+    "class": "classname categoryname labelname class label category cls classes labels labelid predclass predlabel "
+    "predictedclass predictedlabel",
     "class_id": "categoryid classid",
-    "score": "score confidence conf probability prob scores confidencescore detectionscore",
+    "score": "score confidence conf probability prob scores confidencescore detectionscore predscore",
     "crowd": "iscrowd crowd difficult",
 }
 """For each thing that a column can hold, its headings as `heading` spells them, the surest first."""
@@ -42,6 +43,11 @@ MEANINGS = {spelling: meaning for meaning, spellings in HEADINGS.items() for spe
 def heading(cell: str) -> str:
     """A column's name without case, spaces, punctuation or a unit in brackets."""
     return re.sub(r"(?<=.)[(\[].*[)\]]$|[\W_]", "", cell.casefold())
+
+
+def score_among(fields: Mapping[str, object]) -> object:
+    """A shape's score under any of its usual names, if it has one."""
+    return next((value for key, value in fields.items() if MEANINGS.get(key.lower()) == "score"), None)
 
 
 def parse_columns(text: str, option: str, count: int | None = None) -> dict[str, int]:

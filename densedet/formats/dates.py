@@ -9,10 +9,13 @@ from dateutil import parser
 from densedet.errors import InputError
 from densedet.options.files import DateOrder
 
-_NUMERIC = re.compile(r"(\d{4}|\d\d?) ?([-/._: 年년]) ?(\d\d?) ?[-/._: 月월] ?(\d{4}|\d\d?)(?!\d)")
-"""Three numbers, as in 01_03_2026, EXIF's 2026:03:01 or 2026年3月1日."""
+_CLOCK = re.compile(r"(?<![\d:])\d\d?:\d\d(:\d\d)?(?![\d:])")
+_NUMERIC = re.compile(r"\D*(\d{4}|\d\d?) ?([\W_年년]) ?(\d\d?) ?[\W_月월] ?(\d{4}|\d\d?)(?!\d)")
+"""Three numbers, as in Sun 01_03_2026, EXIF's 2026:03:01 or 2026年3月1日."""
+_RUN_TOGETHER = re.compile(r"(\d\d)(\d\d)(20\d\d)(?!\d)|(\d{4})(\d\d)(\d\d)(?:\d{4}|\d{6})?(?!\d)")
 _SIX_DIGITS = re.compile(r"(\d\d)(\d\d)(\d\d)(?!\d)")
 _SERIAL = re.compile(r"[3-6]\d{4}([.,]\d+)?")
+_WORDS = parser.parserinfo()
 _SERIAL_ZERO = date(1899, 12, 30)
 _EARLIEST_SHORT_YEAR = 20
 """14/03/26 is not taken to be in 2014 unless the user says so, but 26/03/08 may well be in 2026."""
@@ -30,8 +33,10 @@ def read_dates(texts: Iterable[str], order: DateOrder | None) -> dict[str, date]
             raise InputError(
                 f"'{text}' is not a whole date{f', {order}' if order else ''}. {hint}Write it as 2026-01-31."
             )
+        if not all(dates):
+            raise InputError(f"No one --date-order fits '{text}' and the other dates. Write it as 2026-01-31.")
         if len(set(dates)) > 1:
-            shown = " or ".join(f"{day or 'no date'} ({way})" for way, day in zip(fitting, dates, strict=True))
+            shown = " or ".join(f"{day} ({way})" for way, day in zip(fitting, dates, strict=True))
             raise InputError(f"The date {text} may be {shown}. Pass --date-order, or write dates as 2026-01-31.")
         result[text] = dates[0]
     return result
@@ -39,7 +44,7 @@ def read_dates(texts: Iterable[str], order: DateOrder | None) -> dict[str, date]
 
 def _orders(texts: list[str]) -> list[DateOrder]:
     """Those that are plausible. Nobody writes the month first with full stops."""
-    doubtful = [match for match in map(_NUMERIC.match, texts) if match and len(match[1]) < 4]
+    doubtful = [match for match in map(_numbers_in, texts) if match and len(match[1]) < 4]
     orders: list[DateOrder] = ["day-first"]
     if not any(match[2] == "." for match in doubtful):
         orders.append("month-first")
@@ -48,23 +53,38 @@ def _orders(texts: list[str]) -> list[DateOrder]:
     return orders
 
 
+def _numbers_in(text: str) -> re.Match[str] | None:
+    """A date's three numbers, with the first separator after the first. None where a word gives the month."""
+    if _names_month(text):
+        return None
+    if together := _RUN_TOGETHER.match(text):
+        text = "-".join(filter(None, together.groups()))
+    return _NUMERIC.match(_CLOCK.sub("", text))
+
+
+def _names_month(text: str) -> bool:
+    return any(map(_WORDS.month, re.findall("[A-Za-z]+", text)))
+
+
 def _read(text: str, order: DateOrder) -> date | None:
     """None if the text is no whole date in that order. A year of four digits that comes first settles the order."""
     if _SERIAL.fullmatch(text):
         return _SERIAL_ZERO + timedelta(days=int(text[:5]))
     if six := _SIX_DIGITS.match(text):
         text = "-".join(six.groups()) if order == "year-first" else ""
-    if numeric := _NUMERIC.match(text):
+    if numeric := _numbers_in(text):
         first, separator, second, third = numeric.groups()
         if len(first) == 4 or separator in "年년" or order == "year-first":
             year, month, day = first, second, third
         else:
             year, month, day = (third, second, first) if order == "day-first" else (third, first, second)
         text = f"{'20' * (len(year) == 2)}{year}{month:0>2}{day:0>2}" if len(year) > 1 and len(day) < 3 else ""
+    elif not _names_month(text):
+        return None  # the parser would pick an order of its own
     try:
         # The parser fills in what a text lacks, so a whole date is one that two different fillings agree on.
         one, other = (
-            parser.parse(text.replace("_", " "), default=filling, ignoretz=True).date()
+            parser.parse(text.replace("_", " "), default=filling, ignoretz=True, yearfirst=order == "year-first").date()
             for filling in (datetime(2001, 1, 1), datetime(2003, 3, 3))
         )
     except (ValueError, OverflowError):

@@ -1,5 +1,6 @@
 """Putting labels on the photos of a folder: which photo each one means, and in which frame its boxes were drawn."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -7,7 +8,7 @@ from densedet.boxes import Ints, Size, Targets, beyond
 from densedet.errors import InputError, PhotoError, some_of
 from densedet.formats.box_file import BoxFile
 from densedet.formats.categories import DEFAULT_CLASS
-from densedet.formats.names import Entry, PhotoIndex, match_photos, path_of
+from densedet.formats.names import Entry, PhotoIndex, match_photos, path_of, upload_spelling
 from densedet.formats.reading import read_labels
 from densedet.formats.understood import Understood
 from densedet.options.files import LabelFrame, LabelledPhotos
@@ -43,7 +44,7 @@ def label_photos(folder: Location, ids: Sequence[str], options: LabelledPhotos) 
     if labels is None:
         return Labelled(photos, (), 0, Understood(photos=rotation))
 
-    rows, undecided = labels.rows_by_photo(), []
+    rows, undecided, overruled = labels.rows_by_photo(), [], []
     for place, (entry, header) in enumerate(zip(entries.values(), headers, strict=True)):
         if isinstance(header, str):
             size = labels.photos[entry].size
@@ -51,6 +52,8 @@ def label_photos(folder: Location, ids: Sequence[str], options: LabelledPhotos) 
         elif (frame := _frame(labels, labels.photos[entry], header, options)) or not len(rows[entry]):
             targets = _targets(labels, labels.photos[entry], rows[entry], header, frame or "upright", options)
             photos[place] = replace(photos[place], targets=targets)
+            if header.orientation != 1 and options.label_frame not in (None, frame):
+                overruled.append(photos[place].id)
         else:
             undecided.append(photos[place].id)
     if undecided:
@@ -62,7 +65,8 @@ def label_photos(folder: Location, ids: Sequence[str], options: LabelledPhotos) 
 
     not_named, absent = len(ids) - len(photos), len(labels.photos) - len(photos)
     counts = {"labelled": len(photos), "not_labelled_and_left_out": not_named, "labelled_but_absent": absent}
-    understood = labels.understood | Understood(photos=counts | rotation)
+    warning = f"--label-frame is not applied to {some_of(overruled)}: the size in the labels shows the other frame."
+    understood = labels.understood | Understood(photos=counts | rotation, warnings=(warning,) if overruled else ())
     return Labelled(photos, labels.classes.names or (DEFAULT_CLASS,), not_named, understood)
 
 
@@ -76,7 +80,8 @@ def _match(labels: BoxFile, folder: Location, ids: Sequence[str], options: Label
         locations = [entry.file.joined(".")] if entry.file else [beside.joined(name), root.parent.joined(name)]
         if photos := [by_location[each.uri] for each in locations if each.uri in by_location]:
             known[place] = photos[0]
-    entries = match_photos(labels.photos, PhotoIndex([(name,) for name in ids]), known)
+    index = PhotoIndex([(name, *filter(None, [upload_spelling(name, labels.photos)])) for name in ids])
+    entries = match_photos(labels.photos, index, known)
 
     matched = set(entries.values())
     missing = [entry for place, entry in enumerate(labels.photos) if place not in matched]
@@ -104,7 +109,7 @@ def _photo(name: str, header: Header | str, options: LabelledPhotos) -> Photo:
 
 def _frame(labels: BoxFile, entry: Entry, header: Header, options: LabelledPhotos) -> LabelFrame | None:
     """The frame that the boxes were drawn in: by their declared size, the user's word, or the format's custom."""
-    if entry.size and entry.size not in (header.upright, header.stored) and not labels.relative:
+    if entry.size and not any(_fits(entry.size, size, labels) for size in (header.upright, header.stored)):
         raise InputError(
             f"{entry.origin}: the labels give {entry.name} as {entry.size.width} x {entry.size.height} px, but it is "
             f"{header.upright.width} x {header.upright.height}. Use the photo that was labelled, or rescale its "
@@ -116,6 +121,12 @@ def _frame(labels: BoxFile, entry: Entry, header: Header, options: LabelledPhoto
         landscape = entry.size.width > entry.size.height
         return "upright" if landscape == (header.upright.width > header.upright.height) else "stored"
     return options.label_frame or ("stored" if options.ignore_exif_rotation else labels.frame)
+
+
+def _fits(declared: Size, size: Size, labels: BoxFile) -> bool:
+    """Shares also fit a resized copy, but not one that was turned or cut."""
+    shape = declared.width * size.height, declared.height * size.width
+    return math.isclose(*shape, rel_tol=0.02) if labels.relative else declared == size
 
 
 def _targets(

@@ -50,7 +50,10 @@ def read_metadata(file: Location | None, ids: Sequence[str], encoding: str | Non
             continue
         name = from_text(cells[column])
         if folders is not None:
-            alike = folders.get(folded(path := path_of(f"{name}/")), {})
+            path = path_of(f"{name}/")
+            while path and folded(path) not in folders:  # a path from above the photos' folder
+                path = path.partition("/")[2]
+            alike = folders.get(folded(path), {})
             photos = alike.get(path) or [photo for own in alike.values() for photo in own]
         else:
             names = [f"{cells[keys.index('folder')]}/{name}"] if "folder" in keys else []

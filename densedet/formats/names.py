@@ -1,10 +1,12 @@
 """Which photo a file means by a name. Names that look alike pair only where nothing fits better."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from urllib.parse import unquote
 
 from densedet.boxes import Size
 from densedet.errors import InputError, some_of
@@ -12,6 +14,7 @@ from densedet.storage.folders import is_photo
 from densedet.storage.location import Location
 
 _LAYOUT_FOLDERS = ("images", "jpegimages", "labels", "annotations")
+_UPLOAD_PREFIX = re.compile(r"(?:.*[/\\])?[0-9a-f]{8}(?:-|__)(?=[^/\\]+$)")
 _EXACT, _NO_FIT = (-1,), (1000,)
 
 
@@ -49,6 +52,19 @@ def stem(name: str) -> str:
 def number_in(name: str) -> str | None:
     """1 for 001.jpg, and None for a name that is no number."""
     return (digits.lstrip("0") or "0") if (digits := stem(name)).isdecimal() else None
+
+
+def name_before_upload(name: str) -> str | None:
+    """Label Studio keeps an upload in a folder of its own, with eight random digits before its name."""
+    return unquote(_UPLOAD_PREFIX.sub("", name)) if _UPLOAD_PREFIX.match(name) else None
+
+
+def upload_spelling(name: str, among: Sequence[Entry]) -> str | None:
+    """Where the entries are uploads: a file's name as Label Studio changes it, as shelf_1.jpg for shelf (1).jpg."""
+    if not (among and among[0].alias and among[0].alias == name_before_upload(among[0].name)):
+        return None
+    file = path_of(name).rpartition("/")[2]
+    return changed if (changed := re.sub(r"[^-\w.]", "", file.replace(" ", "_"))) != file else None
 
 
 def folded(text: str) -> str:
@@ -93,6 +109,10 @@ class PhotoIndex:
             listing = some_of([self._photos[place][0] for place in places])
             raise InputError(f"{origin}: '{names[0]}' fits {listing}. Give its folder and suffix too.")
         return rank, places[0] if places else None
+
+    def fitting(self, name: str) -> list[int]:
+        """The places of all that fit a name equally well."""
+        return self._fits(name)[1]
 
     def _fits(self, name: str) -> tuple[tuple[int, ...], list[int]]:
         """One path must end the other: `store1/a.jpg` is never `store2/a.jpg`."""

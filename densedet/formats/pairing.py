@@ -11,7 +11,7 @@ from densedet.errors import InputError, PhotoError, some_of
 from densedet.formats.box_file import BoxFile, Source
 from densedet.formats.categories import DEFAULT_CLASS, Classes
 from densedet.formats.classes import ClassMap
-from densedet.formats.names import Entry, PhotoIndex, look_alikes, match_photos, number_in
+from densedet.formats.names import Entry, PhotoIndex, look_alikes, match_photos, number_in, upload_spelling
 from densedet.formats.plausibility import Overlay
 from densedet.formats.reading import read_boxes, read_labels
 from densedet.formats.understood import Understood
@@ -20,6 +20,7 @@ from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 
 UNKNOWN = Size(0, 0)
+_NONE_FITS = "No name fits, so --skip-unknown-photos would leave nothing. Check the split, and name the photos alike"
 Entries = dict[int, int]
 """For each labelled photo that has predictions, its entry among them. Both are places in `BoxFile.photos`."""
 
@@ -43,15 +44,14 @@ def pair_files(job: ScoreJob) -> Paired:
 
     entries, by_number = _match(labels.photos, predictions.photos)
     understood = labels.understood | predictions.understood | _account_for_photos(labels, predictions, entries, job)
-    sizes = _sizes(labels, predictions, entries)
+    sizes = _sizes(labels, predictions, entries, job)
     understood |= Overlay(labels, predictions, source, entries, sizes).check(by_number)
 
-    pairing = ClassMap.between(
-        _predicted_classes(labels, predictions, entries),
-        labels.classes,
-        agnostic=job.class_agnostic,
-        class_map=job.class_map,
-    )
+    predicted = _predicted_classes(labels, predictions, entries)
+    try:
+        pairing = ClassMap.between(predicted, labels.classes, agnostic=job.class_agnostic, class_map=job.class_map)
+    except InputError as error:  # a column that was left out may be the cause
+        raise InputError(" ".join([str(error), *understood.warnings])) from None
     classes, numbers = pairing.names, pairing.of_detections
     if job.class_agnostic:  # a run keeps each box's own class all the same
         places = {name: n for n, name in enumerate(dict.fromkeys(labels.classes.names + predictions.classes.names))}
@@ -89,6 +89,7 @@ def _match(photos: list[Entry], predicted: list[Entry]) -> tuple[Entries, Entrie
     if len(inverse(by_id)) == len(predicted):
         return inverse(by_id), inverse(by_number) if bare and len(by_number) == len(predicted) else None
     index = PhotoIndex([photo.names for photo in photos])
+    predicted = [replace(each, alias=each.alias or upload_spelling(each.name, photos)) for each in predicted]
     if not bare:
         return match_photos(predicted, index, by_number | by_id), None
     return max(inverse(by_id), match_photos(predicted, index, by_number), key=len), None
@@ -107,9 +108,10 @@ def _account_for_photos(labels: BoxFile, predictions: BoxFile, entries: Entries,
     unknown = [entry for place, entry in enumerate(predictions.photos) if place not in matched]
     names = [photo.name for photo in labels.photos]
     if unknown and not job.skip_unknown_photos:
+        mend = "Pass --skip-unknown-photos to leave such predictions out" if entries else _NONE_FITS
         raise InputError(
             f"{unknown[0].origin}: the labels lack {some_of([entry.name for entry in unknown])}. They have "
-            f"{some_of(names, 3)}. Pass --skip-unknown-photos to leave such predictions out."
+            f"{some_of(names, 3)}. {mend}."
         )
     warnings = []
     if unknown:
@@ -122,9 +124,9 @@ def _account_for_photos(labels: BoxFile, predictions: BoxFile, entries: Entries,
     return Understood(photos=counts, warnings=tuple(warnings))
 
 
-def _sizes(labels: BoxFile, predictions: BoxFile, entries: Entries) -> list[Size | None]:
+def _sizes(labels: BoxFile, predictions: BoxFile, entries: Entries, job: ScoreJob) -> list[Size | None]:
     """Each labelled photo's size, from whatever tells it."""
-    sizes = [photo.size or _size_on_disk(photo) for photo in labels.photos]
+    sizes = [photo.size or _size_on_disk(photo, job) for photo in labels.photos]
     has_boxes = np.bincount(labels.owners, minlength=len(sizes)) > 0
     for place, entry in ((place, predictions.photos[own]) for place, own in entries.items()):
         photo, size = labels.photos[place], sizes[place] or entry.size
@@ -142,15 +144,16 @@ def _sizes(labels: BoxFile, predictions: BoxFile, entries: Entries) -> list[Size
     return sizes
 
 
-def _size_on_disk(entry: Entry) -> Size | None:
+def _size_on_disk(entry: Entry, job: ScoreJob) -> Size | None:
     if not (entry.file and entry.file.is_file()):
         return None
     from densedet.storage.headers import header_of  # Pillow is slow to import, and mostly not needed
 
     try:
-        return header_of(entry.file).upright
+        header = header_of(entry.file)
     except PhotoError as error:
         raise InputError(f"{entry.file}: {error}. Its size is needed to read its labels.") from None
+    return header.stored if job.ignore_exif_rotation else header.upright
 
 
 def _photos(

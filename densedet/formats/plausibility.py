@@ -23,7 +23,7 @@ _FITS = 0.5
 _MISSES = 0.25
 """Under this share, it is about what chance gives on a full shelf."""
 _ENOUGH = 5
-"""Fewer boxes in pixels may fit by chance, so they earn a warning and not a refusal."""
+"""Some of fewer boxes in pixels may fit by chance. That earns a warning, and only all of them fitting a refusal."""
 
 
 def refuse_corners(file: BoxFile, source: Source, extents: Floats | None = None) -> None:
@@ -99,7 +99,7 @@ class Overlay:
                 f"{self.source.place} can be read in two ways. With {own}, {fit:.0%} of its best boxes lie on a label. "
                 f"With {other}, {better:.0%} do. Pass the right one."
             )
-            if sampled >= _ENOUGH or self.predictions.relative:
+            if sampled >= _ENOUGH or (sampled > 1 and better == 1) or self.predictions.relative:
                 raise InputError(doubt)
             return [doubt]
         if fit < _MISSES:

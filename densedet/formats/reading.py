@@ -24,7 +24,6 @@ _SUFFIXES = {
     **dict.fromkeys(("yolo", "yolo-pose", "yolo-polygon", "carpk"), (".txt",)),
 }
 _CONFIGS = (".yaml", ".yml")
-_LINE_OF_NUMBERS = re.compile(r"^\S+([ \t]+[-\d.,e]+){4}", re.MULTILINE)
 _PER_PHOTO = ("yolo", "voc", "labelme")
 _NOT_READ = (".zip", ".tar", ".gz", ".xlsx", ".xls", ".parquet", ".jsonl", ".ndjson", ".tfrecord")
 
@@ -97,7 +96,7 @@ def _read_per_photo(
 ) -> BoxFile:
     """The formats that have a file for each photo."""
     if format == "labelme":
-        return labelme.read(folder, files, source)
+        return labelme.read(folder, files, everything, source)
     if format == "voc":
         from densedet.formats.readers import voc
 
@@ -108,10 +107,10 @@ def _read_per_photo(
 
 
 def _read_folder(source: Source, polygons: bool) -> BoxFile:
-    from densedet.formats.readers.yolo_config import CONFIGS
+    from densedet.formats.readers.yolo_config import configs_among
 
     folder, everything = source.place, sorted(visible_files(source.place))
-    configs = [file for file in everything if file.lower() in CONFIGS]
+    configs = configs_among(folder, everything)
     if configs and not source.scored and _SUFFIXES[source.format or "yolo"] == (".txt",):
         return _read_file(replace(source, place=folder / configs[0]), polygons)
 
@@ -142,7 +141,7 @@ def _read_folder(source: Source, polygons: bool) -> BoxFile:
 
 def _files_by_format(folder: Location, everything: list[str], source: Source) -> dict[str, list[str]]:
     """Those that hold boxes. Where each photo has a file, the first one speaks for the others."""
-    from densedet.formats.readers.yolo_layout import is_label_file
+    from densedet.formats.readers.yolo_layout import has_boxes, is_label_file
 
     formats: dict[str, list[str]] = {}
     settled = {".csv": "csv", ".tsv": "csv", ".txt": "yolo"}
@@ -150,14 +149,13 @@ def _files_by_format(folder: Location, everything: list[str], source: Source) ->
         suffix = _suffix(file)
         if source.format and suffix not in _SUFFIXES[source.format]:
             continue
-        if suffix == ".txt" and not is_label_file(folder, file, source.encoding):
+        if suffix == ".txt" and not is_label_file(folder, file):
             continue
         if format := settled.get(suffix) or _format_of(folder / file, source):
             formats.setdefault(format, []).append(file)
             settled |= {suffix: format} if format in _PER_PHOTO else {}
-    texts = (read_text(folder / file, source.encoding) for file in formats.get("yolo", ()))
-    if len(formats) > 1 and not any(map(_LINE_OF_NUMBERS.search, texts)):  # only notes, beside boxes of another format
-        formats.pop("yolo", None)
+    if len(formats) > 1 and not any(has_boxes(folder / file) for file in formats.get("yolo", ())):
+        formats.pop("yolo", None)  # only notes, beside boxes of another format
     return formats
 
 

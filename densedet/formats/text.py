@@ -31,15 +31,17 @@ def _decode(data: bytes, file: Location, encoding: str | None) -> str:
     # One command may read several files, so `encoding` is only for those that are not UTF-8, -16 or -32.
     for name in filter(None, (json.detect_encoding(data), encoding)):
         try:
-            text = data.decode(name)
+            text = data.decode(name).replace("\ufeff", "")  # files that were joined keep their byte-order marks
             return re.sub(r"\r+\n?", "\n", text.replace("\r\n", "\n")) if "\r" in text else text
         except LookupError:
             raise InputError(f"--encoding {encoding} is unknown. Give one such as windows-1252.") from None
         except UnicodeDecodeError as error:
             fault = error.start
-    near, line = data[max(fault - 12, 0) : fault + 12], data.count(b"\n", 0, fault) + 1
-    readings = ", or ".join(f"{near.decode(name, 'replace')!r} (--encoding {name})" for name in _LIKELY)
+    # The sample is of the first letter beyond ASCII, so that it shows how an encoding would garble what is UTF-8.
+    first = next((place for place, byte in enumerate(data) if byte > 127), fault)
+    near, line = data[max(first - 8, 0) : first + 16], data.count(b"\n", 0, fault) + 1
+    readings = ", or ".join(f"--encoding {name} if it reads {near.decode(name, 'replace')!r}" for name in _LIKELY)
     raise InputError(
-        f"{file}, line {line}: the text is not {encoding or 'UTF-8'}. It may be {readings}. "
-        "Save the file as UTF-8, or name its encoding."
+        f"{file}, line {line}: the text is not {encoding or 'UTF-8'}. Pass {readings}. Otherwise name its encoding, "
+        "correct that line, or save the file as UTF-8 (in Excel, as CSV UTF-8)."
     )

@@ -77,4 +77,4 @@ def _score_layout(metadata: dict[str, str], samples: Floats, classes: int, *, de
             return "best"
     if detr:
         return "rows"
-    return "columns" if rows < columns else "objectness"
+    return "columns" if rows < columns or rows - 4 == classes else "objectness"

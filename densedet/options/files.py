@@ -68,6 +68,7 @@ class PackJob(LabelledPhotos):
 class ScoreJob(Reading, Scoring):
     labels: Annotated[Location, Option(FORMATS, "PATH")]
     predictions: Annotated[Location, Option("COCO or Ultralytics results, or any format of labels.", "PATH")]
+    ignore_exif_rotation: IgnoreRotationOption = False
     prediction_format: Annotated[Format | None, Option("The predictions' format.", default="recognised")] = None
     prediction_columns: Annotated[
         str | None, Option("What the predictions' columns hold, as class,score,cx,cy,width,height.", "NAMES")

@@ -58,6 +58,12 @@ def test_raw_boxes_go_through_any_merger_onto_the_photo(tmp_path, layout, merger
     assert len(model.predict(np.zeros((100, 200, 3), np.uint8))) == 0
 
 
+def test_a_model_may_have_more_classes_than_boxes(tmp_path):
+    table = np.vstack([LAYOUTS["v8"], np.zeros((28, 20))])
+    file = save_yolo(tmp_path / "yolo.onnx", table, names=str([f"product {n}" for n in range(30)]))
+    np.testing.assert_allclose(api.load_model(file, merger="nms").predict(PHOTO).boxes, EXPECTED, atol=1e-6)
+
+
 def test_an_end_to_end_model_keeps_its_boxes_and_scores_however_many_it_gives(tmp_path):
     table = np.zeros((1500, 6))
     table[:2] = [[8, 24, 24, 40, 0.5, 0], [40, 16, 56, 32, 0.4, 1]]

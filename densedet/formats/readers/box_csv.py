@@ -31,8 +31,11 @@ def read(file: Location, source: Source) -> BoxFile:
     values = dict(zip(numeric, table.numbers([places[name] for name in numeric]).T, strict=True))
 
     boxed, named, notes = _sort_rows(columns, values, source)
-    if not named.any() and not source.scored:
-        raise InputError(f"{file} has no rows of boxes. The columns are image_name,x1,y1,x2,y2,class.")
+    if not named.any() and (not source.scored or (notes and columns.assumed)):
+        raise InputError(
+            f"{file} has no rows of boxes. The columns are image_name,x1,y1,x2,y2,class, with commas, semicolons or "
+            "tabs between them."
+        )
     photos, owners = _photos(columns, np.flatnonzero(named), values)
     rows = np.flatnonzero(boxed)
     numbers = np.stack([values[name][rows] for name in layout], axis=1)

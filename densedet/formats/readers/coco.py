@@ -16,9 +16,10 @@ from densedet.errors import InputError
 from densedet.formats.box_file import BoxFile, Source, blaming, size_of
 from densedet.formats.categories import DEFAULT_CLASS, Category, Classes
 from densedet.formats.columns import CORNER_AND_SIZE, MEANINGS, corners, heading, parse_columns, plausible_orders
-from densedet.formats.names import Entry, number_in, stem
-from densedet.formats.readers import label_studio, shapes
+from densedet.formats.names import Entry, name_before_upload, number_in, stem
+from densedet.formats.readers import shapes
 from densedet.formats.readers.json_file import JsonFile
+from densedet.formats.table import as_number
 from densedet.formats.understood import Understood
 
 Id = int | float | str | None
@@ -29,6 +30,7 @@ _BACKGROUND = re.compile(r"_*background_*", re.IGNORECASE)
 class _Attributes(msgspec.Struct, gc=False):
     rotation: float | None = None
     """CVAT's, in degrees about the centre. `bbox` is the box before turning."""
+    score: object = None
 
 
 _FIELDS: dict[str, tuple[Any, ...]] = {
@@ -74,6 +76,8 @@ def read(file: JsonFile, source: Source, *, polygons: bool = False) -> BoxFile:
     boxes = corners(numbers, layout)
     rotated = _rotate(boxes, columns.get("attributes", []))
     scores = np.array(columns["score"], float) if source.scored else None
+    if source.scored and keys["score"] not in first and "attributes" in keys:  # as CVAT keeps a model's scores
+        scores = np.array([as_number(str(each and each.score)) for each in columns["attributes"]])
 
     used = {field: key for field, key in keys.items() if key in first}
     unused = [key for key in first if key not in (*used.values(), "id")]
@@ -102,11 +106,13 @@ def _keys(file: JsonFile, first: dict[str, Any], source: Source, *, polygons: bo
     """The fields to decode, each with its key in the file, as the first annotation shows. Fewer are quicker."""
     spelled = {MEANINGS.get(heading(key)): key for key in reversed(first)}
     keys = {field: field for field in ("image_id", "bbox", "category_id")}
-    if "class" in spelled and (file.parts is None or "category_id" not in first):
-        if isinstance(first[spelled["class"]], str):
-            keys["category_name"] = spelled["class"]
-        elif "category_id" not in first:
-            keys["category_id"] = spelled["class"]
+    if "category_id" not in first:
+        keys["category_id"] = spelled.get("class_id", "category_id")
+    if (key := spelled.get("class", "name")) in first and (file.parts is None or keys["category_id"] not in first):
+        if isinstance(first[key], str) and (key != "name" or "category_id" not in first):
+            keys["category_name"] = key
+        elif keys["category_id"] not in first:
+            keys["category_id"] = key
     if "image" in spelled and file.parts is None and isinstance(first[spelled["image"]], str):
         keys["file_name"] = spelled["image"]
     if isinstance(first.get("attributes"), dict):
@@ -116,18 +122,23 @@ def _keys(file: JsonFile, first: dict[str, Any], source: Source, *, polygons: bo
 
     keys["score"] = "score" if "score" in first else spelled.get("score", "score")
     others = (key for key in first if key not in (*_FIELDS, *keys.values(), "id"))
-    fractions = [key for key in others if isinstance(first[key], float) and 0 < first[key] <= 1]
-    if fractions and keys["score"] not in first:
-        raise InputError(f"{file.place}: no key is named score or confidence. If `{fractions[0]}` is one, rename it.")
+    # Results need scores, so any number may be one. A whole file may be labels, with numbers of other kinds.
+    numbers = [key for key in others if type(first[key]) in (int, float) and (not file.parts or 0 < first[key] < 1)]
+    if numbers and keys["score"] not in first:
+        raise InputError(
+            f"{file.place}: no key is named score or confidence. If `{numbers[0]}` is one, rename it. If not, add one."
+        )
     return keys
 
 
 def _columns(file: JsonFile, part: str | None, keys: dict[str, str]) -> tuple[Floats, dict[str, list[Any]]]:
     """The annotations' N x 4 `bbox` values, and a list of N for each other field."""
-    fields: list[Any] = [(field, *_FIELDS[field]) for field in keys]
+    kinds = _FIELDS | ({"image_id": (Id, None)} if "file_name" in keys else {})
+    fields: list[Any] = [(field, *kinds[field]) for field in keys]
     columns: dict[str, list[Any]] = {field: [] for field in keys if field != "bbox"}
     boxes = bytearray()
-    for piece in file.pieces(msgspec.defstruct("Annotation", fields, rename=keys, gc=False), part, "annotation"):
+    annotation = msgspec.defstruct("Annotation", fields, rename=keys, kw_only=True, gc=False)
+    for piece in file.pieces(annotation, part, "annotation"):
         boxes += b"".join(itertools.starmap(_FOUR_DOUBLES.pack, [each.bbox for each in piece]))
         for field, column in columns.items():
             column += map(attrgetter(field), piece)
@@ -173,14 +184,14 @@ def _images(file: JsonFile) -> list[Entry]:
             if "id" not in image or (key := as_key(image["id"])) in photos:
                 raise ValueError("its id is missing or repeated. Give each image its own")
             name = str(image.get("file_name") or image.get("coco_url") or key)
-            alias = label_studio.name_before_upload(name) if uploaded else f"{subset[1]}/{name}" if subset else None
+            alias = name_before_upload(name) if uploaded else f"{subset[1]}/{name}" if subset else None
             photos[key] = Entry(name, origin, size_of(image.get("width"), image.get("height")), key, alias)
     return list(photos.values())
 
 
 def _ids_are_stems(photos: list[Entry]) -> bool:
     """Ultralytics makes an id of each file's name: `a` of a.jpg, and 1 of 001.jpg."""
-    return all(photo.id in (stem(photo.name), number_in(photo.name)) for photo in photos)
+    return all(photo.id and photo.id in (stem(photo.name), number_in(photo.name)) for photo in photos)
 
 
 def _classes(file: JsonFile, references: list[_Reference], labels: Ints) -> tuple[Classes, Ints]:

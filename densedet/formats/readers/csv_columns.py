@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -14,8 +15,10 @@ from densedet.formats.columns import CORNERS, HEADINGS, LAYOUTS, MEANINGS, SKIP,
 from densedet.formats.table import Table, as_number
 from densedet.storage.folders import is_photo
 
-_CLASS_LIKE = ("name", "sku", "product", "productname", "brand", "object", "objectclass", "type", "item", "tag")
+_CLASS_LIKE = re.compile("name|gtin|ean|upc|objectclass|object|type|tag|(sku|product|brand|item)(name|id|code)?")
 """Headings that mean the class where no column is called so."""
+_FOLDER_LIKE = ("store", "storeid", "storename", "visit", "visitid", "split", "subset", "set", "dataset", "video")
+"""Headings of what may tell apart two photos of one name."""
 _ROW_NUMBERS = ("", "id", "index", "unnamed0")
 
 
@@ -40,6 +43,8 @@ class Columns:
 
 
 def find_columns(table: Table, source: Source) -> Columns:
+    if len(table) and table.row(0) == [str(place) for place in range(len(table.columns))]:
+        table = table.after(0)  # pandas numbers the columns that have no names
     row = _header_row(table)
     header, body = ([""] * len(table.columns), table) if row is None else (table.row(row), table.after(row))
     titles = [title or f"column {place + 1}" for place, title in enumerate(header)]
@@ -87,6 +92,7 @@ class _Header:
                     f"two columns are named {self._titles[place]}. Choose one, as in {self._option({place: name})}"
                 )
         self._find_class()
+        self._tell_photos_apart()
         if self._source.scored and "score" not in self._places:
             self._refuse_unknown_score()
         return self._places
@@ -104,6 +110,12 @@ class _Header:
                 f"the header '{','.join(self._titles)}' is not understood. Name the columns image_name, x1, y1, x2, "
                 f"y2, class and score, or say what they hold with {self._source.option('columns')}"
             )
+        others = {MEANINGS.get(keys[place]): place for place in self._free()}
+        if layout != CORNERS and {"width", "height"} <= others.keys() and "image_width" not in places:
+            # Of two sizes, as in width,height,x1,y1,w,h, the larger is the photo's.
+            sizes = [(places["width"], places["height"]), (others["width"], others["height"])]
+            box, photo = sorted(sizes, key=lambda size: np.nansum(self._body.numbers(size)))
+            places.update(zip(("width", "height", "image_width", "image_height"), box + photo, strict=True))
         spare = {name: places.pop(name) for name in {*itertools.chain(*LAYOUTS)} - {*layout} if name in places}
         if {"width", "height"} <= spare.keys() and "image_width" not in places:
             # Beside four corners, these are the photo's size, as in Roboflow's CSV, unless they repeat the box's.
@@ -112,10 +124,27 @@ class _Header:
             if (np.abs(x2 - x1 - width) > 1.01).any() or (np.abs(y2 - y1 - height) > 1.01).any():
                 places |= {"image_width": spare["width"], "image_height": spare["height"]}
 
+    def _tell_photos_apart(self) -> None:
+        """Rows with one name are one photo's, unless a column such as a path or a store gives that name two values."""
+        if (image := self._places.get("image")) is None or self._places.keys() & {"folder", "image_id"}:
+            return
+        for place in self._free():
+            if self._keys[place] in _FOLDER_LIKE or MEANINGS.get(self._keys[place]) == "image":
+                (cells, codes), (_, names) = self._body.texts(place), self._body.texts(self._places["image"])
+                if len(np.unique(names * len(cells) + codes)) == len(np.unique(names)):
+                    continue
+                if any(map(is_photo, cells)):
+                    self._places["image"] = place
+                else:
+                    self._refuse(
+                        f"one {self._titles[image]} has several values of {self._titles[place]}. If these are "
+                        f"different photos, pass {self._option({place: 'folder'})}. If not, pass {self._option({})}"
+                    )
+
     def _find_class(self) -> None:
         places = self._places
         if not places.keys() & {"class", "class_id"}:
-            candidates = [place for place in self._free() if self._keys[place] in _CLASS_LIKE]
+            candidates = [place for place in self._free() if _CLASS_LIKE.fullmatch(self._keys[place])]
             if len(candidates) > 1:
                 ways = (f"{self._titles[place]} ({self._option({place: 'class'})})" for place in candidates)
                 self._refuse(f"the class may be {' or '.join(ways)}")
@@ -177,13 +206,17 @@ def _plausible_orders(table: Table, source: Source) -> list[str]:
             return [f"image,{box},class", f"image,{'score' if _is_fractional(second) else 'class'},{box}"]
     if width == 6:
         return [f"image,{box},{'score' if source.scored and (sixth % 1 > 0).any() else 'class'}"]
-    if width == 7:
-        seventh = table.numbers([6])[boxed, 0]
+    seventh = table.numbers([6])[boxed, 0]
+    if source.scored and (sixth % 1 > 0).any() and not _is_fractional(seventh):  # whatever its range, it is no class
+        return [f"image,{box},score,class"]
+    if width == 7 or _can_be_score(seventh):  # no photo's size follows
         last = _can_be_score(seventh) and (_is_fractional(seventh) or not _is_fractional(sixth))
         first = _can_be_score(sixth) and (_is_fractional(sixth) or not last)
         return [f"image,{box},class,score"] * (last or not first) + [f"image,{box},score,class"] * first
     labels = f"image,{box},class,image_width,image_height"
-    return [labels, f"{labels},score"] if source.scored and width > 8 else [labels]
+    if not source.scored or width == 8:
+        return [labels]
+    return [labels] * (not _is_fractional(table.numbers([8])[boxed, 0])) + [f"{labels},score"]
 
 
 def _is_number(cell: str) -> bool:

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 from densedet.errors import InputError
 from densedet.formats.box_file import BoxFile, Collector, Source, blaming, number, size_of
+from densedet.formats.columns import score_among
 from densedet.formats.names import Entry
 from densedet.formats.readers import shapes
 from densedet.formats.readers.splits import choose_split
@@ -71,9 +72,5 @@ def _add(collector: Collector, file: Location, shape: Element, label: str | None
             case other:
                 collector.left_out[f"<{other}> elements, which have no box"] += 1
                 return
-        score = (
-            shape.get("score")
-            or shape.findtext("attribute[@name='score']")
-            or shape.findtext("attribute[@name='confidence']")
-        )
-        collector.add(box, label, origin, score=score)
+        attributes = {each.get("name", ""): each.text for each in shape.iterfind("attribute")}
+        collector.add(box, label, origin, score=shape.get("score") or score_among(attributes))

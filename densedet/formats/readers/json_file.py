@@ -65,5 +65,8 @@ class JsonFile:
                     return dict(json.JSONDecoder().raw_decode(str(data[opening.end() : end], "utf-8", "ignore"))[0])
         return {}
 
+    def mentions(self, key: str) -> bool:
+        return f'"{key}"'.encode() in self._data
+
     def _bytes(self, part: str | None) -> memoryview:
         return memoryview(self._data if part is None else (self.parts or {}).get(part, b"null"))

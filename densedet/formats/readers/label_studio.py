@@ -8,25 +8,19 @@ from urllib.parse import unquote
 from densedet.boxes import Size
 from densedet.errors import InputError
 from densedet.formats.box_file import BoxFile, Collector, Source, blaming, number, size_of
-from densedet.formats.names import Entry
+from densedet.formats.names import Entry, name_before_upload
 from densedet.formats.readers import shapes
 from densedet.formats.readers.json_file import JsonFile
 from densedet.storage.folders import is_photo
 
 Object = dict[str, Any]
 _EARLIER = "earlier annotations of photos that have several"
-_UPLOAD_PREFIX = re.compile(r"(?:.*[/\\])?[0-9a-f]{8}(?:-|__)(?=[^/\\]+$)")
 
 
 def is_label_studio(file: JsonFile) -> bool:
     task = file.first_item() if file.parts is None else {}
-    is_min = "bbox" not in task and ("annotation_id" in task or _regions_of_min(task) is not None)
+    is_min = bool(task) and "bbox" not in task and ("annotation_id" in task or file.mentions("original_width"))
     return is_min or isinstance(task.get("data"), dict)
-
-
-def name_before_upload(name: str) -> str | None:
-    """Label Studio keeps an upload in a folder of its own, with eight random digits before its name."""
-    return unquote(_UPLOAD_PREFIX.sub("", name)) if _UPLOAD_PREFIX.match(name) else None
 
 
 def read(file: JsonFile, source: Source) -> BoxFile:
@@ -44,6 +38,8 @@ def _read(tasks: list[Object], file: JsonFile, source: Source) -> BoxFile:
     predicted = source.scored and any(
         isinstance(each, dict) for task in tasks for each in task.get("predictions") or ()
     )
+    if source.scored and not predicted and (count := sum(len(task.get("predictions") or ()) for task in tasks)):
+        collector.left_out["predictions that it gives only by their ids, and read its annotations instead"] = count
     last_rows = {task.get("id", place): place for place, task in enumerate(tasks)}
     for place, task in enumerate(tasks):
         if last_rows[task.get("id", place)] != place and "data" not in task:  # JSON-MIN has a row for each annotation
@@ -58,7 +54,8 @@ def _read(tasks: list[Object], file: JsonFile, source: Source) -> BoxFile:
                 raise ValueError("it has shapes on several photos. Export a project with one photo in a task")
             sizes = (size_of(region.get("original_width"), region.get("original_height")) for region in regions)
             name, size = _photo_name(task), next(filter(None, sizes), None)
-            collector.photos.append(Entry(name, origin, size, alias=name_before_upload(name)))
+            in_storage = "/" in name and "upload/" not in name  # there, 20260301-a.jpg is the photo's own name
+            collector.photos.append(Entry(name, origin, size, alias=None if in_storage else name_before_upload(name)))
             for region in regions:
                 _add(collector, region, size, origin)
     return replace(collector.build(frame="upright"), relative=True)
@@ -122,7 +119,8 @@ def _add(collector: Collector, region: Object, size: Size | None, origin: str) -
     else:
         collector.left_out[f"{region.get('type', 'other')} results, which have no box"] += 1
         return
-    labels = next((value for key, value in region.items() if key.endswith("labels") and value), [None])
+    named = (value for key, value in region.items() if key.endswith("labels") and value)
+    labels = next(named, region.get("choices") or [None])
     if len(labels) > 1:
         collector.left_out["further labels of a box that has several"] += len(labels) - 1
     shares = [corner / side for corner, side in zip(box, (width, height) * 2, strict=True)]

@@ -6,9 +6,10 @@ import posixpath
 import msgspec
 
 from densedet.formats.box_file import BoxFile, Collector, Source, blaming, size_of
-from densedet.formats.names import Entry, path_of
+from densedet.formats.names import Entry, path_of, stem
 from densedet.formats.readers import shapes
 from densedet.formats.readers.json_file import JsonFile
+from densedet.storage.folders import is_photo
 from densedet.storage.location import Location
 
 _WITH_AN_AREA = ("rectangle", "polygon", "circle", "mask", "rotation", "oriented_rectangle")
@@ -20,6 +21,7 @@ class _Shape(msgspec.Struct):
     shape_type: str | None = "polygon"
     group_id: int | str | None = None
     score: float | None = None
+    confidence: float | None = None
     difficult: bool | None = None
 
 
@@ -34,19 +36,18 @@ def is_labelme(file: JsonFile) -> bool:
     return "shapes" in (file.parts or ())
 
 
-def read(folder: Location, files: list[str], source: Source) -> BoxFile:
+def read(folder: Location, files: list[str], everything: list[str], source: Source) -> BoxFile:
     """Polygons with one label and one group id are the parts of one object. LabelMe shows photos upright."""
     collector = Collector(source, "LabelMe")
+    beside = {file.rpartition(".")[0]: file for file in everything if is_photo(file)}
     for name in files:
         if not is_labelme(file := JsonFile(folder / name, source.encoding)):
             collector.left_out["JSON files without shapes"] += 1
             continue
         photo, own = file.decode(_Photo), name.rpartition(".")[0]
-        path = (
-            posixpath.normpath(posixpath.join(posixpath.dirname(name), path_of(photo.image_path)))
-            if photo.image_path
-            else own
-        )
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(name), path_of(photo.image_path or "")))
+        if not photo.image_path or (own in beside and stem(path) != stem(beside[own])):
+            path = beside.get(own, own)  # renaming or copying the two files leaves `imagePath` stale
         collector.photos.append(Entry(path, str(file.place), size_of(photo.image_width, photo.image_height), alias=own))
 
         objects: dict[object, list[_Shape]] = {}
@@ -61,7 +62,9 @@ def read(folder: Location, files: list[str], source: Source) -> BoxFile:
                 objects.setdefault((shape.label, shape.group_id) if grouped else place, []).append(shape)
         for place, parts in enumerate(objects.values(), 1):
             with blaming(origin := f"{file.place}, shape {place}"):
-                collector.add(_box(parts), parts[0].label, origin, score=parts[0].score, crowd=bool(parts[0].difficult))
+                first = parts[0]
+                score = first.confidence if first.score is None else first.score
+                collector.add(_box(parts), first.label, origin, score=score, crowd=bool(first.difficult))
     return collector.build(frame="upright")
 
 

@@ -1,11 +1,11 @@
 """Which files belong to a split such as `val`."""
 
+import itertools
 import re
 from collections.abc import Sequence
-from pathlib import PurePosixPath
 
 from densedet.errors import InputError, some_of
-from densedet.formats.names import stem
+from densedet.formats.names import PhotoIndex, stem
 from densedet.formats.text import read_lines
 from densedet.storage.location import Location
 
@@ -26,24 +26,56 @@ def choose_split(offered: Sequence[str], split: str | None, file: Location) -> s
 
 
 def files_of_split(folder: Location, files: Sequence[str], split: str, encoding: str | None) -> list[str]:
-    """By a list in ImageSets, or else by the names of folders. Only where those say nothing do file names count."""
-    for root in (folder, folder.absolute().parent):
-        for listing in (root / f"ImageSets/{below}{split}.txt" for below in ("", "Main/")):
-            if listing.is_file():
-                listed = set(map(stem, read_lines(listing, encoding)))
-                return [file for file in files if PurePosixPath(file).stem in listed]
-
-    named = {file: splits_named_by(file.split("/")[:-1], split) for file in files}
+    """By a list of photos, or else by the names of folders. Only where neither tells do file names count."""
+    spellings = set(_spellings(split))
+    named = {file: _splits_of_folders(file, split) for file in files}
     in_folders = any(named.values())
-    if not in_folders and PurePosixPath(folder.absolute().uri).name.casefold() in _spellings(split):
-        return list(files)
+    if listed := _listed(folder, files, split, encoding, beside=not in_folders):
+        return listed
+    if not in_folders and (own := _split_around(folder, spellings)):
+        return list(files) if own in spellings else []
     for file in files:
         # A file that holds a whole split is named for it, wherever it lies. One for a photo is named for the photo.
         whole = file.lower().endswith((".csv", ".tsv")) or (file.lower().endswith(".json") and not named[file])
         if whole or not in_folders:
             named[file] = splits_named_by(file.split("/"), split)
-    exact = [file for file in files if split.casefold() in named[file]]
-    return exact or [file for file in files if named[file] & set(_spellings(split))]
+    # val/ outranks train_val/ and val_old/, and the user's spelling outranks the others.
+    tiers = (
+        [file for file in files if named[file] & wanted and (not plain or wanted & {*file.casefold().split("/")})]
+        for plain in (True, False)
+        for wanted in ({split.casefold()}, spellings)
+    )
+    return next(filter(None, tiers), [])
+
+
+def _splits_of_folders(file: str, split: str) -> set[str]:
+    """A folder that is called just as a split is outranks any other, as in train/test store/."""
+    folders = file.casefold().split("/")[:-1]
+    return splits_named_by([each for each in folders if each in (split.casefold(), *USUAL_SPLITS)] or folders, split)
+
+
+def _split_around(folder: Location, spellings: set[str]) -> str | None:
+    """The split that a folder such as val/labels lies in. A project called test has no other split beside it."""
+    own = folder.absolute().joined(".")
+    for place in (own, own.parent):
+        name = place.uri.rpartition("/")[2].casefold()
+        others = (place.parent / other for other in USUAL_SPLITS if other != name)
+        if (place is own and name in spellings) or (name in USUAL_SPLITS and any(map(Location.is_dir, others))):
+            return name
+    return None
+
+
+def _listed(folder: Location, files: Sequence[str], split: str, encoding: str | None, *, beside: bool) -> list[str]:
+    """The files of the photos in a split's list: VOC's in ImageSets or, with `beside`, Darknet's next to the labels."""
+    names = dict.fromkeys([split, *_spellings(split), *map(str.title, _spellings(split))])
+    roots, belows = (folder, folder.absolute().parent), ("ImageSets/", "ImageSets/Main/", *[""] * beside)
+    for root, below, name in itertools.product(roots, belows, names):
+        if (listing := root / f"{below}{name}.txt").is_file():
+            lines, index = read_lines(listing, encoding), PhotoIndex([(file.rpartition(".")[0],) for file in files])
+            for photos in (lines, map(stem, lines)):  # the list's folders may not be those of the labels
+                if places := {place for photo in photos for place in index.fitting(photo)}:
+                    return [files[place] for place in sorted(places)]
+    return []
 
 
 def splits_named_by(parts: Sequence[str], split: str = "train") -> set[str]:

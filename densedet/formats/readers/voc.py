@@ -2,6 +2,7 @@
 
 from densedet.errors import InputError
 from densedet.formats.box_file import BoxFile, Collector, Source, blaming, number, size_of
+from densedet.formats.columns import score_among
 from densedet.formats.names import Entry
 from densedet.formats.readers import shapes
 from densedet.formats.readers.xml_file import Element, read_xml
@@ -24,8 +25,8 @@ def read(folder: Location, files: list[str], source: Source) -> BoxFile:
                 collector.left_out["deleted objects"] += 1
                 continue
             with blaming(origin := f"{file}, object {place}"):
-                score = fields.get("score", fields.get("confidence"))
-                collector.add(_box(item), fields.get("name"), origin, score=score, crowd=fields.get("difficult") == "1")
+                crowd = fields.get("difficult", "").lower() in ("1", "true")
+                collector.add(_box(item), fields.get("name"), origin, score=score_among(fields), crowd=crowd)
     return collector.build()
 
 

@@ -1,5 +1,7 @@
 """An XML file, in the encoding that it declares or, failing that, in the one that the user names."""
 
+from contextlib import suppress
+
 from lxml import etree
 
 from densedet.errors import InputError
@@ -11,11 +13,14 @@ Element = etree._Element
 
 def read_xml(file: Location, encoding: str | None) -> Element:
     """The root. Entities are left as they are, so that a file cannot pull in another."""
-    data = file.read_bytes().lstrip()
-    for override in (None, encoding) if encoding else (None,):
-        parser = etree.XMLParser(encoding=override and "utf-8", resolve_entities=False, remove_comments=True)
-        try:
-            return etree.fromstring(read_utf8(file, override).lstrip() if override else data, parser)
-        except etree.XMLSyntaxError as error:
-            fault = error.msg
-    raise InputError(f"{file} is not valid XML: {fault}. If its encoding is the cause, pass --encoding.")
+    with suppress(etree.XMLSyntaxError):
+        return _parse(file.read_bytes(), None)
+    try:
+        return _parse(read_utf8(file, encoding), "utf-8")
+    except etree.XMLSyntaxError as error:
+        raise InputError(f"{file} is not valid XML: {error.msg}.") from None
+
+
+def _parse(data: bytes, encoding: str | None) -> Element:
+    parser = etree.XMLParser(encoding=encoding, resolve_entities=False, remove_comments=True)
+    return etree.fromstring(data.lstrip(), parser)

@@ -13,7 +13,7 @@ from densedet.boxes import Floats, Ints, Targets
 from densedet.errors import InputError
 from densedet.formats.box_file import BoxFile, Source, blaming, number
 from densedet.formats.categories import DEFAULT_CLASS, Category, Classes
-from densedet.formats.columns import CENTRE_AND_SIZE, corners, layout_of, parse_columns, plausible_orders
+from densedet.formats.columns import CENTRE_AND_SIZE, LAYOUTS, corners, layout_of, parse_columns, plausible_orders
 from densedet.formats.readers.yolo_layout import Layout
 from densedet.formats.readers.yolo_lines import Lines, interpret
 from densedet.formats.table import as_number
@@ -79,6 +79,7 @@ def read(layout: Layout, source: Source) -> BoxFile:
         with blaming(text.origin(rows[0])):
             if not columns:
                 values = text.numbers(rows, range(1, length))
+                _refuse_pixels(values, text, rows, source)
                 lines = interpret(values, [each - 1 for each in by_length], layout.keypoints, source)
                 orders = _orders(values) if len(by_length) == 1 else {}
             elif length > max(places.values()):
@@ -88,17 +89,13 @@ def read(layout: Layout, source: Source) -> BoxFile:
         boxes[rows], scores[rows] = lines.boxes, np.nan if lines.scores is None else lines.scores
         groups.append(lines)
 
-    in_pixels = np.abs(boxes).max(axis=1, initial=0) > _MAX_SHARE
-    if in_pixels.any() and not columns:
-        row = int(in_pixels.argmax())
-        raise InputError(
-            f"{text.origin(row)}: {max(map(as_number, text.words[row][1:])):g} is no share of the photo's size. Divide "
-            f"pixels by its width and height, or name the columns, as in {source.option('columns')} class,x1,y1,x2,y2."
-        )
+    in_pixels = bool(np.abs(boxes).max(initial=0) > _MAX_SHARE and columns)
     classes, labels = _classes(text, places.get("class"), ["car"] if carpk else layout.names)
     has_scores = not np.isnan(scores).all()
     used = list(places) if columns else ["class", *dict.fromkeys(lines.kind for lines in groups)]
     unused = list(dict.fromkeys(name for lines in groups for name in lines.unused))
+    if columns and not carpk:
+        unused = [f"column {place + 1}" for place in range(max(by_length, default=0)) if place not in places.values()]
     if has_scores and not columns:
         (used if source.scored else unused).append("score")
     return BoxFile(
@@ -109,9 +106,22 @@ def read(layout: Layout, source: Source) -> BoxFile:
         scores=scores if source.scored and has_scores else None,
         origin_of=text.origin,
         understood=source.read_as("CARPK" if carpk else "YOLO", {n: n for n in used}, unused) | layout.understood,
-        relative=not in_pixels.any(),
-        frame=None if in_pixels.any() else "upright",
+        relative=not in_pixels,
+        frame=None if in_pixels else "upright",
         orders=orders,
+    )
+
+
+def _refuse_pixels(values: Floats, text: _Text, rows: list[int], source: Source) -> None:
+    """The option that the message gives has the score where these lines seem to have it."""
+    if not (large := (np.abs(values[:, :4]) > _MAX_SHARE).any(axis=1)).any():
+        return
+    row, line = int(large.argmax()), "class,{}"
+    if values.shape[1] > 4:
+        line = "class,score,{}" if values[:, 0].max() <= 1 < values[:, 4].max() else "class,{},score"
+    raise InputError(
+        f"{text.origin(rows[row])}: {values[row, :4].max():g} is no share of the photo's size. For pixels, name the "
+        f"columns: pass {source.option('columns')} {' or '.join(line.format(','.join(each)) for each in LAYOUTS)}."
     )
 
 

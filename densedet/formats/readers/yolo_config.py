@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -89,6 +90,13 @@ class Config:
                 folders[folder] = _first_there([beside, *moved, *working]) or beside
             photos.append(folders[folder] / name)
         return photos
+
+
+def configs_among(folder: Location, files: list[str]) -> list[str]:
+    """The data.yaml at the top of a folder. It may have any name, if no other YAML file there lists classes."""
+    top = [file for file in files if "/" not in file and file.lower().endswith((".yaml", ".yml"))]
+    listing = [file for file in top if re.search(rb"(?m)^names *:", (folder / file).read_bytes())]
+    return [file for file in top if file.lower() in CONFIGS] or (listing if len(listing) == 1 else [])
 
 
 def swapped(place: Location, old: str, new: str) -> Location:

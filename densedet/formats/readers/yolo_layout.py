@@ -1,13 +1,13 @@
 """Where a YOLO data set keeps its label files, photos and class names, as each tool lays them out."""
 
 import posixpath
+import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from densedet.errors import InputError
+from densedet.errors import InputError, some_of
 from densedet.formats.box_file import Source
-from densedet.formats.names import Entry
-from densedet.formats.readers.label_studio import name_before_upload
+from densedet.formats.names import Entry, folded, name_before_upload
 from densedet.formats.readers.splits import USUAL_SPLITS, files_of_split, splits_named_by
 from densedet.formats.readers.yolo_config import CONFIGS, Config, swapped
 from densedet.formats.text import read_lines
@@ -16,14 +16,9 @@ from densedet.storage.folders import is_photo, visible_files
 from densedet.storage.location import Location
 
 _NAME_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "class_names.txt", "labels.txt")
-_NOT_LABELS = (
-    *_NAME_LISTS,
-    "_classes.txt",
-    "predefined_classes.txt",
-    "labelmap.txt",
-    "license.txt",
-    "requirements.txt",
-)
+_NOTES = re.compile(r"readme.*|license|requirements|labelmap|labels|class_names|(predefined)?_?classes")
+_LINE_OF_NUMBERS = re.compile(rb"^\S+([ \t]+[-\d.,e]+){4}", re.MULTILINE)
+_CVAT_SUBSET = re.compile(r"^obj_[^/]+_data/")
 
 ByStem = dict[str, Location]
 """Files by their label file's path without its suffix."""
@@ -40,14 +35,17 @@ class Layout:
     understood: Understood
 
 
-def is_label_file(folder: Location, file: str, encoding: str | None) -> bool:
-    """Among text files, apart from notes and lists of classes or photos."""
-    path, own = PurePosixPath(file.lower()), PurePosixPath(file).stem
-    if path.name in _NOT_LABELS or path.name.startswith("readme") or "imagesets" in path.parts:
+def is_label_file(folder: Location, file: str) -> bool:
+    """Among text files. One that is named like a note, or a list of classes or photos, must have a box to show."""
+    path = PurePosixPath(file)
+    if "imagesets" in file.lower().split("/"):
         return False
-    if path.stem in USUAL_SPLITS or ("/" not in file and (folder / f"obj_{own}_data").is_dir()):
-        return not all(map(is_photo, read_lines(folder / file, encoding)))
-    return True
+    is_list = path.stem.lower() in USUAL_SPLITS or ("/" not in file and (folder / f"obj_{path.stem}_data").is_dir())
+    return has_boxes(folder / file) if is_list or _NOTES.fullmatch(path.stem.lower()) else True
+
+
+def has_boxes(file: Location) -> bool:
+    return bool(_LINE_OF_NUMBERS.search(file.read_bytes().replace(b"\0", b"")))  # the zeros are UTF-16's
 
 
 def of_folder(folder: Location, files: list[str], everything: list[str], source: Source) -> Layout:
@@ -57,12 +55,13 @@ def of_folder(folder: Location, files: list[str], everything: list[str], source:
     listing, names, keypoints = _class_names(folder, everything, source)
     understood = Understood(notes=(f"Class names of the {source.role}: {listing}.",) if listing else ())
     uploaded = any((place / "notes.json").is_file() for place in (folder, folder.absolute().parent))  # Label Studio
-    return _layout(labels, photos, names, keypoints, understood, uploaded=uploaded)
+    return _layout(_respelt(labels, photos), photos, names, keypoints, understood, uploaded=uploaded)
 
 
 def of_config(file: Location, source: Source) -> Layout:
     config, understood = Config.read(file, source.encoding), Understood()
     labels: ByStem = {}
+    strays: ByStem = {}
     photos: ByStem = {}
     for path in config.paths(source.split):
         place, *others = config.find(path)
@@ -75,9 +74,15 @@ def of_config(file: Location, source: Source) -> Layout:
             _add_photo(photos, stem := _stem(photo.uri).removeprefix(f"{config.folder}/"), photo)
             if (own := Location(_stem(swapped(photo, "images", "labels").uri) + ".txt")).is_file():
                 labels[stem] = own
-        if not listed and (twin := swapped(place, "images", "labels")).is_dir():  # an export without its photos
-            texts = (f for f in visible_files(twin) if f.endswith(".txt") and is_label_file(twin, f, source.encoding))
-            labels |= {_stem((twin / text).uri).removeprefix(f"{config.folder}/"): twin / text for text in texts}
+        if (twin := swapped(place, "images", "labels")).is_dir():
+            taken = {own.uri for own in labels.values()}
+            for text in visible_files(twin):
+                if text.endswith(".txt") and (twin / text).uri not in taken and is_label_file(twin, text):
+                    stem = _stem(((place if listed else twin) / text).uri).removeprefix(f"{config.folder}/")
+                    (strays if listed else labels)[stem] = twin / text  # an export may lack its photos
+    labels = _respelt(labels | strays, photos)
+    if orphans := [str(labels.pop(stem)) for stem in sorted((strays.keys() & labels.keys()) - photos.keys())]:
+        understood |= Understood(warnings=(f"Left out the labels that have no photo: {some_of(orphans)}.",))
     if not labels:
         raise InputError(f"{file}: no photo of the split has a label file. YOLO keeps labels/ beside images/.")
     return _layout(labels, photos, config.names, config.keypoints, understood)
@@ -95,17 +100,24 @@ def _layout(
     stems, entries = sorted(labels.keys() | photos.keys()), []
     for stem in stems:
         name = stem + PurePosixPath(photos[stem].uri).suffix if stem in photos else stem
-        alias = name_before_upload(name) if uploaded else None
+        alias = name_before_upload(name) if uploaded else None if stem in photos else _CVAT_SUBSET.sub("", name)
         entries.append(Entry(name, str(labels.get(stem) or photos[stem]), alias=alias, file=photos.get(stem)))
     if empty := len(stems) - len(labels):
         understood |= Understood(notes=(f"Photos without a label file, which YOLO takes to hold nothing: {empty:,}.",))
     return Layout(entries, [labels.get(stem) for stem in stems], names, keypoints, understood)
 
 
+def _respelt(labels: ByStem, photos: ByStem) -> ByStem:
+    """On Windows and macOS, a.txt labels A.jpg. So it does here, if neither has a partner of its own spelling."""
+    unlabelled = {folded(stem): stem for stem in photos.keys() - labels.keys()}
+    return {stem if stem in photos else unlabelled.pop(folded(stem), stem): file for stem, file in labels.items()}
+
+
 def _photos_of(folder: Location, labels: ByStem, everything: list[str], source: Source) -> ByStem:
     """The photos beside the label files, or in images/ for labels/. Nothing, where they lie in some other way."""
     root = folder.absolute()
-    listed = _photos_below(twin) if (twin := swapped(root, "labels", "images")) != root else {}
+    images, texts = ("Images", "Labels") if "/Labels/" in f"{root}/{min(labels, default='')}" else ("images", "labels")
+    listed = _photos_below(twin) if (twin := swapped(root, texts, images)) != root else {}
     listed = listed or {file: root / file for file in everything if is_photo(file)}
     wanted = set(files_of_split(folder, list(listed), source.split, source.encoding) if source.split else listed)
     labelled_folders = set(map(posixpath.dirname, labels))
@@ -113,7 +125,7 @@ def _photos_of(folder: Location, labels: ByStem, everything: list[str], source: 
     photos: ByStem = {}
     for file, photo in listed.items():
         beside = _stem(file)
-        apart = swapped(Location(f"/{beside}"), "images", "labels").uri[1:]
+        apart = swapped(Location(f"/{beside}"), images, texts).uri[1:]
         stem = beside if posixpath.dirname(beside) in labelled_folders and apart not in labels else apart
         # A split without any label file is unlabelled, and not a set of empty shelves.
         unlabelled = posixpath.dirname(stem) not in labelled_folders and splits_named_by(file.split("/")[:-1])
@@ -137,7 +149,9 @@ def _class_names(
     """A list or a data.yaml within the folder, or else up to two levels above it, with its names and keypoints."""
     above = folder.absolute().parent
     outside = (place / name for place in (above, above.parent) for name in (*CONFIGS, *_NAME_LISTS[:-1]))
-    within = [folder / file for file in everything if PurePosixPath(file).name.lower() in (*_NAME_LISTS, *CONFIGS)]
+    named = [file for file in everything if PurePosixPath(file).name.lower() in (*_NAME_LISTS, *CONFIGS)]
+    named = named or [file for file in everything if file.endswith(".names")]
+    within = [folder / file for file in named if not (file.endswith(".txt") and has_boxes(folder / file))]
     first: tuple[Location | None, list[str], int | None] = (None, [], None)
     for file in within or [*filter(Location.is_file, outside)][:1]:
         config = Config.read(file, source.encoding) if file.uri.lower().endswith(CONFIGS) else None

@@ -44,6 +44,8 @@ def interpret(values: Floats, counts: Collection[int], keypoints: int | None, so
     with_id = source.scored and count > 6 and _are_whole(values[:, -1]) and values[:, -1].min() >= 1
     end = count - 1 if count % 2 else count - 2 * with_id
     points = values[:, :end].reshape(len(values), -1, 2)
+    if points.max() > 2:
+        raise ValueError(f"{points.max():g} is no share of the photo's size. Divide pixels by its width and height")
     if points.max() == 2:
         raise ValueError("it has keypoints, but other lines have other lengths. Give `kpt_shape` in a data.yaml")
     scores, unused = _tail(values[:, end:], source)
