@@ -26,9 +26,10 @@ from densedet.options.runs import Resources
 from densedet.pipeline.records import Attempt, Inputs, ModelIdentity, RunSpec
 from densedet.pipeline.reducing import reduce_run
 from densedet.pipeline.results import DETECTION_COLUMNS, detection_row
-from densedet.pipeline.run import ATTEMPT, Run
+from densedet.pipeline.run import Run
 from densedet.pipeline.sources import photo_tables
 from densedet.pipeline.workers import RAY_FROM_ITEMS, Setup, Workers
+from densedet.storage.folders import ATTEMPT
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 

@@ -55,4 +55,4 @@ def too_many_failed(failed: int, photos: int) -> IncompleteError:
 def some_of(names: Sequence[str], most: int = 5) -> str:
     """The first few names for a message, and how many more there are."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    return ", ".join(names[:most]).replace("\n", "\\n") + rest

@@ -20,7 +20,8 @@ class Settings(BaseModel):
 
 def _changes(before: Any, after: Any, key: str) -> Iterator[str]:
     if isinstance(before, dict) and isinstance(after, dict):
-        for name in before | after:
+        # The settings of two different mergers do not correspond.
+        for name in before | after if before.get("name") == after.get("name") else ["name"]:
             yield from _changes(before.get(name), after.get(name), f"{key}.{name}".lstrip("."))
     elif before != after:
         yield f"{key}: {before!r} -> {after!r}"

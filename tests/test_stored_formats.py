@@ -11,7 +11,7 @@ from densedet.pipeline.reducing import Finished
 from densedet.pipeline.run import Run
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
-from tests.driving import densedet
+from tests.driving import densedet, write_files
 from tests.made_up import GridModel
 
 VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
@@ -76,7 +76,9 @@ def its_model(stored, monkeypatch):
 @pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
 def test_a_finished_run_of_version_1_is_scored_again_as_it_is(stored, its_model):
     before = json.loads((stored / "run/results.json").read_text())
+    densedet("compare", stored / "run", stored / "run")
     result = densedet("eval", stored / "set", "--out", stored / "run", "--count-threshold", 0.99)
+    assert not (stored / "run/junit.xml").exists()
     assert (result["metrics"]["ap"], result["objects"]) == (pytest.approx(before["metrics"]["ap"]), 0)
     assert (result["images"]["reused"], its_model.seen) == (1, [])
 
@@ -84,10 +86,20 @@ def test_a_finished_run_of_version_1_is_scored_again_as_it_is(stored, its_model)
 @pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
 def test_new_work_in_a_folder_of_version_1_keeps_the_old_run_whole(stored, its_model):
     [before] = Run.open(Location.of(stored / "audit")).results()
+    write_files(stored, {"audit/overlays/north/removed.jpg.jpg": "old"})
     assert [densedet("audit", stored / "set", "--out", stored / "audit")["images"]["reused"] for _ in "12"] == [0, 1]
     [kept] = Run.open(Location.of(stored / "audit/before-0.4")).results()
     assert kept.row["survey"] == before.row["survey"]
     assert json.loads(kept.row["survey"])["levels"] == 2
+    assert list(stored.rglob("removed.*")) == [stored / "audit/before-0.4/overlays/north/removed.jpg.jpg"]
+
+
+@pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
+def test_a_run_of_version_1_with_a_damaged_page_is_made_again(stored, its_model):
+    shard = stored / "run/predictions/shard-000000.parquet"
+    data = shard.read_bytes()
+    shard.write_bytes(data[:500] + bytes(300) + data[800:])
+    assert densedet("eval", stored / "set", "--out", stored / "run")["images"]["reused"] == 0
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ class _Mark(Settings):
 def compare(job: CompareJob) -> Compared:
     run = Finished.open(job.run)
     comparison = compare_runs(Finished.open(job.baseline).for_gate(), run.for_gate(), job)
-    if job.out and job.out != job.run:
+    if job.out and job.out.absolute() != job.run.absolute():
         claim(job.out, "verdicts.json", _Mark())
     return write_verdict(job.out or job.run, run, comparison)
 

@@ -50,6 +50,7 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
 
     with Run.locked(job.out, spec) as run, Workers(job) as workers:
         if run.is_final_for(source):
+            run.remove_verdicts()
             reduction, reused, seconds = reduce_run(run, protocol), source.photos, {}
         else:
             stages = [detect_stage(job, model, spec, workers)]

@@ -12,6 +12,7 @@ from densedet.pipeline.records import Progress
 from densedet.pipeline.run import Run
 from densedet.retail.tables import COLUMNS
 from densedet.storage.documents import is_document
+from densedet.storage.location import Location
 
 State = Literal["finished", "running", "stopped", "unfinished"]
 
@@ -68,7 +69,17 @@ def _is_finished(run: Run) -> bool:
         return False
     try:
         run.chunks()
-    except DensedetError:
+        if run.spec.kind == "audit" and not all(_is_whole(run.folder, table) for table in COLUMNS):
+            return False
+    except (DensedetError, FileNotFoundError):
         return False
-    tables = [f"{name}.{kind}" for name in COLUMNS for kind in ("csv", "parquet")] if run.spec.kind == "audit" else []
-    return run.report.read_bytes().rstrip().endswith(b"</html>") and all((run.folder / t).is_file() for t in tables)
+    return run.report.read_bytes().rstrip().endswith(b"</html>")
+
+
+def _is_whole(folder: Location, table: str) -> bool:
+    """Whether both files of an audit's table end as they should."""
+    for suffix, end in (("csv", b"\n"), ("parquet", b"PAR1")):
+        with (folder / f"{table}.{suffix}").open() as file:
+            if file.read_at(len(end), max(file.size() - len(end), 0)) != end:
+                return False
+    return True

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from densedet.errors import DensedetError, IncompleteError, some_of
 from densedet.pipeline.publisher import Publisher
-from densedet.pipeline.run import ATTEMPT, Run
+from densedet.pipeline.run import Run
 from densedet.pipeline.schedule import GivenUp
 from densedet.pipeline.sources import Entry, Source
 from densedet.pipeline.stage import Stage
@@ -19,6 +19,7 @@ from densedet.pipeline.store import DamagedPartError
 from densedet.pipeline.tasks import Computed, StageTask
 from densedet.pipeline.workers import Setup, Workers
 from densedet.progress import bar, say, track
+from densedet.storage.folders import ATTEMPT, size_of
 from densedet.storage.photos import TARGET_COLUMNS
 from densedet.threads import in_threads
 
@@ -83,16 +84,18 @@ class Driver:
         if not (unknown := [entry for entry in files if not entry.content]):
             return
         sizes = Counter(entry.size for entry in files)
-        sizes.update(int(key.rpartition("-")[2]) for key in self._tables[self._stages[0].name].places)
+        sizes.update(map(size_of, self._tables[self._stages[0].name].places))
         suspects = [entry for entry in unknown if sizes[entry.size] > 1]
         reads = in_threads(lambda entry: self._source.reader(entry).read_file(entry)._replace(data=b""), suspects)
         for entry, read in zip(suspects, track(reads, "Recognising photos", len(suspects)), strict=True):
             entry.content, entry.error = read.content, read.error
-        if read_ones := [entry for entry in suspects if entry.content]:
-            self._files.add(self._stamps(read_ones))
+        if len(stamps := self._stamps(suspects)):
+            self._files.add(stamps)
 
     def _stamps(self, entries: list[Entry]) -> pa.Table:
-        rows = [{"key": entry.stamp, "content": entry.content} for entry in entries]
+        """Rows for the table of files. One that was read at another size than it was listed at is not its stamp's."""
+        read = (entry for entry in entries if entry.content and size_of(entry.content) == entry.size)
+        rows = [{"key": entry.stamp, "content": entry.content} for entry in read]
         return pa.Table.from_pylist(rows, self._files.schema)
 
     def _tasks(self) -> Iterator[StageTask]:
@@ -149,7 +152,7 @@ class Driver:
         for entry, read in zip(task.entries, result.reads, strict=True):
             entry.content, entry.error = entry.content or read.content, read.error
         rows = {self._tables[name]: table for name, table in result.tables.items()}
-        publisher.add(task.entries, rows | {self._files: self._stamps([e for e in unhashed if e.content])})
+        publisher.add(task.entries, rows | {self._files: self._stamps(unhashed)})
         for step, seconds in result.seconds.items():
             self.seconds[step] += seconds
 

@@ -16,13 +16,13 @@ from densedet.pipeline.results import DETECTION_COLUMNS, Chunk, PhotoResult
 from densedet.pipeline.sources import PHOTO_SCHEMA, Source
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.store import DamagedPartError, StoredTable
-from densedet.storage.documents import claim, read_document, require_same, write_document
-from densedet.storage.folders import RUN_SPEC, STORE, content_key, read_file
+from densedet.storage.documents import as_json, claim, is_document, read_document, require_same, write_document
+from densedet.storage.folders import ATTEMPT, RUN_SPEC, STORE, content_key, read_file
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet, hash_names, is_set
 from densedet.storage.shards import CONTENT
 
-ATTEMPT, PROGRESS, SUMMARY, REPORT = "attempt.json", "progress.json", "results.json", "report.html"
+PROGRESS, SUMMARY, REPORT = "progress.json", "results.json", "report.html"
 VERDICTS = ("comparison.json", "comparison.md", "junit.xml")
 _INPUTS, _LOCK = f"{STORE}/inputs.parquet", ".lock"
 
@@ -35,7 +35,7 @@ class Run:
     @staticmethod
     def open(folder: Location) -> "Run":
         if not (folder / RUN_SPEC).is_file():
-            raise InputError(f"{folder} is not a run: it has no {RUN_SPEC}. Give the --out of `densedet eval`.")
+            raise InputError(f"{folder} is not a run: it has no {RUN_SPEC}. Give the --out of `eval` or `audit`.")
         spec = read_document(RunSpec, folder / RUN_SPEC)
         if spec.format_version == 1:
             from densedet.pipeline.version1 import Run1
@@ -47,7 +47,9 @@ class Run:
     @contextmanager
     def locked(folder: Location, spec: RunSpec) -> Iterator["Run"]:
         """Open or make a run, as its only driver. S3 offers no lock, so there the caller must see to that."""
-        if not (folder / RUN_SPEC).is_file():
+        if _lost_its_spec(folder, spec):
+            write_document(folder / RUN_SPEC, spec)
+        elif not (folder / RUN_SPEC).is_file():
             claim(folder, RUN_SPEC, spec)
         run = Run.open(folder)
         require_same(spec, run.spec.model_copy(update={"format_version": spec.format_version}), folder)
@@ -79,11 +81,17 @@ class Run:
             return isinstance(error, filelock.Timeout)
 
     def begin(self, attempt: Attempt) -> "Run":
-        """From now until a new summary is written, the run is unfinished, and no earlier verdict on it holds."""
-        for name in (SUMMARY, PROGRESS, *VERDICTS):
+        """From now until a new summary is written, the run is unfinished."""
+        for name in (SUMMARY, PROGRESS):
             (self.folder / name).remove()
+        self.remove_verdicts()
         write_document(self.folder / ATTEMPT, attempt)
         return Run(self.folder, self.spec)
+
+    def remove_verdicts(self) -> None:
+        """What `compare` wrote no longer holds once the run is scored again."""
+        for name in VERDICTS:
+            (self.folder / name).remove()
 
     def has_begun(self) -> bool:
         return (self.folder / ATTEMPT).is_file()
@@ -216,6 +224,13 @@ class Run:
 
     def _unfinished(self) -> IncompleteError:
         return IncompleteError(f"{self.folder} is not finished. Run the command that made it again.")
+
+
+def _lost_its_spec(folder: Location, spec: RunSpec) -> bool:
+    """Whether a run's spec is missing, or a cut copy of this one. The store's fingerprints still name the model."""
+    if is_document(folder / RUN_SPEC, "model") or not is_document(folder / ATTEMPT, "stages"):
+        return False
+    return not (folder / RUN_SPEC).is_file() or as_json(spec).startswith((folder / RUN_SPEC).read_bytes())
 
 
 def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:

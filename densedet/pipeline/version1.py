@@ -14,14 +14,14 @@ import pyarrow.parquet as pq
 from densedet.evaluation.scorer import BATCH_PHOTOS
 from densedet.pipeline.records import Attempt, Inputs, Progress, RunSpec
 from densedet.pipeline.results import Chunk, PhotoResult
-from densedet.pipeline.run import ATTEMPT, SUMMARY, Run
+from densedet.pipeline.run import SUMMARY, Run
 from densedet.pipeline.sources import Source
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.store import DamagedPartError
 from densedet.progress import say
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, write_document
-from densedet.storage.folders import RUN_SPEC
+from densedet.storage.folders import ATTEMPT, OVERLAYS, RUN_SPEC
 from densedet.storage.location import Location
 from densedet.storage.sets import shard_name
 from densedet.threads import in_threads
@@ -57,12 +57,16 @@ class Run1(Run):
         beside = [name for name in self.folder.names() if (self.folder / name).is_file() and not name.startswith(".")]
         for name in (*results, *beside):
             (self.folder / ARCHIVE / name).publish((self.folder / name).read_bytes())
+        for file in list((self.folder / OVERLAYS).walk()) if (self.folder / OVERLAYS).is_dir() else ():
+            (self.folder / OVERLAYS / file.path).move_to(self.folder / ARCHIVE / OVERLAYS / file.path)
         spec = self.spec.model_copy(update={"format_version": RunSpec.model_fields["format_version"].default})
         for name in (SUMMARY, ATTEMPT):
             (self.folder / name).remove()
         write_document(self.folder / RUN_SPEC, spec)
         for name in results:
             (self.folder / name).remove()
+        for name in (*folders, OVERLAYS):
+            (self.folder / name).remove_empty_folders()
         return Run(self.folder, spec).begin(attempt)
 
     @cached_property
@@ -89,8 +93,11 @@ class Run1(Run):
         )
 
     def is_final_for(self, source: Source) -> bool:
-        """A finished run of this very set stays the baseline that it was."""
-        return self._identity["sha256"] == source.fingerprint and all(self._footers)
+        """A finished and undamaged run of this very set stays the baseline that it was."""
+        try:
+            return self._identity["sha256"] == source.fingerprint and all(chunk.read() for chunk in self.chunks())
+        except DamagedPartError:
+            return False
 
     def contents(self) -> list[str | None]:
         return []

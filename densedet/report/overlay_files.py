@@ -43,6 +43,7 @@ def update_overlays(run: Run, ids: Sequence[str], stages: Sequence[Stage], thres
     stale = {name for name in present if earlier.get(name) != wanted.get(name)}
     for name in stale:
         (folder / name).remove()
+    folder.remove_empty_folders()
     write_document(index, _Index(drawn=wanted))
     if draw:
         current = present - stale
@@ -61,10 +62,11 @@ def _draw(run: Run, positions: set[int], stages: Sequence[Stage], threshold: flo
     def write(result: PhotoResult) -> None:
         try:
             picture = draw_survey(decode(run.read_photo(result)), result, threshold)
+            (run.folder / OVERLAYS / overlay_name(result.row["id"])).publish(encode_jpeg(picture, 85))
         except PhotoError as error:
             say(f"No overlay for {result.row['id']}: {error}.")
-        else:
-            (run.folder / OVERLAYS / overlay_name(result.row["id"])).publish(encode_jpeg(picture, 85))
+        except (FileExistsError, IsADirectoryError, NotADirectoryError):
+            say(f"No overlay for {result.row['id']}: a file and a folder would have one name.")
 
     with bar("Drawing overlays", len(positions)) as progress:
         for chunk in run.chunks(stages):

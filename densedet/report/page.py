@@ -23,8 +23,9 @@ TEMPLATES.globals.update(names=NAMES, colours=overlay, verdict=verdict, listed=L
 
 def render_report(finished: Finished, comparison: Comparison | None = None, history: History | None = None) -> bytes:
     run, reduction, summary = finished.run, finished.reduction, finished.summary
-    worst, worsened = gallery.most_mistaken(finished), comparison.worsened if comparison else []
-    pictures = gallery.pictures(finished, [*worst, *(photo.position for photo in worsened)])
+    worsened = [photo.position for photo in comparison.worsened] if comparison else []
+    worst = [position for position in gallery.most_mistaken(finished) if position not in worsened]
+    pictures = gallery.pictures(finished, [*worst, *worsened])
     nights, labelled = history.nights[-NIGHTS:] if history else (), run.attempt.inputs.labelled
     page = TEMPLATES.get_template("report.html").render(
         spec=run.spec,

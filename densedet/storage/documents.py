@@ -12,8 +12,12 @@ from densedet.storage.location import UNFINISHED, Location
 Document = TypeVar("Document", bound=Settings)
 
 
+def as_json(document: Settings) -> bytes:
+    return document.model_dump_json(indent=1).encode()
+
+
 def write_document(file: Location, document: Settings) -> None:
-    file.publish(document.model_dump_json(indent=1).encode())
+    file.publish(as_json(document))
 
 
 def parse_document(kind: type[Document], text: str | bytes, source: Location) -> Document:

@@ -12,8 +12,8 @@ MAX_FILE_BYTES = 500 * 2**20
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp"}
 )
-RUN_SPEC, OVERLAYS, STORE = "run.json", "overlays", "store"
-"""In a run's folder, which may lie among the photos: what marks it, and the subfolders that hold pictures."""
+RUN_SPEC, ATTEMPT, OVERLAYS, STORE = "run.json", "attempt.json", "overlays", "store"
+"""In a run's folder, which may lie among the photos: the files that mark it, and its folders of pictures."""
 _SIDE_FILES = tuple(
     f".{suffix}"
     for suffix in "aae cache csv data db html ini json log md names parquet toml tsv txt xlsx xml xmp yaml yml".split()  # noqa: SIM905
@@ -34,10 +34,8 @@ def list_photos(folder: Location) -> Listing:
     """What lies below a folder, without hidden files or the pictures that densedet drew in a run there."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the photos.")
-    files = sorted(file for file in folder.walk() if _is_visible(file.path))
-    specs = (file.path for file in files if file.path.endswith(f"/{RUN_SPEC}"))
-    runs = [spec.removesuffix(RUN_SPEC) for spec in specs if is_document(folder / spec, "model")]
-    drawn = tuple(f"{run}{name}/" for run in runs for name in (OVERLAYS, STORE))
+    files = sorted(folder.walk(_is_visible))
+    drawn = tuple(f"{run}{name}/" for run in _runs_among(folder, files) for name in (OVERLAYS, STORE))
     listing = Listing([], [], [])
     for file in (file for file in files if not file.path.startswith(drawn)):
         if is_photo(file.path):
@@ -53,7 +51,7 @@ def list_photos(folder: Location) -> Listing:
 
 
 def visible_files(folder: Location) -> list[str]:
-    files = [file for file in folder.walk() if _is_visible(file.path)]
+    files = list(folder.walk(_is_visible))
     require_listed(folder, [file for file in files if file.path.endswith("/")])
     return [file.path for file in files]
 
@@ -63,8 +61,19 @@ def require_listed(folder: Location, unlisted: list[File]) -> None:
         raise InputError(f"{folder / unlisted[0].path} cannot be listed: {unlisted[0].error}. Check your access to it.")
 
 
-def _is_visible(path: str) -> bool:
-    return not any(part.startswith(".") or part in _SYSTEM_FOLDERS for part in path.split("/"))
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name not in _SYSTEM_FOLDERS
+
+
+def _runs_among(folder: Location, files: list[File]) -> set[str]:
+    """The runs' folders, as prefixes of paths. Either document marks one, in case the other is damaged."""
+    return {
+        file.path.removesuffix(name)
+        for file in files
+        if (name := file.path.rpartition("/")[2]) in (RUN_SPEC, ATTEMPT)
+        and not file.error
+        and is_document(folder / file.path, "model")
+    }
 
 
 def photo_id(name: str) -> tuple[str, str | None]:
@@ -76,6 +85,11 @@ def photo_id(name: str) -> tuple[str, str | None]:
 def content_key(data: bytes) -> str:
     """What a photo's results are filed under: `SHA256-SIZE` of its bytes."""
     return f"{hashlib.sha256(data).hexdigest()}-{len(data)}"
+
+
+def size_of(content: str) -> int:
+    """The bytes of a file with this content key."""
+    return int(content.rpartition("-")[2])
 
 
 def read_file(path: Location) -> bytes:

@@ -8,7 +8,8 @@ import stat
 import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,7 +49,13 @@ class Location:
             return cls(text.rstrip("/"))
         if "://" in text:
             raise ValueError(f"{text} is neither a path nor an s3:// URI")
-        return cls(str(Path(text).expanduser()))
+        path = Path(text).expanduser()
+        try:
+            str(path.absolute()).encode()
+        except UnicodeEncodeError:  # neither Arrow nor JSON can hold it
+            shown = os.fsencode(path.absolute()).decode(errors="backslashreplace")
+            raise ValueError(f"the path {shown} is not UTF-8; rename it") from None
+        return cls(str(path))
 
     @classmethod
     def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
@@ -94,15 +101,18 @@ class Location:
             return os.listdir(self._path) if self.exists() else []
         return [info.base_name for info in self._below(recursive=False)]
 
-    def walk(self) -> Iterator["File"]:
-        """Every file below a folder. A link to a folder is followed, unless its files are met anyway."""
-        if not self.is_local:
-            for info in self._below(recursive=True):
-                if info.is_file:
-                    stamp = f"{info.size} {info.mtime_ns} {self}"
-                    yield File(info.path[len(self._path) + 1 :], info.size, info.mtime_ns, stamp)
+    def walk(self, wanted: Callable[[str], bool] = lambda name: True) -> Iterator["File"]:
+        """Every file below a folder, apart from the files and subfolders whose names are not `wanted`.
+
+        A link to a folder is followed, unless it leads upward or to files that are met anyway.
+        """
+        if self.is_local:
+            yield from _walk(self._path, wanted)
             return
-        yield from _walk(self._path, "", {Path(self._path).resolve()})
+        for info in self._below(recursive=True):
+            path = info.path[len(self._path) + 1 :]
+            if info.is_file and all(map(wanted, path.split("/"))):
+                yield File(path, info.size, info.mtime_ns, f"{info.size} {info.mtime_ns} {self}")
 
     def open(self) -> "pa.NativeFile":
         return self._store.open_input_file(self._path)
@@ -145,11 +155,25 @@ class Location:
         finally:
             part.unlink(missing_ok=True)
 
+    def move_to(self, target: "Location") -> None:
+        """Move a file within its disk or bucket."""
+        if self.is_local:
+            Path(target._path).parent.mkdir(parents=True, exist_ok=True)
+            Path(self._path).replace(target._path)
+        else:
+            self._store.move(self._path, target._path)
+
     def remove(self) -> None:
         if self.is_local:
             Path(self._path).unlink(missing_ok=True)
         elif self.is_file():
             self._store.delete_file(self._path)
+
+    def remove_empty_folders(self) -> None:
+        """At any depth, itself included."""
+        for folder, _, _ in os.walk(self._path, topdown=False) if self.is_local else ():
+            with suppress(OSError):
+                os.rmdir(folder)
 
     def remove_unfinished(self, *, recursive: bool) -> None:
         """Delete the part files that killed writers left in a folder. Those still being written stay."""
@@ -194,32 +218,41 @@ def _bucket(name: str, endpoint: str | None) -> "fs.FileSystem":
     return fs.S3FileSystem(endpoint_override=endpoint, region=region)
 
 
-def _walk(folder: str, prefix: str, trees: set[Path]) -> Iterator[File]:
-    with os.scandir(folder) as listing:
-        entries = sorted(listing, key=lambda entry: entry.name)
-    for entry in entries:
-        path = prefix + entry.name
+def _walk(root: str, wanted: Callable[[str], bool]) -> Iterator[File]:
+    """Each folder is listed once. Links come last, so that a folder keeps its own name where it has one."""
+    top = Path(root).resolve()
+    waiting, listed = deque([("", top)]), set()
+    while waiting:
+        prefix, folder = waiting.popleft()
+        if folder in listed:
+            continue
+        listed.add(folder)
         try:
-            status = entry.stat()
+            with os.scandir(folder) as listing:
+                entries = sorted((entry for entry in listing if wanted(entry.name)), key=lambda entry: entry.name)
+        except OSError as error:
+            if not prefix:
+                raise
+            yield File(prefix, error=cause_of(error))
+            continue
+        for entry in entries:
+            path = prefix + entry.name
+            try:
+                status = entry.stat()
+            except OSError as error:
+                yield File(path + "/" * entry.is_dir(follow_symlinks=False), error=cause_of(error))
+                continue
             if stat.S_ISREG(status.st_mode):
                 # Copying tools restore the time of modification, but nothing restores that of the last change.
-                stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+                # Neither time moves when a folder above the file is swapped for another, which the inode shows.
+                stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
                 yield File(path, status.st_size, status.st_ctime_ns, stamp)
             elif not stat.S_ISDIR(status.st_mode):
                 yield File(path, error="it is not a regular file")
-            elif not entry.is_symlink() or _is_new(Path(entry.path).resolve(), trees):
-                path += "/"
-                yield from _walk(entry.path, path, trees)
-        except OSError as error:
-            yield File(path, error=cause_of(error))
-
-
-def _is_new(target: Path, trees: set[Path]) -> bool:
-    """Whether a link leads to a tree apart from those that are walked anyway."""
-    if not trees.isdisjoint([target, *target.parents]) or any(tree.is_relative_to(target) for tree in trees):
-        return False
-    trees.add(target)
-    return True
+            elif not entry.is_symlink():
+                waiting.appendleft((f"{path}/", Path(entry.path)))
+            elif (target := Path(entry.path).resolve()) not in (*folder.parents, *top.parents):
+                waiting.append((f"{path}/", target))
 
 
 def cause_of(error: OSError) -> str:

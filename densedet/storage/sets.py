@@ -11,7 +11,7 @@ from typing import IO
 from densedet.errors import IncompleteError, InputError
 from densedet.settings import Settings
 from densedet.storage.documents import is_document, read_document
-from densedet.storage.location import Location
+from densedet.storage.location import Location, cause_of
 from densedet.storage.shards import Sample, encode_shard, has_polygons, read_images, read_shard
 
 MANIFEST = "manifest.json"
@@ -99,7 +99,10 @@ def damaged(shard: Location) -> IncompleteError:
 
 def is_set(folder: Location) -> bool:
     """Whether `pack` wrote a folder, finished or not. A user's own manifest.json does not make it a set."""
-    return (folder / shard_name(0)).is_file() or is_document(folder / MANIFEST, "shards")
+    try:
+        return (folder / shard_name(0)).is_file() or is_document(folder / MANIFEST, "shards")
+    except PermissionError as error:
+        raise InputError(f"{folder} cannot be read: {cause_of(error)}. Check your access to it.") from None
 
 
 def checked_samples(folder: Location, shard: Shard) -> Iterator[Sample]:

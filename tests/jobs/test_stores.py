@@ -105,3 +105,15 @@ def test_an_audit_reads_photos_where_they_lie(store, clean_run):
     (store / "week 2/a.jpg").publish((store / "week 1/scene-000.jpg").read_bytes())
     (store / "week 2/b.jpg").publish(encoded())
     assert densedet("audit", store / "week 2", "--out", store / "audit", *HERE)["images"]["reused"] == 1
+
+
+def test_a_photo_replaced_at_once_by_one_of_its_size_is_run_again(store):
+    for padding in (b"1", b"2"):
+        (store / "week 3/a.jpg").publish(encoded() + padding)
+        assert densedet("audit", store / "week 3", "--out", store / "replaced", *HERE)["images"]["reused"] == 0
+
+
+def test_a_file_can_be_moved(store):
+    (store / "old/a").publish(b"1")
+    (store / "old/a").move_to(store / "new/er/a")
+    assert ((store / "old/a").exists(), (store / "new/er/a").read_bytes()) == (False, b"1")

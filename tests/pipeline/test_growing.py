@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import sys
 import time
 from dataclasses import replace
 from typing import ClassVar
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pytest
 
 from densedet.jobs import audit as audit_job
+from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.stages.detect import Detect
 from densedet.storage.location import UNFINISHED, Location
@@ -128,6 +130,65 @@ def test_links_that_lead_nowhere_and_pipes_fail_by_name(audit, photos):
     assert result["images"]["ok"] == 4
 
 
+def test_each_photo_behind_links_is_found_once(audit, photos, tmp_path):
+    hidden = ("photos/.weeks/12", "photos/own", "share/north", "share/south", "disk", "unlinked")
+    write_files(tmp_path, {f"{folder}/a.bmp": grid(10 + n) for n, folder in enumerate(hidden)})
+    links = {
+        "latest": ".weeks/12",
+        "again": "own",
+        "north": "../share/north",
+        "share": "../share",
+        ".weeks/disk": "../../disk",
+        "usb": "../disk",
+        "up": "..",
+        "usb/up": "..",
+    }
+    for link, target in links.items():
+        (photos / link).symlink_to(target)
+    audit()
+    folders = [row["image"].removesuffix("/a.bmp") for row in rows(tmp_path)[4:]]
+    assert folders == ["latest", "north", "own", "share/south", "usb"]
+
+
+def test_two_folders_whose_files_have_one_size_and_time_may_swap(audit, photos, tmp_path):
+    def times(folder):
+        status = (photos / folder / "a.bmp").stat()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    for _ in range(100):
+        write_files(photos, {"x/a.bmp": grid(8, (80, 60)), "y/a.bmp": grid(9, (80, 60))})
+        if times("x") == times("y"):
+            break
+        for folder in "xy":
+            shutil.rmtree(photos / folder)
+    else:
+        pytest.skip("this file system gives no two files one time")
+    audit()
+    before = Run.open(Location.of(tmp_path / "out")).contents()[4:]
+    for old, new in ("xz", "yx", "zy"):
+        (photos / old).rename(photos / new)
+    audit()
+    assert Run.open(Location.of(tmp_path / "out")).contents()[4:] == before[::-1] != before
+
+
+def test_a_folder_that_stood_in_for_a_moment_is_not_remembered(audit, photos, model, tmp_path, monkeypatch):
+    write_files(tmp_path, {f"other/{n}.bmp": grid(9, (40, 60)) for n in range(4)})
+    fresh = densedet("audit", photos, "--out", tmp_path / "fresh")
+
+    def swap(*_, **__):
+        if (tmp_path / "other").exists():
+            photos.rename(tmp_path / "away")
+            (tmp_path / "other").rename(photos)
+        return model
+
+    with monkeypatch.context() as patch:
+        patch.setattr(model, "predictor", swap)
+        assert audit()["facings"] != fresh["facings"]
+    shutil.rmtree(photos)
+    (tmp_path / "away").rename(photos)
+    assert audit()["facings"] == fresh["facings"]
+
+
 def test_a_subfolder_that_cannot_be_listed_fails_by_name(audit, photos, monkeypatch):
     write_files(photos, {"locked/a.bmp": grid(9)})
     scandir = os.scandir
@@ -155,12 +216,45 @@ def test_overlays_follow_the_folder_and_take_the_longest_names(audit, photos, tm
     assert len(list(tmp_path.glob("out/overlays/é*"))) == 2
 
 
-@pytest.mark.parametrize("file", ["results.json", "report.html", "gaps.csv"])
+def test_an_overlay_whose_name_a_folder_has_costs_only_itself(audit, photos, tmp_path):
+    write_files(photos, {"0.bmp.jpg/a.bmp": grid(9)})
+    audit("--overlays")
+    assert len([path for path in (tmp_path / "out/overlays").rglob("*") if path.is_file()]) == 4
+    shutil.rmtree(photos / "0.bmp.jpg")
+    audit("--overlays")
+    assert [path.is_file() for path in (tmp_path / "out/overlays").iterdir()] == [True] * 4
+
+
+@pytest.mark.parametrize("kept", [None, 0, 90])
+def test_a_lost_spec_forfeits_no_work_and_makes_no_overlay_a_photo(photos, kept):
+    spec, command = photos / "out/run.json", ("audit", photos, "--out", photos / "out", "--overlays")
+    densedet(*command)
+    spec.unlink() if kept is None else os.truncate(spec, kept)
+    assert densedet(*command)["images"] == {"expected": 4, "ok": 4, "duplicate": 0, "failed": 0, "reused": 4}
+
+
+def test_a_cut_spec_of_another_job_is_not_written_over(audit, photos, tmp_path):
+    audit()
+    os.truncate(tmp_path / "out/run.json", 90)
+    assert "damaged" in refusal("eval", photos, "--out", tmp_path / "out")
+
+
+def test_a_runs_own_pictures_are_no_photos(audit, tmp_path):
+    audit("--overlays")
+    assert "holds no photos" in refusal("audit", tmp_path / "out", "--out", tmp_path / "again")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have no such names")
+def test_a_path_that_is_not_utf_8_is_refused_by_name(photos, tmp_path):
+    assert "caf\\xe9 is not UTF-8" in refusal("audit", photos, "--out", tmp_path / os.fsdecode(b"caf\xe9"))
+
+
+@pytest.mark.parametrize("file", ["results.json", "report.html", "gaps.csv", "photos.csv", "rows.parquet"])
 def test_a_run_that_lacks_an_output_is_not_finished(audit, tmp_path, file):
     audit()
     assert densedet("status", tmp_path / "out")["state"] == "finished"
     path = tmp_path / "out" / file
-    path.unlink() if file == "gaps.csv" else path.write_bytes(path.read_bytes()[:200])
+    path.unlink() if file == "gaps.csv" else path.write_bytes(path.read_bytes()[:-9])
     assert densedet("status", tmp_path / "out")["state"] == "stopped"
     audit()
     assert densedet("status", tmp_path / "out")["state"] == "finished"
@@ -176,17 +270,17 @@ def test_part_files_of_a_killed_command_are_removed_and_a_live_one_is_left(audit
 
 
 def test_control_characters_in_a_name_do_not_reach_the_terminal(photos, tmp_path):
-    write_files(photos, {"\x1b]0;title\x07\r.jpg": "", "\x9b2J.mov": ""})
+    write_files(photos, {"\x1b]0;title\x07\r.jpg": "", "\x9b2J\nforged.mov": ""})
     for result in (invoke("audit", photos, "--out", tmp_path / "out"), invoke("audit", "\x1b[2J", "--out", tmp_path)):
         assert "\\x1b" in result.output
-        assert not re.search("[\x00-\x09\x0b-\x1f\x9b]", result.output)
+        assert not re.search("[\x00-\x09\x0b-\x1f\x9b]|\nforged", result.output)
 
 
 def test_a_file_in_the_clocks_present_tick_is_not_read_until_that_has_passed(audit, monkeypatch):
     """On FAT and S3, a file that changed again within the same second or two would keep its stamp."""
     walk, waits = Location.walk, []
     second = time.time_ns() // 10**9 * 10**9
-    monkeypatch.setattr(Location, "walk", lambda self: (file._replace(changed_ns=second) for file in walk(self)))
+    monkeypatch.setattr(Location, "walk", lambda *given: (file._replace(changed_ns=second) for file in walk(*given)))
     monkeypatch.setattr("densedet.pipeline.sources.time.sleep", waits.append)
     audit()
     assert 0 < waits[0] <= 2
