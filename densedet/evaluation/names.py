@@ -24,7 +24,7 @@ NAMES = {
     "ap_small": Name("AP small", "boxes under 32 x 32 px"),
     "ap_medium": Name("AP medium", "up to 96 x 96 px"),
     "ap_large": Name("AP large", "over 96 x 96 px"),
-    "mae": Name("MAE", "mean count error", ".1f"),
+    "mae": Name("MAE", "mean absolute count error", ".1f"),
     "rmse": Name("RMSE", "root mean square count error", ".1f"),
     "bias": Name("Bias", "mean of predicted minus true count", "+.1f"),
     "coverage": Name("Coverage", "photos with a result", ".2%"),

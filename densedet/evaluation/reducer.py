@@ -18,7 +18,10 @@ from densedet.storage.photos import Photo
 from densedet.threads import map_on_cores
 
 LINE = np.dtype([("counted", "i8"), ("labelled", "i8"), ("mistakes", "i8"), ("covered", "?"), ("checksum", "f8", 5)])
-"""`covered`: it has a result, which is not empty if it has labels. `checksum`: sums that change when its labels do."""
+"""One photo's figures. It is `covered` unless it failed, or has labels and no detection.
+
+`checksum` holds the sums of its labels' x1, y1, x2, y2 and class codes, by which the gate notices other labels.
+"""
 
 
 @dataclass(frozen=True)

@@ -93,7 +93,7 @@ class Driver:
             self._files.add(stamps)
 
     def _stamps(self, entries: list[Entry]) -> pa.Table:
-        """Rows for the table of files. One that was read at another size than it was listed at is not its stamp's."""
+        """Rows for the table of files. A file whose size has changed since the listing is left out."""
         read = (entry for entry in entries if entry.content and size_of(entry.content) == entry.size)
         rows = [{"key": entry.stamp, "content": entry.content} for entry in read]
         return pa.Table.from_pylist(rows, self._files.schema)

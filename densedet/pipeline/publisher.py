@@ -39,7 +39,7 @@ class Publisher:
         self._report([])
 
     def add(self, entries: list[Entry], rows: dict[StoredTable, pa.Table]) -> None:
-        """A failed write raises soon after."""
+        """Queue a task's rows. If an earlier write has failed, its error is raised here."""
         self._entries += entries
         for table, added in rows.items():
             self._rows[table] += [added] if len(added) else []
@@ -49,7 +49,7 @@ class Publisher:
             self._writes.popleft().result()
 
     def close(self) -> None:
-        """Also after an interrupt, so that no finished work is lost."""
+        """Write all that waits. It is called after an interrupt too, so that no finished work is lost."""
         with self._threads:
             self._flush()
             for write in self._writes:

@@ -17,7 +17,7 @@ from densedet.threads import map_on_cores
 
 
 def scored_classes(run: Run, protocol: Protocol) -> ClassMap | None:
-    """None for a run without labels."""
+    """How the model's classes pair with the labels'. None for a run without labels."""
     if not (inputs := run.attempt.inputs).labelled:
         return None
     pairs = protocol.class_map if run.spec.kind == "eval" else None  # `score` stores its classes already paired
@@ -48,7 +48,7 @@ class Finished:
 
     @classmethod
     def open(cls, folder: Location) -> "Finished":
-        """Under the protocol that it was last scored with."""
+        """Reduce a run again, under the protocol that it was last scored with."""
         run = Run.open(folder)
         summary = run.read_summary()
         return cls(run, summary, reduce_run(run, summary.protocol))

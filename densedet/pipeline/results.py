@@ -55,7 +55,7 @@ class PhotoResult:
 
 @dataclass(frozen=True)
 class Results:
-    """Of consecutive photos."""
+    """The results of consecutive photos, from position `first` on."""
 
     first: int
     table: pa.Table
@@ -68,7 +68,7 @@ class Results:
         return PhotoResult(position, next(rows_of(self.table.slice(position - self.first, 1))))
 
     def photos(self) -> list[Photo]:
-        """Without their labels, which `batch` has."""
+        """Names, sizes, errors and metadata. The labels are in `batch`."""
         columns = (self.table[name].to_pylist() for name in ("id", "width", "height", "error", "metadata"))
         return [
             Photo(name, Size(width, height), None, error, dict(metadata))

@@ -97,7 +97,7 @@ class Run:
         return (self.folder / ATTEMPT).is_file()
 
     def is_final_for(self, source: Source) -> bool:
-        """Whether it can only be scored again as it is, not brought up to date."""
+        """Whether the stored results are to be scored as they are. Only a run of format version 1 can be."""
         return False
 
     @cached_property

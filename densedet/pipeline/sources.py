@@ -156,7 +156,7 @@ class SetSource(Source):
         return {row["id"]: dict(row["metadata"]) for table in shards for row in table.to_pylist()}
 
     def _entries_of(self, index: int) -> list[Entry]:
-        """None of a damaged shard."""
+        """A shard's photos, or an empty list if it is damaged."""
         shard = self._set.manifest.shards[index]
         try:
             rows = _columns(self._readers[index].place, ["id", "error", "content"]).to_pylist()

@@ -64,7 +64,7 @@ class Worker:
     def __init__(self, stages: Sequence[Stage], cores: int) -> None:
         self.stages = {stage.name: stage for stage in stages}
         self.cores = cores
-        """For each task."""
+        """The cores that one task may use."""
         self.stopwatch = Stopwatch()
         self.stopped = threading.Event()
         self._lock = threading.RLock()

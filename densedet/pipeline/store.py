@@ -22,7 +22,7 @@ ROW_GROUP = 32
 
 
 class DamagedPartError(IncompleteError):
-    """Its argument is the file."""
+    """A stored file cannot be read back. The argument names it."""
 
     def __str__(self) -> str:
         return f"{self.args[0]} is missing or damaged. Run the same command again to finish the run."

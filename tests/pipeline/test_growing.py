@@ -157,10 +157,10 @@ def test_two_folders_whose_files_have_one_size_and_time_may_swap(audit, photos, 
 
     for _ in range(100):
         write_files(photos, {"x/a.bmp": grid(8, (80, 60)), "y/a.bmp": grid(9, (80, 60))})
+        for folder in "xy":
+            os.utime(photos / folder / "a.bmp", (0, 0))
         if times("x") == times("y"):
             break
-        for folder in "xy":
-            shutil.rmtree(photos / folder)
     else:
         pytest.skip("this file system gives no two files one time")
     audit()
