@@ -7,12 +7,13 @@ Ultralytics and OpenVINO (docs/speed.md says how to make it). `peers.py` and `co
 """
 
 import argparse
+import itertools
 import json
 import re
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,6 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
-import pyarrow.parquet as pq
 from rich.console import Console
 from rich.table import Table
 
@@ -30,10 +30,13 @@ from densedet.inference.devices import pick_device
 from densedet.inference.loading import open_model
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
+from densedet.storage.shards import Sample
 from densedet.threads import cores
 
 Figures = dict[str, Any]
 
+FEW = 4 * cores()
+"""Photos enough for every worker to start."""
 _EVAL = ("eval", "--max-detections", MAX_DETECTIONS, "--class-agnostic")
 OURS = {
     "densedet": _EVAL,
@@ -64,17 +67,13 @@ WHOLE_COMMAND_RATIOS = {
 
 def steady_rate(ended: list[float]) -> float:
     """The slope of photos done against time, without the start and the tail, where some workers idle."""
-    times, done = np.unique(ended, return_counts=True)
-    done = done.cumsum()
-    steady = (done >= 0.15 * len(ended)) & (done <= 0.95 * len(ended))
-    if steady.sum() < 2:
-        raise SystemExit("The set is too small to have a steady state.")
-    return float(1 / np.polyfit(done[steady], times[steady] - times[0], 1)[0])
+    times = np.sort(ended)[round(0.15 * len(ended)) : round(0.95 * len(ended))]
+    return float(1 / np.polyfit(np.arange(len(times)), times - times[0], 1)[0])
 
 
-def figures(command: Command, ended: list[float], ap: float | None = None, mae: float | None = None) -> Figures:
+def figures(command: Command, rate: float, ap: float | None = None, mae: float | None = None) -> Figures:
     return {
-        "photos_per_second": steady_rate(ended),
+        "photos_per_second": rate,
         "seconds": command.seconds,
         "ap": ap,
         "mae": mae,
@@ -83,32 +82,43 @@ def figures(command: Command, ended: list[float], ap: float | None = None, mae: 
     }
 
 
-def densedet(photos: str, model: str, job: str, *options: object) -> Figures:
+def densedet(photos: PhotoSet, few: Path, model: str, job: str, *options: object) -> Figures:
+    """Results are stored in batches, so the steady rate comes from the time that the set takes beyond `few` photos."""
     with tempfile.TemporaryDirectory() as folder:
-        command = run_module("densedet", job, photos, "--model", model, "--out", folder, "--json", *options)
-        parts = Path(folder).glob("store/detect-*/*.parquet")
-        ended = [part.stat().st_mtime for part in parts for _ in range(pq.read_metadata(part).num_rows)]
-    metrics = command.output.get("metrics", {})
-    return figures(command, ended, metrics.get("ap"), metrics.get("mae"))
+        short, whole = (
+            run_module("densedet", job, source, "--model", model, "--out", Path(folder, name), "--json", *options)
+            for name, source in (("short", few), ("whole", photos.folder))
+        )
+    rate, metrics = (len(photos) - FEW) / (whole.seconds - short.seconds), whole.output.get("metrics", {})
+    return figures(whole, rate, metrics.get("ap"), metrics.get("mae"))
 
 
 def other(*arguments: object) -> Figures:
     command = run_command(*arguments)
-    return figures(command, **command.output)
+    return figures(command, steady_rate(command.output["ended"]), command.output["ap"])
+
+
+def unpacked(samples: Iterable[Sample], folder: Path) -> Path:
+    folder.mkdir()
+    for number, sample in enumerate(samples):
+        (folder / f"{number:06d}{Path(sample.photo.id).suffix}").write_bytes(sample.data)
+    return folder
 
 
 def entrants(options: argparse.Namespace, device: str, folder: Path) -> dict[str, Callable[[], Figures]]:
     """By name. What the peers need is made here, outside their time."""
+    photos = PhotoSet.open(Location.of(options.set))
+    if len(photos) < 2 * FEW:
+        raise SystemExit("The set is too small to have a steady state.")
+    few = unpacked(itertools.islice(photos, FEW), folder / "few")
     workers = () if options.workers is None else ("--workers", options.workers)
     each = {
-        name: partial(densedet, options.set, options.model, *job, *(() if "--workers" in job else workers))
+        name: partial(densedet, photos, few, options.model, *job, *(() if "--workers" in job else workers))
         for name, job in OURS.items()
         if device == "cpu" or "--workers" not in job
     }
     if options.peers:
-        (files := folder / "photos").mkdir()
-        for number, sample in enumerate(PhotoSet.open(Location.of(options.set))):
-            (files / f"{number:06d}{Path(sample.photo.id).suffix}").write_bytes(sample.data)
+        files = unpacked(photos, folder / "photos")
         peer = (options.peers, Path(__file__).with_name("peers.py"))
         run_command(*peer, "prepare", folder)
         each |= {name: partial(other, *peer, name, folder, files, cores()) for name in PEERS}
