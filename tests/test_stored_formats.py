@@ -11,7 +11,7 @@ from densedet.pipeline.reducing import Finished
 from densedet.pipeline.run import Run
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
-from tests.driving import densedet, write_files
+from tests.driving import densedet, refusal, write_files
 from tests.made_up import GridModel
 
 VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
@@ -81,6 +81,10 @@ def test_a_finished_run_of_version_1_is_scored_again_as_it_is(stored, its_model)
     assert not (stored / "run/junit.xml").exists()
     assert (result["metrics"]["ap"], result["objects"]) == (pytest.approx(before["metrics"]["ap"]), 0)
     assert (result["images"]["reused"], its_model.seen) == (1, [])
+    assert Run.open(Location.of(stored / "run")).spec.merger.rounds == 1
+    assert "'em' -> 'nms'" in refusal(
+        "eval", stored / "set", "--out", stored / "run", "--merger", "nms", "--count-threshold", 0.5
+    )
 
 
 @pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
@@ -88,6 +92,7 @@ def test_new_work_in_a_folder_of_version_1_keeps_the_old_run_whole(stored, its_m
     [before] = Run.open(Location.of(stored / "audit")).results()
     write_files(stored, {"audit/overlays/north/removed.jpg.jpg": "old"})
     assert [densedet("audit", stored / "set", "--out", stored / "audit")["images"]["reused"] for _ in "12"] == [0, 1]
+    assert Run.open(Location.of(stored / "audit")).spec.merger.rounds == 0
     [kept] = Run.open(Location.of(stored / "audit/before-0.4")).results()
     assert kept.row["survey"] == before.row["survey"]
     assert json.loads(kept.row["survey"])["levels"] == 2

@@ -28,7 +28,7 @@ class Setup(Settings):
 
     model: str
     weights: str
-    merger: dict[str, str | float] | None
+    merger: dict[str, str | int | float] | None
     precision: str | None
     """As it was really used. A run from 0.3.0 knows only `auto`, and one from `score` has none."""
     count_threshold: float

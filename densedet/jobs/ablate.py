@@ -11,11 +11,11 @@ from densedet.storage.documents import write_document
 from densedet.storage.location import Location
 
 SCORES = {"objectness": 0.0, "Soft-IoU": 1.0, "both": Em().soft_iou_share}
-EM_WITHOUT: dict[str, dict[str, float]] = {
-    "box averaging": {"sharpness": 200.0},
-    "the EM round": {"rounds": 0},
-    "support rescoring": {"half_support": 0.0},
-    "the cover penalty": {"cover_penalty": 0.0},
+EM_VARIANTS: dict[str, dict[str, float]] = {
+    "em without box averaging": {"sharpness": 200.0},
+    "em with an EM round": {"rounds": 1},
+    "em without support rescoring": {"half_support": 0.0},
+    "em without the cover penalty": {"cover_penalty": 0.0},
 }
 
 
@@ -34,7 +34,7 @@ def ablate(job: AblateJob) -> Ablated:
     job.claim_out(Ablated)
     trial = Trial(job, open_model(job.model))
     methods = {name: trial.tuned(merger) for name, merger in track(_pairs(), "Tuning", len(SCORES) * len(MERGERS))}
-    methods |= {f"em without {step}": methods["em, both"].model_copy(update=off) for step, off in EM_WITHOUT.items()}
+    methods |= {name: methods["em, both"].model_copy(update=change) for name, change in EM_VARIANTS.items()}
     rows, photos = trial.rows(methods)
     outcome = Ablated(out=job.out, photos=photos, rows=rows)
     write_document(job.out, outcome)

@@ -51,8 +51,7 @@ class Run:
             write_document(folder / RUN_SPEC, spec)
         elif not (folder / RUN_SPEC).is_file():
             claim(folder, RUN_SPEC, spec)
-        run = Run.open(folder)
-        require_same(spec, run.spec.model_copy(update={"format_version": spec.format_version}), folder)
+        run = Run.open(folder).continued_by(spec)
         if not folder.is_local:
             yield run
             return
@@ -65,9 +64,14 @@ class Run:
             raise InputError(f"Another densedet is working on {folder}. See `densedet status`.") from None
         try:
             folder.remove_unfinished(recursive=True)
-            yield Run.open(folder)
+            yield Run.open(folder).continued_by(spec)
         finally:
             lock.release()
+
+    def continued_by(self, spec: RunSpec) -> "Run":
+        """This run, for a command with this spec to work on. One with another model or merger is refused."""
+        require_same(spec, self.spec, self.folder)
+        return self
 
     def has_driver(self) -> bool:
         import filelock

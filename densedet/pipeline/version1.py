@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from densedet.evaluation.scorer import BATCH_PHOTOS
+from densedet.merge import Em
 from densedet.pipeline.records import Attempt, Inputs, Progress, RunSpec
 from densedet.pipeline.results import Chunk, PhotoResult
 from densedet.pipeline.run import SUMMARY, Run
@@ -20,7 +21,7 @@ from densedet.pipeline.stage import Stage
 from densedet.pipeline.store import DamagedPartError
 from densedet.progress import say
 from densedet.settings import Settings
-from densedet.storage.documents import read_document, write_document
+from densedet.storage.documents import read_document, require_same, write_document
 from densedet.storage.folders import ATTEMPT, OVERLAYS, RUN_SPEC
 from densedet.storage.location import Location
 from densedet.storage.sets import shard_name
@@ -48,9 +49,21 @@ class _Attempt1(Settings):
     model: str
 
 
+@dataclass(frozen=True)
 class Run1(Run):
+    successor: RunSpec | None = None
+    """The spec of the command that is working on it."""
+
+    def continued_by(self, spec: RunSpec) -> Run:
+        """What was the default merger then counts as today's."""
+        merger = Em() if (self.spec.merger, spec.merger) == (Em(rounds=1), Em()) else self.spec.merger
+        stored = self.spec.model_copy(update={"format_version": spec.format_version, "merger": merger})
+        require_same(spec, stored, self.folder)
+        return Run1(self.folder, self.spec, spec)
+
     def begin(self, attempt: Attempt) -> Run:
         """These results do not say what precision or code made them, so they cannot join the store."""
+        assert self.successor, "only a locked run begins"
         say(f"This run is from an earlier densedet. It is kept in {self.folder / ARCHIVE}, and made again.")
         folders = [name for name in _FOLDERS if (self.folder / name).is_dir()]
         results = [f"{name}/{file.path}" for name in folders for file in (self.folder / name).walk()]
@@ -59,15 +72,14 @@ class Run1(Run):
             (self.folder / ARCHIVE / name).publish((self.folder / name).read_bytes())
         for file in list((self.folder / OVERLAYS).walk()) if (self.folder / OVERLAYS).is_dir() else ():
             (self.folder / OVERLAYS / file.path).move_to(self.folder / ARCHIVE / OVERLAYS / file.path)
-        spec = self.spec.model_copy(update={"format_version": RunSpec.model_fields["format_version"].default})
         for name in (SUMMARY, ATTEMPT):
             (self.folder / name).remove()
-        write_document(self.folder / RUN_SPEC, spec)
+        write_document(self.folder / RUN_SPEC, self.successor)
         for name in results:
             (self.folder / name).remove()
         for name in (*folders, OVERLAYS):
             (self.folder / name).remove_empty_folders()
-        return Run(self.folder, spec).begin(attempt)
+        return Run(self.folder, self.successor).begin(attempt)
 
     @cached_property
     def attempt(self) -> Attempt:
