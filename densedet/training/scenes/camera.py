@@ -1,43 +1,57 @@
-"""What a hand-held camera does to a flat drawing: perspective, uneven light and soft focus."""
+"""A hand-held camera: where it stands, and what its lens and sensor do to the picture."""
 
+import math
 from random import Random
 
 import numpy as np
 from PIL import Image, ImageFilter
 
-from densedet.boxes import Floats, areas_of
-from densedet.training.scenes.paint import mottle, shaded
+from densedet.boxes import Size
+from densedet.training.scenes.canvas import Canvas
+from densedet.training.scenes.paint import mottle
 
-MIN_VISIBLE = 0.35
-"""A product that the frame cuts to less than this share loses its label."""
-
-
-def photograph(rng: Random, drawing: Image.Image, boxes: Floats, aslant: float) -> tuple[Image.Image, Floats]:
-    size = np.array(drawing.size, float)
-    frame = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], float)
-    slant = rng.choice([0.02, 0.06, 0.12])
-    inset = np.array([[rng.uniform(0, slant), rng.uniform(0, slant)] for _ in frame])
-    if aslant:  # the near side fills the frame with less of the shelves
-        inset[rng.choice([[0, 3], [1, 2]]), 1] += [aslant * rng.uniform(0.05, 0.25), aslant * rng.uniform(0.2, 0.4)]
-    view = _homography(frame * size, np.abs(frame - inset) * size)
-
-    image = drawing.transform(
-        drawing.size, Image.Transform.PERSPECTIVE, view.ravel()[:8].tolist(), Image.Resampling.BILINEAR
-    )
-    image = shaded(image, rng.uniform(1, 1.35) + rng.uniform(0.05, 0.3) * mottle(rng, image.size, rng.randint(2, 5)))
-    image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0.2, 0.7)))
-
-    corners = np.concatenate([boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]], np.ones((len(boxes), 4, 1))], axis=2)
-    seen = corners @ np.linalg.inv(view).T
-    seen = seen[..., :2] / seen[..., 2:]
-    moved = np.concatenate([seen.min(axis=1), seen.max(axis=1)], axis=1)
-    clipped = moved.clip(0, np.tile(size, 2))
-    return image, clipped[areas_of(clipped) >= MIN_VISIBLE * areas_of(moved)]
+OVERSAMPLING = 1.5
+_COARSE = 3
+"""Light is worked out at every third pixel."""
 
 
-def _homography(source: Floats, target: Floats) -> Floats:
-    """The 3 x 3 matrix that takes four points to four others."""
-    equations = []
-    for (x, y), (u, v) in zip(source, target, strict=True):
-        equations += [[x, y, 1, 0, 0, 0, -u * x, -u * y], [0, 0, 0, x, y, 1, -v * x, -v * y]]
-    return np.append(np.linalg.solve(equations, target.ravel()), 1).reshape(3, 3)
+def aim(rng: Random, size: Size, height: float, aslant: float) -> Canvas:
+    """An empty canvas that looks at fixtures `height` metres tall. At an `aslant` of 1 it looks down the aisle."""
+    size = size.scaled(OVERSAMPLING)
+    focal = max(size) * rng.uniform(0.72, 1.05)
+    distance = height * rng.uniform(0.8, 1.3) * focal / max(size)
+    yaw = rng.gauss(0, 0.07) + rng.choice([-1, 1]) * aslant * 0.85
+    eye = np.array([distance * math.sin(yaw), height * rng.uniform(0.5, 0.9), distance * math.cos(yaw)])
+    ahead = np.array([0, height * rng.uniform(0.45, 0.6), 0]) - eye
+    ahead /= np.linalg.norm(ahead)
+    right = np.cross(ahead, (rng.gauss(0, 0.025), 1, 0))
+    right /= np.linalg.norm(right)
+    rotation = np.stack([right, np.cross(ahead, right), ahead])
+    lens = np.array([[focal, 0, size.width / 2], [0, focal, size.height / 2], [0, 0, 1]])
+    lamp = np.array([rng.gauss(0, 0.25), rng.uniform(0.2, 1.1), 1])
+    return Canvas(size, lens @ np.column_stack([rotation, -rotation @ eye]), eye, lamp)
+
+
+def develop(rng: Random, canvas: Canvas, size: Size, reflection: Image.Image | None) -> Image.Image:
+    """The finished photo. `reflection` is what a pane of glass in front of the shelves mirrors."""
+    picture = Image.fromarray(np.minimum(canvas.colour * 0.8, 255).astype(np.uint8)).resize(size, Image.Resampling.BOX)
+    pixels = np.asarray(picture, np.float32) * _light(rng, canvas, size)[..., None]
+    if reflection:
+        pixels += rng.uniform(0.05, 0.25) * np.asarray(reflection.resize(size, Image.Resampling.BILINEAR), np.float32)
+    exposure = rng.uniform(185, 275) / max(float(np.percentile(pixels[::16, ::16], 96)), 60)
+    picture = Image.fromarray(np.minimum(pixels * np.float32(exposure), 255).astype(np.uint8))
+    if rng.random() < 0.5:
+        return picture.filter(ImageFilter.BoxBlur(rng.uniform(0.05, 0.5)))
+    return picture
+
+
+def _light(rng: Random, canvas: Canvas, size: Size) -> np.ndarray:
+    """Height x width factors. What lies deeper than its surroundings gets less light, as between two products."""
+    depth = 1 / np.maximum(canvas.nearness[::_COARSE, ::_COARSE], 0.1)
+    coarse, shadow = Image.fromarray(depth), np.zeros_like(depth)
+    for reach in (4, 16):
+        around = coarse.reduce(reach).resize(coarse.size, Image.Resampling.BILINEAR)
+        shadow += np.clip((depth - np.asarray(around)) / (0.015 * reach), 0, 1) / 2
+    light = (1 - rng.uniform(0.15, 0.75) * shadow) * (1 + rng.uniform(0.05, 0.25) * mottle(rng, coarse.size, 4))
+    light *= np.linspace(1, rng.uniform(0.6, 1.05), len(light), dtype=np.float32)[:, None]
+    return np.asarray(Image.fromarray(light).resize(size, Image.Resampling.BILINEAR))

@@ -8,6 +8,8 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from densedet.training.scenes.canvas import Material
+
 Colour = tuple[int, int, int]
 
 
@@ -49,39 +51,63 @@ def mottle(rng: Random, size: tuple[int, int], cells: int) -> np.ndarray:
     return np.asarray(Image.fromarray(coarse).resize(size, Image.Resampling.BILINEAR))
 
 
+def material(image: Image.Image, gloss: float = 0, opacity: float = 1, repeats: tuple[float, float] = (1, 1)) -> Material:
+    return Material(np.array(image.convert("RGBA")), gloss, opacity, repeats)
+
+
+def plain(tone: Colour, gloss: float = 0, opacity: float = 1) -> Material:
+    return Material(np.full((2, 2, 4), (*tone, 255), np.uint8), gloss, opacity)
+
+
 @functools.cache
 def _word(number: int, digits: bool) -> Image.Image:
     rng = Random(number)
-    text = "".join(
-        rng.choices(string.digits if digits else string.ascii_lowercase, k=rng.randint(3, 4 if digits else 8))
-    )
-    text = rng.choice([text.upper(), text.title()])
-    mask = Image.new("L", (300, 50))
-    ImageDraw.Draw(mask).text((4, 4), text, 255, ImageFont.load_default(30), stroke_width=rng.randint(0, 1))
-    return mask.crop(mask.getbbox())
+    letters = string.digits if digits else string.ascii_lowercase + "aeiou "
+    text = rng.choice(letters.strip()) + "".join(rng.choices(letters, k=rng.randint(2, 3 if digits else 10)))
+    mask = Image.new("L", (330, 50))
+    font = ImageFont.load_default(30)
+    ImageDraw.Draw(mask).text((20, 4), rng.choice([text.upper(), text.title()]), 255, font, stroke_width=rng.randint(0, 2))
+    mask = mask.transform(mask.size, Image.Transform.AFFINE, (1, rng.choice([0, 0, 0.3]), 0, 0, 1, 0))
+    return mask.crop(mask.getbbox()).reduce(2)
 
 
 def write(image: Image.Image, rng: Random, box: tuple[float, ...], ink: Colour, *, digits: bool = False) -> None:
     """Fill a box with a made-up word or price."""
     x1, y1, x2, y2 = map(round, box)
     if x2 > x1 and y2 > y1:
-        image.paste(ink, (x1, y1), _word(rng.randrange(200), digits).resize((x2 - x1, y2 - y1)))
+        word = _word(rng.randrange(400), digits).resize((x2 - x1, y2 - y1), Image.Resampling.BILINEAR)
+        image.paste(ink, (x1, y1), word)
 
 
-def surface(rng: Random, size: tuple[int, int], tone: Colour) -> Image.Image:
-    """A wall, floor or back panel: plain, pegboard, slats, wire, tiles or bricks."""
+def surface(rng: Random, size: tuple[int, int], tone: Colour, patterns: str = "plain slats tiles bricks") -> Image.Image:
+    """A wall, floor or back panel, in one of some patterns: those above, pegboard, wire, speckles and planks."""
     width, height = size
     image = Image.new("RGB", size, tone)
-    draw, line = ImageDraw.Draw(image), dimmed(tone, rng.choice([0.5, 0.7, 0.85, 1.3]))
-    pattern = rng.choice(["plain", "plain", "plain", "pegboard", "slats", "wire", "tiles", "bricks"])
-    pitch = rng.randint(22, 90) if pattern in ("tiles", "bricks") else rng.randint(7, 24)
-    for row, y in enumerate(range(0, height, pitch) if pattern != "plain" else ()):
+    draw, line = ImageDraw.Draw(image), dimmed(tone, rng.choice([0.3, 0.5, 0.7, 0.85, 1.3]))
+    pattern = rng.choice(patterns.split())
+    pitch = rng.choice([32, 64, 128] if pattern in ("tiles", "bricks", "planks") else [8, 16, 16, 32])
+    for row, y in enumerate(range(0, height, pitch) if pattern not in ("plain", "speckles") else ()):
         if pattern == "pegboard":
-            draw.point([(x + dx, y + dy) for x in range(0, width, pitch) for dx in (0, 1) for dy in (0, 1)], line)
+            for x in range(0, width, pitch):
+                draw.rectangle((x + 3, y + 3, x + 4 + pitch // 8, y + 4 + pitch // 8), line)
             continue
+        if pattern == "planks":
+            draw.rectangle((0, y, width, y + pitch), dimmed(tone, rng.uniform(0.8, 1.15)))
         draw.line((0, y, width, y), line, 2)
-        if pattern != "slats":
+        if pattern not in ("slats", "planks"):
             start, step = (row % 2 * pitch, 2 * pitch) if pattern == "bricks" else (0, pitch)
             for x in range(start, width, step):
                 draw.line((x, y, x, y + pitch), line, 2)
-    return shaded(image, 1 + rng.uniform(0.02, 0.2) * mottle(rng, size, rng.choice([3, 8, 40])))
+    if pattern == "speckles":
+        return shaded(image, 1 + rng.uniform(0.1, 0.45) * mottle(rng, size, rng.choice([50, 120])))
+    return shaded(image, 1 + rng.uniform(0.01, 0.1) * mottle(rng, size, rng.choice([3, 8, 40])))
+
+
+def price_tag(rng: Random, paper: Colour, accent: Colour) -> Material:
+    tag = Image.new("RGB", (40, 24), paper)
+    x, y = rng.choice([(0, 0), (24, 0), (0, 16), (20, 8)])
+    tag.paste(accent, (x, y, rng.choice([x + 14, 40]), rng.choice([y + 7, 24])))
+    write(tag, rng, (2, 2, rng.uniform(20, 38), 6), grey(rng, 30, 130))
+    write(tag, rng, (rng.uniform(4, 20), rng.uniform(7, 11), 38, rng.uniform(17, 22)), grey(rng, 0, 70), digits=True)
+    write(tag, rng, (2, 18, 16, 22), grey(rng, 30, 130))
+    return material(tag)

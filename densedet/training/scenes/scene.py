@@ -1,0 +1,93 @@
+"""One scene: a run of bays in a room, photographed, with its labels."""
+
+from dataclasses import dataclass
+from random import Random
+
+import numpy as np
+from PIL import Image
+
+from densedet.boxes import Floats, Size, Targets, areas_of
+from densedet.training.scenes.camera import aim, develop
+from densedet.training.scenes.canvas import Canvas
+from densedet.training.scenes.fittings import Kind
+from densedet.training.scenes.fixtures import Fixtures, Rectangle, Truth, corners
+from densedet.training.scenes.products import Cutouts
+from densedet.training.scenes.room import Backdrops, draw_partition, draw_room, draw_trolley
+from densedet.training.shelf_labels import ShelfLabels
+
+PORTRAIT = Size(768, 1024)
+MIN_VISIBLE = 0.35
+"""A product whose box shows less than this share of its front is neither labelled nor background."""
+_AISLE = 5
+"""Bays stand up to this many metres to either side."""
+
+
+@dataclass(frozen=True)
+class Scene:
+    image: Image.Image
+    targets: Targets
+    """The front facings. Products behind them are drawn but, as in SKU-110K, not labelled."""
+    shelves: ShelfLabels
+
+    @property
+    def boxes(self) -> Floats:
+        return self.targets.boxes[~self.targets.crowd]
+
+
+def draw_scene(
+    seed: int,
+    size: Size = PORTRAIT,
+    *,
+    stocked: float = 0.93,
+    aslant: float = 0,
+    piled: float = 0,
+    hung: float = 0,
+    fitted: float = 0,
+    fitting: Kind = "pushers",
+    cutouts: Cutouts = (),
+    backdrops: Backdrops = (),
+) -> Scene:
+    """The same seed gives the same scene.
+
+    `stocked` is the share of facings that hold a product. `piled` and `hung` are the shares of bays that are stacked
+    cases and pegs, and `fitted` that of shelves with the `fitting`. `aslant` goes from 0, facing the shelves, to 1,
+    looking down the aisle.
+    """
+    rng = Random(seed)
+    height = rng.uniform(1.5, 2.2)
+    canvas = aim(rng, size, height, aslant)
+    fixtures = Fixtures(rng, canvas, stocked, fitting, fitted, cutouts)
+    cabinet = fitting == "spirals" or rng.random() < 0.12
+    left, end = -rng.choice([_AISLE, _AISLE, rng.uniform(0.4, 0.9)]), rng.choice([_AISLE, _AISLE, rng.uniform(0.3, 0.8)])
+    while left < end:
+        right, between = left + rng.uniform(0.6, 1.3), rng.choice([0.004, 0.004, 0.004, 0.02, 0.06, 0.25])
+        between = rng.choice([0.05, 0.1, 0.35]) if cabinet else between
+        if canvas.shows(left, right + between, 0, height + 0.3):
+            if rng.random() < piled:
+                fixtures.pile(left, right, height)
+            else:
+                fixtures.shelves(left, right, height, pegs=rng.random() < hung)
+            if between > 0.01 and (cabinet or rng.random() < 0.6):
+                draw_partition(rng, canvas, right, between, height, fixtures.metal, backdrops)
+        left = right + between
+    draw_room(rng, canvas, height, backdrops)
+    if rng.random() < 0.08:
+        draw_trolley(rng, canvas)
+    canvas.finish()
+    image = develop(rng, canvas, size, rng.choice(backdrops) if cabinet and backdrops else None)
+    return Scene(image, *_labels(canvas, fixtures.truth, size))
+
+
+def _labels(canvas: Canvas, truth: Truth, size: Size) -> tuple[Targets, ShelfLabels]:
+    factor = np.divide(size, canvas.size)
+
+    def seen(rectangles: list[Rectangle]) -> Floats:
+        quads = canvas.project(corners(rectangles)) * factor
+        return np.asarray(quads[~np.isnan(quads).any(axis=(1, 2))])
+
+    fronts = canvas.project(corners(truth.facings))
+    boxes = canvas.visible_boxes(len(truth.facings))
+    whole = np.ptp(fronts, axis=1).prod(axis=1)
+    hidden = ~(areas_of(boxes) >= MIN_VISIBLE * whole)
+    targets = Targets.of(boxes * np.tile(factor, 2), crowd=hidden)[boxes[:, 2] > 0]
+    return targets, ShelfLabels(seen(truth.edges)[:, :2], seen(truth.gaps), seen(truth.unsure))
