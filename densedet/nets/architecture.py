@@ -9,6 +9,11 @@ from densedet.settings import Settings
 
 SHELF_STRIDE = 8
 """Pixels to a cell of the shelf head's maps."""
+EDGE, EMPTY = 0, 1
+"""The maps of logits that a shelf's edge runs through a cell, and that the cell is space which a product could fill."""
+TURNS = slice(2, 6)
+"""The maps of logits that the picture has been turned anticlockwise by 0, 1, 2 or 3 right angles."""
+SHELF_MAPS = 6
 
 Stride = Literal[4, 8, 16, 32, 64, 128]
 
@@ -18,6 +23,8 @@ class PyramidSettings(Settings):
     """A timm model name. The pattern keeps a model file from naming a place to load code or settings from."""
     backbone_stride: Literal[8, 16, 32] = 16
     """The backbone is cut off after this stride."""
+    blocks: tuple[PositiveInt, ...] = ()
+    """How many blocks each of a ResNet's stages keeps, from the first stage on. By default, all."""
     top_stride: Stride = 64
     """Strided convolutions carry on to this one, which gives context cheaply."""
     strides: Annotated[tuple[Stride, ...], Field(min_length=1)] = (8,)
@@ -124,3 +131,9 @@ class Architecture(Settings):
     head: HeadSettings = SoftIouSettings()
     shelf: ShelfSettings | None = None
     """A second head, for audits."""
+
+    @model_validator(mode="after")
+    def _shelf_has_its_level(self) -> Self:
+        if self.shelf and SHELF_STRIDE not in self.pyramid.strides:
+            raise ValueError(f"shelves and gaps are learnt at stride {SHELF_STRIDE}, which this pyramid lacks")
+        return self

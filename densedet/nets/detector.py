@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from densedet.nets.architecture import Architecture, HourglassSettings
+from densedet.nets.architecture import SHELF_STRIDE, Architecture, HourglassSettings
 from densedet.nets.heads import Head, build_head
 from densedet.nets.hourglass import Hourglasses
 from densedet.nets.pyramid import Pyramid
-from densedet.nets.shelf_head import STRIDE, ShelfHead
+from densedet.nets.shelf_head import ShelfHead
 
 
 class Outputs(NamedTuple):
@@ -42,7 +42,7 @@ class Detector(nn.Module):
         mean, deviation = (colour.repeat(pictures.shape[2]) for colour in (self.mean, self.deviation))
         lines = (pictures.flatten(2) - mean) / deviation  # whole lines at once: threes are slow
         levels = self.pyramid(lines.view(pictures.shape).permute(0, 3, 1, 2))
-        return Outputs(self.head(levels), self.shelf(levels[self._strides.index(STRIDE)]) if self.shelf else None)
+        return Outputs(self.head(levels), self.shelf(levels[self._strides.index(SHELF_STRIDE)]) if self.shelf else None)
 
     def predictions(self, pictures: Tensor) -> dict[str, Tensor]:
         """What every runtime computes: the head's predictions, and any shelf logits with their channels last."""

@@ -20,6 +20,10 @@ class Pyramid(Trunk):
         self.backbone = _backbone(
             settings.backbone, [s for s in self.strides if s <= settings.backbone_stride], pretrained
         )
+        for number, kept in enumerate(settings.blocks, 1):
+            if not isinstance(stage := getattr(self.backbone, f"layer{number}", None), nn.Sequential):
+                raise InputError(f"{settings.backbone} has no ResNet stage {number} here. Leave out pyramid.blocks.")
+            del stage[kept:]
         if settings.backbone.startswith("resnet") and type(self.backbone.maxpool) is nn.MaxPool2d:
             self.backbone.maxpool = HalvingMaxPool()
         width, inputs = settings.channels, self.backbone.feature_info.channels()

@@ -1,7 +1,7 @@
 """One random training crop of a picture."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Annotated
 
@@ -11,6 +11,7 @@ from pydantic import Field
 
 from densedet.boxes import Floats, Targets, areas_of
 from densedet.settings import Settings, Share
+from densedet.training.shelf_labels import ShelfLabels
 
 Factor = Annotated[float, Field(ge=1)]
 
@@ -23,7 +24,7 @@ class Augmentation(Settings):
     zoom: Factor = 1.35
     """The scale varies by up to this factor either way."""
     far_zoom_share: Share = 0.1
-    """These crops zoom by up to three times, so that a first look at the wrong scale still finds objects."""
+    """These crops zoom by up to three times, so that a first pass at the wrong scale still finds objects."""
     stretch: Factor = 1.15
     tilt: Annotated[float, Field(ge=0, le=10)] = 2
     """In degrees."""
@@ -32,61 +33,84 @@ class Augmentation(Settings):
     """These crops have their colour channels shuffled."""
     blur_share: Share = 0.1
     sideways_share: Share = 0
+    """These crops are turned by one, two or three right angles."""
 
 
-def random_crop(
-    rng: Random, picture: Image.Image, targets: Targets, scale: float, side: int, settings: Augmentation
-) -> tuple[Image.Image, Targets]:
+@dataclass(frozen=True)
+class Labelled:
+    """A picture or a crop, with its labels in its own pixels."""
+
+    image: Image.Image
+    targets: Targets
+    shelves: ShelfLabels
+    turns: int = 0
+    """The right angles by which it is turned anticlockwise."""
+
+
+def random_crop(rng: Random, picture: Labelled, scale: float, side: int, settings: Augmentation) -> Labelled:
     """A square of `side` pixels. `scale` is the factor at which the network would see the picture."""
     zoom = 3 if rng.random() < settings.far_zoom_share else settings.zoom
     stretch = settings.stretch ** rng.uniform(-0.5, 0.5)
     scales = scale * zoom ** rng.uniform(-1, 1) * np.array([stretch, 1 / stretch])
-    crop, boxes = _cut(rng, picture, targets.boxes, scales, side, rng.uniform(-settings.tilt, settings.tilt))
-    if rng.random() < settings.sideways_share:
-        crop, boxes = crop.transpose(Image.Transpose.TRANSPOSE), boxes[:, [1, 0, 3, 2]]
-        targets = targets.oriented(transposed=True)
+    crop = _cut(rng, picture, scales, side, rng.choice([0, rng.uniform(-settings.tilt, settings.tilt)]))
     if rng.random() < 0.5:
-        crop, boxes = (
-            crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT),
-            boxes[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (side, 0, side, 0),
-        )
-        targets = targets.oriented(mirrored=True)
+        crop = _oriented(crop, Image.Transpose.FLIP_LEFT_RIGHT, [[-1, 0, side], [0, 1, 0]], mirrored=True)
 
+    boxes = crop.targets.boxes
     clipped = boxes.clip(0, side)
     visible = areas_of(clipped)
     unclear = (visible < MIN_VISIBLE * areas_of(boxes)) | ((clipped[:, 2:] - clipped[:, :2]).min(axis=1) < MIN_SIDE)
-    return _relit(rng, crop, settings), replace(targets, boxes=clipped, crowd=targets.crowd | unclear)[visible > 0]
+    return replace(crop, targets=replace(crop.targets, boxes=clipped, crowd=crop.targets.crowd | unclear)[visible > 0])
 
 
-def _cut(
-    rng: Random, picture: Image.Image, boxes: Floats, scales: Floats, side: int, degrees: float
-) -> tuple[Image.Image, Floats]:
+def disturbed(rng: Random, crop: Labelled, settings: Augmentation) -> Labelled:
+    """Under another light, and now and then turned."""
+    for _ in range(rng.randint(1, 3) if rng.random() < settings.sideways_share else 0):
+        matrix = [[0, 1, 0], [-1, 0, crop.image.width]]
+        crop = replace(_oriented(crop, Image.Transpose.ROTATE_90, matrix, transposed=True, flipped=True), turns=crop.turns + 1)
+    return replace(crop, image=_relit(rng, crop.image, settings))
+
+
+def _oriented(crop: Labelled, method: Image.Transpose, rows: list[list[int]], **turns: bool) -> Labelled:
+    """`rows` is what `method` does to a point, as a 2 x 3 matrix, and `turns` is the same for `Targets.oriented`."""
+    matrix = np.array(rows, float)
+    boxes = np.sort(crop.targets.boxes.reshape(-1, 2, 2) @ matrix[:, :2].T + matrix[:, 2], axis=1).reshape(-1, 4)
+    targets = replace(crop.targets.oriented(**turns), boxes=boxes)
+    return Labelled(crop.image.transpose(method), targets, crop.shelves.moved(matrix))
+
+
+def _cut(rng: Random, picture: Labelled, scales: Floats, side: int, degrees: float) -> Labelled:
     sine, cosine = math.sin(math.radians(degrees)), math.cos(math.radians(degrees))
     border = math.ceil(side * abs(sine) / 2)  # what the rotation swings into view
     outer = side + 2 * border
     extent = np.maximum(np.round(outer / scales), 1).astype(int)
     # Some crops overhang the picture, or its edges would hardly ever be seen.
     left, top = (
-        round(rng.uniform(-0.1 * span, length - 0.9 * span)) for span, length in zip(extent, picture.size, strict=True)
+        round(rng.uniform(-0.1 * span, length - 0.9 * span))
+        for span, length in zip(extent, picture.image.size, strict=True)
     )
-    region = picture.crop((left, top, left + extent[0], top + extent[1])).resize(
-        (outer, outer), Image.Resampling.BILINEAR
-    )
-    crop = region.rotate(degrees, Image.Resampling.BICUBIC).crop((border, border, border + side, border + side))
+    region = picture.image.crop((left, top, left + extent[0], top + extent[1]))
+    region = region.resize((outer, outer), Image.Resampling.BILINEAR).rotate(degrees, Image.Resampling.BILINEAR)
 
-    centres = ((boxes[:, :2] + boxes[:, 2:]) / 2 - (left, top)) * outer / extent - outer / 2
-    centres = centres @ np.array([[cosine, -sine], [sine, cosine]]) + side / 2
+    linear = np.array([[cosine, sine], [-sine, cosine]]) * outer / extent
+    shift = side / 2 - linear @ (extent / 2 + (left, top))
+    boxes = picture.targets.boxes
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear.T + shift
     halves = (boxes[:, 2:] - boxes[:, :2]) * outer / extent / 2
     # A tilted product's box grows by about half of what a tilted rectangle's would.
     halves = halves + abs(sine) / 2 * halves[:, ::-1]
-    return crop, np.hstack([centres - halves, centres + halves])
+    return Labelled(
+        region.crop((border, border, border + side, border + side)),
+        replace(picture.targets, boxes=np.hstack([centres - halves, centres + halves])),
+        picture.shelves.within(picture.image.size).moved(np.column_stack([linear, shift])),
+    )
 
 
 def _relit(rng: Random, crop: Image.Image, settings: Augmentation) -> Image.Image:
     if rng.random() < settings.recolour_share:
         crop = Image.merge("RGB", rng.sample(crop.split(), 3))
     if rng.random() < settings.blur_share:
-        crop = crop.filter(ImageFilter.GaussianBlur(rng.uniform(0.4, 1.3)))
+        crop = crop.filter(ImageFilter.BoxBlur((rng.uniform(0.1, 1.2), rng.uniform(0.1, 1.2))))
 
     def factor(strength: float) -> float:
         return math.exp(rng.uniform(-1, 1) * strength * settings.colour)

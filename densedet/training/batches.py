@@ -1,34 +1,55 @@
 """The batch of each training step."""
 
 from random import Random
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch.utils.data import Dataset
 
 from densedet.boxes import Targets
-from densedet.training.augment import random_crop
+from densedet.training.augment import Labelled, disturbed, random_crop
+from densedet.training.generated import Scenes
+from densedet.training.paint_out import painted_out
 from densedet.training.pictures import Picture
 from densedet.training.recipe import Recipe
 
-Batch = tuple[torch.Tensor, list[Targets]]
+_PAINTED_SHARE = 0.3
+"""Of real crops, for a shelf head. Otherwise it would learn that a real photo is never empty."""
+
+
+class Batch(NamedTuple):
+    pictures: torch.Tensor
+    """`uint8` RGB, crops x side x side x 3."""
+    targets: list[Targets]
+    shelves: torch.Tensor | None = None
+    """The shelf head's targets, as `ShelfHead.loss` takes them."""
 
 
 class Batches(Dataset[Batch]):
     """A batch depends only on the seed, the step and the process, so a resumed run sees what an unbroken one would."""
 
-    def __init__(self, photos: list[Picture], scenes: list[Picture], recipe: Recipe, rank: int) -> None:
-        self._photos, self._scenes, self._recipe, self._rank = photos, scenes, recipe, rank
+    def __init__(
+        self, sources: list[list[Picture]], shares: list[float], scenes: Scenes, recipe: Recipe, rank: int, *, shelves: bool
+    ) -> None:
+        self._sources, self._shares, self._scenes = sources, shares, scenes
+        self._recipe, self._rank, self._shelves = recipe, rank, shelves
 
     def __getitem__(self, step: int) -> Batch:
-        recipe = self._recipe
-        rng = Random(f"{recipe.seed} {step} {self._rank}")
-        crops, targets = [], []
-        for _ in range(recipe.batch_size):
-            picture = rng.choice(self._scenes if self._scenes and rng.random() < recipe.scene_share else self._photos)
-            crop, labels = random_crop(
-                rng, picture.image(), picture.targets, picture.scale, recipe.crop, recipe.augmentation
-            )
-            crops.append(np.asarray(crop))
-            targets.append(labels)
-        return torch.from_numpy(np.stack(crops)), targets
+        rng = Random(f"{self._recipe.seed} {step} {self._rank}")
+        crops = [self._crop(rng) for _ in range(self._recipe.batch_size)]
+        maps = [crop.shelves.maps(self._recipe.crop, crop.targets, crop.turns) for crop in crops if self._shelves]
+        return Batch(
+            torch.from_numpy(np.stack([crop.image for crop in crops])),
+            [crop.targets for crop in crops],
+            torch.from_numpy(np.stack(maps)) if maps else None,
+        )
+
+    def _crop(self, rng: Random) -> Labelled:
+        recipe, scenes = self._recipe, self._scenes
+        drawn = bool(scenes.pictures) and rng.random() < recipe.scene_share
+        picture = rng.choice(scenes.pictures if drawn else rng.choices(self._sources, self._shares)[0])
+        crop = random_crop(rng, picture.load(), picture.scale, recipe.crop, recipe.augmentation)
+        if self._shelves and scenes.patches and not drawn and rng.random() < _PAINTED_SHARE:
+            crop = painted_out(rng, crop, scenes.patches)
+        return disturbed(rng, crop, recipe.augmentation)

@@ -2,119 +2,117 @@
 
 import functools
 import io
-import math
-from collections.abc import Iterable
+import os
 from dataclasses import dataclass, replace
-from pathlib import Path
-from random import Random
+from typing import IO
 
+import numpy as np
 from PIL import Image
-from torch.utils.data import DataLoader, Dataset
 
-from densedet.boxes import Size, Targets, rescaled, typical_side
+from densedet.boxes import Floats, Size, Targets, rescaled, typical_side
 from densedet.errors import InputError, PhotoError
 from densedet.inference.scaling import Scaling
 from densedet.progress import say, track
-from densedet.storage.images import decode
-from densedet.storage.sets import PhotoSet
-from densedet.storage.shards import Sample
+from densedet.storage.images import decode, encode_jpeg
 from densedet.threads import in_threads
-from densedet.training.scenes import draw_scene
-from densedet.training.scenes.products import Cutouts
+from densedet.training.augment import Labelled
+from densedet.training.shelf_labels import ShelfLabels, from_boxes
+from densedet.training.sources import Example, Examples
 
 HEADROOM = 1.35
 """Photos are kept this much larger than the network sees them, for crops that zoom in."""
 
 
 @dataclass(frozen=True)
-class Picture:
-    path: Path
+class Encoded:
+    """A picture on its way to the disk."""
+
+    jpeg: bytes
     targets: Targets
+    shelves: ShelfLabels
     scale: float
     """From the kept picture to the size at which the network would see it."""
 
-    @classmethod
-    def keep(cls, path: Path, image: Image.Image, targets: Targets, scale: float) -> "Picture":
-        image.save(path, "JPEG", quality=95, subsampling=0)
-        return cls(path, targets, scale)
-
-    def image(self) -> Image.Image:
-        return _load(self.path)
-
-
-@functools.lru_cache(maxsize=32)
-def _load(path: Path) -> Image.Image:
-    return Image.open(io.BytesIO(path.read_bytes()))
+    def kept(self, file: IO[bytes]) -> "Picture":
+        """`file` is a temporary one without a name, which no crash or closed terminal can leave behind."""
+        start = file.seek(0, os.SEEK_END)
+        file.write(self.jpeg)
+        file.flush()
+        return Picture((file, start, len(self.jpeg)), self.targets, self.shelves, self.scale)
 
 
-def keep_photos(photos: PhotoSet, scaling: Scaling, folder: Path) -> list[Picture]:
+@dataclass(frozen=True)
+class Picture:
+    place: tuple[IO[bytes], int, int]
+    """Its file, its start there and its length."""
+    targets: Targets
+    shelves: ShelfLabels
+    scale: float
+
+    def load(self) -> Labelled:
+        return Labelled(_decoded(*self.place), self.targets, self.shelves)
+
+
+@functools.lru_cache(maxsize=96)
+def _decoded(file: IO[bytes], start: int, length: int) -> Image.Image:
+    return Image.open(io.BytesIO(os.pread(file.fileno(), length, start)))
+
+
+def keep_photos(examples: Examples, scaling: Scaling, file: IO[bytes]) -> list[Picture]:
     """An unreadable photo is named and left out."""
 
-    def attempt(numbered: tuple[int, Sample]) -> Picture | None:
+    def attempt(example: Example) -> Encoded | None:
         try:
-            return _keep_photo(numbered[1], scaling, folder / f"photo-{numbered[0]}.jpg")
+            return _reduced(example, scaling, complete=examples.source.complete)
         except PhotoError as error:
-            say(f"Left out {numbered[1].photo.id}: {error}.")
+            say(f"Left out {example.sample.photo.id}: {error}.")
             return None
 
-    pictures = list(filter(None, track(in_threads(attempt, enumerate(photos)), "Preparing photos", len(photos))))
-    if not any(picture.targets.count for picture in pictures):
+    reduced = track(in_threads(attempt, examples), "Preparing photos", len(examples))
+    pictures = [photo.kept(file) for photo in reduced if photo]
+    if not any(picture.targets.count or len(picture.shelves.gaps) for picture in pictures):
         raise InputError(
-            f"{photos.folder} has no readable photo with a labelled box, so there is nothing to learn from."
+            f"{examples.sets[0].folder} has no readable photo with a labelled box, so there is nothing to learn from."
         )
     return pictures
 
 
-def _keep_photo(sample: Sample, scaling: Scaling, path: Path) -> Picture:
-    data, size, targets = sample.readable(), sample.photo.size, sample.photo.targets
-    assert targets is not None
+def shelving(boxes: Floats, size: Size) -> Floats:
+    """The box that holds these products and any unlabelled neighbours. Under 8 products say nothing about it."""
+    if len(boxes) < 8:
+        return np.array([0, 0, *size], float)
+    margin = np.median(boxes[:, 2:] - boxes[:, :2], axis=0) * (2, 1.5)
+    return np.hstack([boxes[:, :2].min(axis=0) - margin, boxes[:, 2:].max(axis=0) + margin]).clip(0, (*size, *size))
+
+
+def _reduced(example: Example, scaling: Scaling, *, complete: bool) -> Encoded:
+    data, size = example.sample.readable(), example.sample.photo.size
+    targets, gaps = Targets.of(()) if example.objects is None else example.objects, example.gaps
     view = scaling.first(size)
     if targets.count:
-        side = typical_side(rescaled(targets.boxes[~targets.crowd], size, view))
-        view = scaling.refit(size, view, max(side, 1))
+        view = scaling.refit(size, view, max(typical_side(rescaled(targets.boxes[~targets.crowd], size, view)), 1))
+    elif gaps is not None and len(gaps):
+        view = scaling.refit(size, view, max(typical_side(rescaled(gaps, size, view)) / 2, 1))  # a gap fits several
     kept = min(size, view.scaled(HEADROOM))
-    moved = replace(targets, boxes=rescaled(targets.boxes, size, kept).clip(0, (*kept, *kept)))
-    return Picture.keep(path, decode(data, kept), moved, view.width / kept.width)
+    targets = replace(targets, boxes=rescaled(targets.boxes, size, kept).clip(0, (*kept, *kept)))
+    gaps = None if gaps is None else rescaled(gaps, size, kept)
+
+    products = targets.boxes[~targets.crowd]
+    region = shelving(products[:0] if complete else products, kept)
+    if example.objects is None:
+        targets = Targets.of(region, crowd=True)
+    elif not complete:
+        labelled = products if gaps is None else np.vstack([products, gaps])
+        targets = Targets.joined([targets, Targets.of(_uncovered(region, labelled), crowd=True)])
+    return Encoded(encode_jpeg(decode(data, kept), 95), targets, from_boxes(products, gaps, region), view.width / kept.width)
 
 
-def keep_scenes(count: int, photos: list[Picture], seed: int, folder: Path, processes: int) -> list[Picture]:
-    """Shelves stocked with drawn products and the photos' own. With no `processes`, this one draws them."""
-    if not count:
-        return []
-    rng = Random(seed)
-    scenes = _Scenes(seed, _cutouts(rng.sample(photos, min(len(photos), 200)), rng), folder)
-    drawn = DataLoader(scenes, batch_size=None, sampler=range(count), num_workers=processes)
-    return list(track(drawn, "Drawing scenes", count))
-
-
-@dataclass(frozen=True)
-class _Scenes(Dataset[Picture]):
-    """A few are sparse or empty."""
-
-    seed: int
-    cutouts: Cutouts
-    folder: Path
-
-    def __getitem__(self, number: int) -> Picture:
-        rng = Random(f"{self.seed} {number}")
-        stocked = rng.choices([0.97, 0.85, 0.4, 0], weights=[60, 30, 6, 4])[0]
-        scene = draw_scene(
-            2**62 + rng.getrandbits(62),  # far from the seeds of the demo and the tests
-            Size(768, 768),
-            stocked=stocked,
-            aslant=rng.choice([0, 0, rng.random()]),
-            piled=rng.choice([0, 0, 0, 0.6]) * (stocked > 0.5),
-            fitted=rng.choice([0, 0, 0.3, 0.9]),
-            cutouts=self.cutouts,
-        )
-        return Picture.keep(self.folder / f"scene-{number}.jpg", scene.image, Targets.of(scene.boxes), 1)
-
-
-def _cutouts(photos: Iterable[Picture], rng: Random) -> Cutouts:
-    groups = []
-    for photo in photos:
-        boxes = photo.targets.boxes[~photo.targets.crowd].round()
-        clear = [tuple(box) for box in boxes if min(box[2:] - box[:2]) >= 24 and math.prod(box[2:] - box[:2]) >= 45**2]
-        if len(clear) >= 10:
-            groups.append([photo.image().crop(box) for box in rng.sample(clear, min(len(clear), 150))])
-    return groups
+def _uncovered(region: Floats, boxes: Floats, step: int = 16) -> Floats:
+    """Strips, `step` pixels high, that fill what `boxes` leave of a region."""
+    x, strips = np.arange(region[0], region[2] + 4, 4), []
+    for top in np.arange(region[1], region[3], step):
+        crossing = boxes[(boxes[:, 1] < top + step / 2) & (top + step / 2 < boxes[:, 3])]
+        free = ~((crossing[:, :1] < x) & (x < crossing[:, 2:3])).any(axis=0)
+        for start, stop in np.flatnonzero(np.diff(free, prepend=False, append=False)).reshape(-1, 2):
+            strips.append((x[start], top, x[stop - 1], top + step))
+    return np.array(strips).reshape(-1, 4)

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from PIL import Image, ImageDraw
 
-from densedet.boxes import Flags, Floats
-from densedet.nets.shelf_maps import STRIDE
+from densedet.boxes import Flags, Floats, Targets
+from densedet.nets.architecture import SHELF_STRIDE
 
 _EDGE_SPREAD = 5.0
 """The standard deviation of an edge's ridge, in pixels."""
@@ -32,18 +32,26 @@ class ShelfLabels:
     """There may be further edges here."""
     products: Floats = field(default_factory=_no_quads)
     """Neither empty nor crossed by an edge."""
+    frame: Floats = field(default_factory=_no_quads)
+    """The picture's outline, beyond which a crop shows nothing."""
+
+    def within(self, size: tuple[int, int]) -> Self:
+        return replace(self, frame=quads_of(np.array([[0, 0, *size]], float)))
 
     def moved(self, matrix: Floats) -> Self:
         """Under a 2 x 3 affine map."""
         return replace(self, **{name: points @ matrix[:, :2].T + matrix[:, 2] for name, points in vars(self).items()})
 
-    def maps(self, side: int) -> np.ndarray:
-        """4 x cells x cells for a square crop: the targets for edges and empty space, then the weight of each."""
-        cells = side // STRIDE
+    def maps(self, side: int, objects: Targets, turns: int) -> np.ndarray:
+        """For a square crop, as `ShelfHead.loss` takes them. A turned crop teaches only which way is up."""
+        cells = side // SHELF_STRIDE
         edge, empty, products = _ridges(self.edges, cells), _cover(self.gaps, cells), _cover(self.products, cells)
         traced = np.maximum(1 - _cover(self.untraced, cells), np.maximum(products, edge > 0.02))
         judged = np.maximum(1 - _cover(self.unsure, cells), np.maximum(products, empty > 0.5))
-        return np.stack([edge, empty, traced, judged]).astype(np.float32)
+        shown = _cover(self.frame, cells)
+        telling = np.maximum(_cover(quads_of(objects.boxes[~objects.crowd]), cells), np.maximum(edge, empty)) * shown
+        weights = [traced * (not turns), judged * (not turns), telling]
+        return np.stack([edge * shown, empty * shown, np.full_like(edge, turns), *weights]).astype(np.float32)
 
 
 def quads_of(boxes: Floats) -> Floats:
@@ -92,8 +100,8 @@ def _base_lines(boxes: Floats) -> Floats:
 
 def _ridges(segments: Floats, cells: int) -> Floats:
     reach = 4 * _EDGE_SPREAD
-    segments = segments[((segments.max(axis=1) > -reach) & (segments.min(axis=1) < cells * STRIDE + reach)).all(axis=1)]
-    centres = (np.indices((cells, cells))[::-1].reshape(2, -1).T + 0.5) * STRIDE
+    segments = segments[((segments.max(axis=1) > -reach) & (segments.min(axis=1) < cells * SHELF_STRIDE + reach)).all(axis=1)]
+    centres = (np.indices((cells, cells))[::-1].reshape(2, -1).T + 0.5) * SHELF_STRIDE
     offsets, along = centres - segments[:, :1], segments[:, 1:] - segments[:, :1]
     share = ((offsets * along).sum(-1) / ((along**2).sum(-1) + 1e-9)).clip(0, 1)
     squared = ((offsets - share[..., None] * along) ** 2).sum(-1).min(axis=0, initial=np.inf)
@@ -103,7 +111,7 @@ def _ridges(segments: Floats, cells: int) -> Floats:
 def _cover(quads: Floats, cells: int) -> Floats:
     """The share of each cell that lies in some quad."""
     mask = Image.new("L", (cells * _FINE,) * 2)
-    draw, inside = ImageDraw.Draw(mask), ((quads.max(axis=1) > 0) & (quads.min(axis=1) < cells * STRIDE)).all(axis=1)
-    for quad in (quads[inside] * _FINE / STRIDE - 0.25).reshape(-1, 8).clip(-1e4, 1e4).tolist():
+    draw, inside = ImageDraw.Draw(mask), ((quads.max(axis=1) > 0) & (quads.min(axis=1) < cells * SHELF_STRIDE)).all(axis=1)
+    for quad in (quads[inside] * _FINE / SHELF_STRIDE - 0.25).reshape(-1, 8).clip(-1e4, 1e4).tolist():
         draw.polygon(quad, 255)
     return np.asarray(mask.reduce(_FINE)) / 255

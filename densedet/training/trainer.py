@@ -46,10 +46,12 @@ class Trainer:
 
     def step(self, batch: Batch) -> float:
         """Learn from one batch, and return its loss."""
-        pictures, targets = batch
+        pictures, targets, shelves = batch
         with autocast(self._device, self._type):
             outputs = self._network(pictures.to(self._device, non_blocking=True))
         terms = self._detector.head.loss(outputs.objects, [Truth.of(labels, self._device) for labels in targets])
+        if self._detector.shelf and shelves is not None:
+            terms |= self._detector.shelf.loss(outputs.shelf, shelves.to(self._device))
         loss = torch.stack(list(terms.values())).sum()
         if not loss.isfinite():
             raise InputError(f"Training diverged at step {self.done + 1}. Lower learning_rate, and use a new --out.")

@@ -1,0 +1,102 @@
+"""Drawn scenes to train on: their mix, and the pieces of real photos that they wear."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import IO
+
+import numpy as np
+from PIL import Image
+from torch.utils.data import DataLoader, Dataset
+
+from densedet.boxes import Size
+from densedet.progress import track
+from densedet.storage.images import encode_jpeg
+from densedet.training.augment import Labelled
+from densedet.training.paint_out import empty_patches
+from densedet.training.pictures import Encoded, Picture, shelving
+from densedet.training.scenes import Scene, draw_scene
+from densedet.training.scenes.products import Cutouts
+from densedet.training.scenes.room import Backdrops
+
+_MOST_PATCHES = 1000
+
+
+@dataclass(frozen=True)
+class Scenes:
+    pictures: list[Picture] = field(default_factory=list)
+    patches: list[Image.Image] = field(default_factory=list)
+    """Empty space from them, to paint real products out with."""
+
+
+def keep_scenes(
+    count: int, sources: list[list[Picture]], seed: int, file: IO[bytes], processes: int, *, with_objects: bool
+) -> Scenes:
+    """With no `processes`, this one draws them. Without objects, they teach only the shelf head."""
+    scenes, rng = Scenes(), Random(seed)
+    if not count:
+        return scenes
+    photos = [photo for source in sources for photo in rng.sample(source, min(len(source), 200))]
+    # Each source lends alike, however many photos it has.
+    cutouts = [group for source in sources for group in _cutouts(rng.sample(source, min(len(source), 30)), rng)]
+    drawing = _Drawing(seed, cutouts, _backdrops(photos))
+    drawn = DataLoader(drawing, batch_size=None, sampler=range(count), num_workers=processes, collate_fn=tuple)
+    for scene, patches in track(drawn, "Drawing scenes", count):
+        unlabelled = replace(scene.targets, crowd=np.ones(len(scene.targets), bool))
+        scenes.pictures.append((scene if with_objects else replace(scene, targets=unlabelled)).kept(file))
+        scenes.patches.extend(patches[: _MOST_PATCHES - len(scenes.patches)])
+    return scenes
+
+
+def varied_scene(rng: Random, cutouts: Cutouts = (), backdrops: Backdrops = ()) -> Scene:
+    """Most are well stocked and seen from the front. Some are sparse, bare, aslant, piled, hung or behind glass."""
+    spirals = rng.random() < 0.08
+    return draw_scene(
+        2**62 + rng.getrandbits(62),  # far from the seeds of the demo and the tests
+        Size(768, 1024),
+        stocked=rng.choices([0.97, 0.9, 0.75, 0.35, 0], weights=[35, 38, 18, 6, 3])[0],
+        aslant=rng.choice([0, 0, rng.random()]),
+        piled=rng.choice([0] * 19 + [0.6]),
+        hung=rng.choice([0] * 7 + [0.5]),
+        fitted=1 if spirals else rng.choice([0, 0, 0, 0.3, 0.95]),
+        fitting="spirals" if spirals else rng.choice(("pushers", "pushers", "pushers", "fence")),
+        cutouts=cutouts,
+        backdrops=backdrops,
+    )
+
+
+@dataclass(frozen=True)
+class _Drawing(Dataset[tuple[Encoded, list[Image.Image]]]):
+    seed: int
+    cutouts: Cutouts
+    backdrops: Backdrops
+
+    def __getitem__(self, number: int) -> tuple[Encoded, list[Image.Image]]:
+        rng = Random(f"{self.seed} {number}")
+        scene = varied_scene(rng, self.cutouts, self.backdrops)
+        encoded = Encoded(encode_jpeg(scene.image, rng.randint(75, 95)), scene.targets, scene.shelves, 1)
+        return encoded, empty_patches(Labelled(scene.image, scene.targets, scene.shelves), rng)
+
+
+def _cutouts(photos: Iterable[Picture], rng: Random) -> Cutouts:
+    groups = []
+    for photo in photos:
+        boxes = photo.targets.boxes[~photo.targets.crowd].round()
+        clear = [tuple(box) for box in boxes if min(box[2:] - box[:2]) >= 24 and math.prod(box[2:] - box[:2]) >= 45**2]
+        if len(clear) >= 10:
+            groups.append([photo.load().image.crop(box) for box in rng.sample(clear, min(len(clear), 150))])
+    return groups
+
+
+def _backdrops(photos: Iterable[Picture]) -> Backdrops:
+    """The margins of photos, around their products."""
+    backdrops = []
+    for photo in photos:
+        image = photo.load().image
+        (width, height), products = image.size, photo.targets.boxes[~photo.targets.crowd]
+        left, top, right, bottom = shelving(products, Size(width, height)).tolist()
+        for margin in ((0, 0, width, top), (0, bottom, width, height), (0, 0, left, height), (right, 0, width, height)):
+            if min(margin[2] - margin[0], margin[3] - margin[1]) > 120:
+                backdrops.append(image.crop(margin).reduce(3))
+    return backdrops

@@ -1,0 +1,89 @@
+"""The labelled photos that a training draws on, with their products and their gaps."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from densedet.boxes import Floats, Targets
+from densedet.errors import InputError, some_of
+from densedet.settings import Settings, Share
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
+from densedet.storage.shards import Sample
+
+ONE_CLASS = ("object",)
+
+
+class Source(Settings):
+    set: Location | None = None
+    """Photos with their objects boxed."""
+    gaps: Location | None = None
+    """Photos with their empty space boxed: some of the same ones, or others."""
+    share: Share = 1
+    """Of the crops from real photos. The training's main set takes what the others leave."""
+    complete: bool = True
+    """Every object has a box. Otherwise, what lies unlabelled among the boxes is not taken for background."""
+
+
+@dataclass(frozen=True)
+class Example:
+    sample: Sample
+    objects: Targets | None
+    gaps: Floats | None
+    """Either is None where nobody labelled them."""
+
+
+class Examples:
+    """A source, opened. Boxes of `gap_class` are gaps, and `agnostic` makes all others one class."""
+
+    def __init__(self, source: Source, gap_class: str | None = None, *, agnostic: bool = False) -> None:
+        self.source = source
+        self.sets = [PhotoSet.open(folder, labelled=True) for folder in (source.set, source.gaps) if folder]
+        names = self.sets[0].manifest.classes if source.set else ()
+        self._gap_label = names.index(gap_class) if gap_class in names else None
+        kept = tuple(name for name in names if name != gap_class)
+        self.classes = ONE_CLASS if agnostic or not kept else kept
+        self._numbers = np.array([self.classes.index(name) if name in self.classes else 0 for name in names], np.int64)
+        self._has_objects = bool(kept)
+
+    def require_class(self, name: str) -> None:
+        if name not in (names := self.sets[0].manifest.classes):
+            raise InputError(f"--gap-class {name}: {self.source.set} has only {some_of(names)}.")
+
+    def __len__(self) -> int:
+        """At most: the two sets may share photos."""
+        return sum(map(len, self.sets))
+
+    def fingerprint(self) -> str:
+        """Of the photos and labels, wherever they lie."""
+        return " ".join(photos.manifest.fingerprint() for photos in self.sets)
+
+    def __iter__(self) -> Iterator[Example]:
+        gap_photos = self.sets[-1] if self.source.gaps else ()
+        gaps = {_content(sample): sample.photo.targets.boxes for sample in gap_photos if sample.photo.targets is not None}
+        paired = set()
+        for sample in self.sets[0] if self.source.set else ():
+            targets = sample.photo.targets
+            assert targets is not None
+            is_gap = targets.labels == self._gap_label
+            own = [targets.boxes[is_gap]] if self._gap_label is not None else []
+            if gaps and (content := _content(sample)) in gaps:
+                own.append(gaps[content])
+                paired.add(content)
+            objects = replace(targets, labels=self._numbers[targets.labels])[~is_gap]
+            yield Example(sample, objects if self._has_objects else None, np.vstack(own) if own else None)
+        for sample in gap_photos:
+            if (content := _content(sample)) not in paired:
+                yield Example(sample, None, gaps[content])
+
+    def samples(self) -> Iterator[Sample]:
+        """Those whose objects are labelled, with these alone as their targets."""
+        for example in self:
+            if example.objects is not None:
+                yield replace(example.sample, photo=replace(example.sample.photo, targets=example.objects))
+
+
+def _content(sample: Sample) -> bytes:
+    return hashlib.sha256(sample.data).digest()
