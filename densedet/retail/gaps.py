@@ -1,115 +1,53 @@
-"""Stretches of a row that look empty in the pixels, and not merely in the boxes.
+"""Gaps: stretches above a shelf's edge that the network sees as empty, and in which no counted product stands."""
 
-A missed product has edges, or draws a weak detection. A door frame, or the space above a stack, has no shelf edge
-under it.
-"""
-
-import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from densedet.boxes import Detections, Flags, Floats, Ints, mostly_shared
-from densedet.retail.rows import Row
+from densedet.boxes import Flags, Floats
+from densedet.nets.architecture import SHELF_STRIDE
 
-MIN_WIDTH = 0.65
-"""In facings."""
-MAX_EDGES = 0.6
-"""Across a gap, against those across the row's products."""
-
-# Heights at which pixels are read, as shares of a facing's height above the shelf.
-_SPACE, _SHELF = np.linspace(0.15, 0.8, 12), np.linspace(-0.45, 0.1, 14)
+FAINTEST = 0.2
+"""The least probability of a stretch that is kept."""
+_HEIGHTS = np.arange(8, 400, 4)
+"""Where the map is read, in pixels above an edge."""
+_STEP = 2
 
 
-@dataclass(frozen=True)
-class Gap:
-    box: Floats
-    missing: int
-    """The facings that would fit along the shelf there."""
-    confidence: float
-    """From 0 to 1. It ranks gaps, and is no probability."""
-    at_end: bool
-
-    def repeats(self, other: "Gap") -> bool:
-        """Two rows can reach the same space where their bays meet."""
-        return bool(mostly_shared(self.box[None], other.box)[0])
-
-
-def extent(row: Row, rows: list[Row], picture_width: int) -> tuple[int, int]:
-    """A shelf is taken to be as long as most of those above and below it, which finds gaps at its ends."""
-    bay = [r for r in rows if r.shares_length_with(row) > 0.5 * (row.right - row.left)]
-    left, right = sorted(r.left for r in bay)[(len(bay) - 1) // 2], sorted(r.right for r in bay)[len(bay) // 2]
-    return max(int(min(left, row.left)), 0), min(int(max(right, row.right)), picture_width - 2)
+def empty_stretches(probabilities: np.ndarray, edge: Floats, product_height: float) -> Iterator[tuple[float, ...]]:
+    """Rows of left, right, height and probability along one edge, in pixels of the network's input."""
+    x = np.arange(edge[0, 0], edge[-1, 0], _STEP)
+    floor = np.interp(x, *edge.T)
+    low = _HEIGHTS[_HEIGHTS <= max(0.55 * product_height, 16)]
+    profile = _sampled(probabilities, x, floor - low[:, None]).mean(axis=0)
+    for start, stop in stretches(profile > FAINTEST):
+        # A stretch ends where the probability has fallen to half its peak.
+        for first, last in stretches(profile[start:stop] > profile[start:stop].max() / 2) + start:
+            part = slice(first, last)
+            column = _sampled(probabilities, x[part][::4], floor[part][::4] - _HEIGHTS[:, None]).mean(axis=1)
+            ended = np.flatnonzero((column < column[: len(low)].max() / 2) & (low[-1] < _HEIGHTS))
+            height = _HEIGHTS[ended[0] if len(ended) else -1]
+            yield x[first] - _STEP / 2, x[last - 1] + _STEP / 2, height, np.quantile(profile[part], 0.75)
 
 
-def is_visible(row: Row, picture_height: int) -> bool:
-    """Whether the shelf's edge is in the picture. Without it no gap can be told from anything else."""
-    return bool(row.floor(np.array((row.left + row.right) / 2)) < picture_height - 0.1 * row.height)
+def unoccupied(left: float, right: float, products: Floats) -> Floats:
+    """N x 2: the parts of a stretch that no product's box covers. Neighbours' boxes may overlap it a little."""
+    x, margin = np.linspace(left, right, 201), 0.15 * (products[:, 2] - products[:, 0])
+    covered = ((products[:, 0] + margin < x[:, None]) & (x[:, None] < products[:, 2] - margin)).any(axis=1)
+    return np.asarray(x[stretches(~covered) - (0, 1)])
 
 
-def find_gaps(grey: np.ndarray, row: Row, span: tuple[int, int], found: Detections, threshold: float) -> Iterator[Gap]:
-    """`found` holds the weak detections too, in pixels of `grey`."""
-    x, own = np.arange(*span), found.boxes[row.base]
-    centres = (own[:, 0] + own[:, 2]) / 2
-    width, height = (np.interp(x, centres, _smoothed(own[:, axis + 2] - own[:, axis])) for axis in (0, 1))
-    height, floor = np.maximum(height, 0.6 * row.height), row.floor(x.astype(float))
-    cover = _cover(found, x, floor, height)
-    taken = cover >= threshold
-    if not taken.any() or not any(stop - start >= MIN_WIDTH * width[start] for start, stop in _stretches(~taken)):
-        return
-
-    def pixels(heights: Floats, shift: int = 0) -> Floats:
-        y = (floor - heights[:, None] * height).clip(0, len(grey) - 1).astype(int)
-        return np.asarray(grey[y, x + shift], float)
-
-    # The busiest quarter of each column is left out: a price tag, a rail or a pusher may reach into an empty space.
-    edges = np.sort(np.abs(pixels(_SPACE, 2) - pixels(_SPACE)), axis=0)[: len(_SPACE) * 3 // 4].mean(axis=0)
-    shelf, beneath = pixels(_SHELF), _cover(found, x, floor + 0.3 * height, 0.3 * height)
-    edges /= np.median(edges[taken]) + 1
-    edges[_blurred(taken.astype(float), 3) > 0] = 0  # a neighbour's outline says nothing about the space beside it
-    for start, stop in _stretches(~taken & (_blurred(edges, int(width.mean() / 4)) < MAX_EDGES)):
-        part = slice(start, stop)
-        facings = (stop - start) / width[part].mean()
-        if facings < MIN_WIDTH or floor[start] < 0.7 * height[start]:  # too narrow, or mostly above the picture
-            continue
-        product = 2 * edges[part].mean() + (cover[part].mean() + beneath[part].mean() / 3) / threshold
-        if (evidence := min(facings, 1.2) + 0.15 - product - _unlikeness(shelf[:, part], shelf[:, taken])) > 0:
-            box = np.array([x[start], (floor - height)[part].mean(), x[stop - 1] + 1, floor[part].mean()])
-            at_end = not (taken[:start].any() and taken[stop:].any())
-            yield Gap(box, max(round(facings), 1), math.tanh(evidence), at_end)
+def stretches(flags: Flags) -> np.ndarray:
+    """N x 2: the start and stop of each run of true flags."""
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
-def _unlikeness(under_gap: Floats, under_products: Floats) -> float:
-    """From 0, where the shelf's edge goes on under the gap with the same contrast and the same greys."""
-    profile, usual = under_gap.mean(axis=1), under_products.mean(axis=1)
-    flatness = max(math.log((np.ptp(usual) + 1) / (np.ptp(profile) + 1)), 0)
-    edge = _SHELF < -0.1
-    return flatness + 0.8 * float(np.abs(profile - usual)[edge].mean() / (under_products[edge].std() + 10))
-
-
-def _cover(found: Detections, x: Ints, floor: Floats, height: Floats) -> Floats:
-    """For each column, the best score of a box that reaches into the space above the shelf."""
-    boxes, cover = found.boxes, np.zeros(len(x))
-    at = ((boxes[:, 0] + boxes[:, 2]) / 2 - x[0]).clip(0, len(x) - 1).astype(int)
-    shared = np.minimum(boxes[:, 3], floor[at]) - np.maximum(boxes[:, 1], floor[at] - height[at])
-    inside = np.flatnonzero(shared > 0.4 * np.minimum(height[at], boxes[:, 3] - boxes[:, 1]))[::-1]
-    columns = np.maximum(boxes[inside, ::2].round().astype(int) - x[0], 0).tolist()
-    for (start, stop), score in zip(columns, found.scores[inside], strict=True):
-        cover[start:stop] = score
-    return cover
-
-
-def _smoothed(sizes: Floats) -> Floats:
-    """The median of each size and its four neighbours."""
-    near = np.arange(len(sizes))[:, None].clip(2, len(sizes) - 3) + np.arange(-2, 3)
-    return np.sort(sizes[near % len(sizes)])[:, 2]
-
-
-def _blurred(values: Floats, reach: int) -> Floats:
-    return np.convolve(np.pad(values, reach, "edge"), np.full(2 * reach + 1, 1 / (2 * reach + 1)), "valid")
-
-
-def _stretches(flags: Flags) -> list[list[int]]:
-    """The start and stop of each run of true flags."""
-    return list(np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist())
+def _sampled(cells: np.ndarray, x: Floats, y: Floats) -> Floats:
+    """A map at some pixels, by bilinear interpolation. Above the picture it is 0."""
+    rows, columns = (
+        (pixels / SHELF_STRIDE - 0.5).clip(0, size - 1) for pixels, size in zip((y, x), cells.shape, strict=True)
+    )
+    top, left = rows.astype(int), columns.astype(int)
+    bottom, right = np.minimum(top + 1, len(cells) - 1), np.minimum(left + 1, cells.shape[1] - 1)
+    upper, lower = (cells[row, left] + (cells[row, right] - cells[row, left]) * (columns - left) for row in (top, bottom))
+    return np.asarray((upper + (lower - upper) * (rows - top)) * (y >= 0))

@@ -1,24 +1,28 @@
-"""All that an audit learns from one photo."""
+"""A photo's rows and gaps, from what was observed of its shelves and from its counted products."""
 
-import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image
 
-from densedet.boxes import Detections, Flags, Floats, Size, rescaled, typical_side
-from densedet.retail.copies import likeness_hash
-from densedet.retail.gaps import Gap, extent, find_gaps, is_visible
-from densedet.retail.perspective import Perspective
-from densedet.retail.quality import faults
-from densedet.retail.rows import MIN_FACINGS, Row, bays_of, count_levels, find_rows, share_through_products
+from densedet.boxes import Floats, Ints, Size, typical_side
+from densedet.retail.gaps import unoccupied
+from densedet.retail.observation import TURNED, Observation
+from densedet.retail.rows import bays_of, count_levels, floor_at, obliqueness, row_numbers
 from densedet.settings import Settings
 
-STEEP_RATIO = 1.5
+GAP_THRESHOLD = 0.5
+MIN_GAP_WIDTH = 0.6
+"""In facings."""
+STEEP_RATIO = 2.0
 """How much larger products look at one end of a shelf than at the other."""
 STEEP_DEGREES = 20
-MIN_SHARE_IN_ROWS = 0.8
-MAX_SHARE_THROUGH_PRODUCTS = 0.08
+MIN_SHARE_IN_ROWS = 0.5
 NO_SHELF, STEEP = "no shelf", "steep angle"
+_SLIVER = 0.55
+"""A row that the photo's top or bottom cuts counts if this much of the usual product's height is seen."""
+_FACING_ASPECT = 0.45
+"""Width over height, for a shelf in a photo without any product to measure by."""
 
 Box = tuple[float, float, float, float]
 
@@ -29,7 +33,7 @@ class ShelfRow(Settings):
     bay: int
     facings: int
     occupancy: float | None
-    """The share of its length that is not a gap candidate. None where the shelf lies below the picture."""
+    """The share of its length that is no gap. None where the shelf lies below the picture."""
     line: Box
     """The shelf's edge, from its left end to its right."""
 
@@ -39,14 +43,13 @@ class GapCandidate(Settings):
     box: Box
     missing_facings: int
     confidence: float
+    """The probability that the space is empty."""
     at_row_end: bool
 
 
 class Survey(Settings):
     """In pixels of the upright original photo."""
 
-    sha256: str
-    likeness: str
     flags: list[str]
     not_assessed: str | None = None
     """Why it has no rows or gaps. Its count still stands."""
@@ -57,82 +60,86 @@ class Survey(Settings):
     """Each counted detection's row, or 0."""
 
 
-def survey(picture: Image.Image, found: Detections, threshold: float, photo: Size, sha256: str) -> Survey:
-    """`found` holds the weak detections too, in pixels of `picture`."""
-    grey, counted, frame = picture.convert("L"), found.counted(threshold), Size(*picture.size)
-    pixels = np.asarray(grey)
-    seen = Survey(sha256=sha256, likeness=likeness_hash(grey), flags=faults(pixels, counted.boxes))
-    if len(counted) < MIN_FACINGS:
-        return _unassessed(seen, "no shelf with products was found", NO_SHELF)
-    view = Perspective.of(counted.boxes)
-    if len(rows := find_rows(counted, view)) > 2:
-        view = view.refined(counted.boxes, [row.base for row in rows])
-        rows = find_rows(counted, view)
+@dataclass(frozen=True)
+class _Row:
+    edge: Floats
+    members: Ints
+    """The places of its products among the counted ones."""
+    gaps: list[GapCandidate] | None
+    """None where its edge is not in the picture."""
+
+
+def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: float = GAP_THRESHOLD) -> Survey:
+    """`products` are the counted boxes. Only gaps with a probability of at least `gap_threshold` are kept."""
+    if TURNED in seen.flags:
+        return Survey(flags=seen.flags, not_assessed="the photo lies on its side or upside down")
+    rows = list(_rows(seen, products, photo, gap_threshold))
     if not rows:
-        return _unassessed(seen, "no shelf with products was found", NO_SHELF)
-    if _is_steep(view, rows, frame):
-        return _unassessed(seen, "the view is too steep", STEEP)
-    flat = view.straightened(counted.boxes)
-    if reason := _not_shelves(rows, flat, (counted.boxes[:, 1] < 3) | (counted.boxes[:, 3] > frame.height - 3)):
-        return _unassessed(seen, reason)
+        return Survey(flags=[*seen.flags, NO_SHELF], not_assessed="no shelf was found")
+    degrees, ratio = obliqueness([row.edge for row in rows])
+    if degrees > STEEP_DEGREES or ratio > STEEP_RATIO:
+        return Survey(flags=[*seen.flags, STEEP], not_assessed="the view is too steep")
+    rows += _cut_row(rows, products, photo)
+    if len(products) >= 20 and sum(len(row.members) for row in rows) < MIN_SHARE_IN_ROWS * len(products):
+        return Survey(flags=seen.flags, not_assessed="most products stand on no shelf, as on pegs or a pallet")
 
-    def placed(box: Floats) -> Box:
-        x1, y1, x2, y2 = rescaled(box, frame, photo).round(1).tolist()
-        return x1, y1, x2, y2
-
-    records, gaps, row_of = [], [], np.zeros(len(counted), int)
-    known: list[Gap] = []
-    in_order = sorted(zip(bays_of(rows, typical_side(counted.boxes)), rows, strict=True), key=lambda pair: pair[0])
+    edges = [row.edge for row in rows]
+    bays = bays_of(edges, typical_side(products) if len(products) else photo.width / 20)
+    in_order = sorted(zip(bays, rows, strict=True), key=lambda pair: (pair[0], float(floor_at(pair[1].edge, photo.width / 2))))
+    records, gaps, row_of = [], [], np.zeros(len(products), int)
     for number, (bay, row) in enumerate(in_order, 1):
-        visible = is_visible(row, frame.height)
-        empty = list(find_gaps(pixels, row, extent(row, rows, frame.width), found, threshold)) if visible else []
-        empty = [gap for gap in empty if not any(map(gap.repeats, known))]
-        known += empty
-        ends = np.array(
-            [min([row.left, *(gap.box[0] for gap in empty)]), max([row.right, *(gap.box[2] for gap in empty)])]
-        )
-        occupancy = round(1 - sum(gap.box[2] - gap.box[0] for gap in empty) / np.ptp(ends), 3) if visible else None
-        line = placed(np.column_stack([ends, row.floor(ends)]).ravel())
-        records.append(ShelfRow(row=number, bay=bay, facings=len(row.facings), occupancy=occupancy, line=line))
-        gaps += [
-            GapCandidate(
-                row=number,
-                box=placed(gap.box),
-                missing_facings=gap.missing,
-                confidence=round(gap.confidence, 3),
-                at_row_end=gap.at_end,
-            )
-            for gap in empty
-        ]
-        row_of[row.facings] = number
+        empty = sum(gap.box[2] - gap.box[0] for gap in row.gaps or ()) / np.ptp(row.edge[:, 0])
+        occupancy = None if row.gaps is None else round(max(1 - empty, 0), 3) * bool(len(row.members))
+        line = row.edge[[0, -1]].ravel().round(1).tolist()
+        records.append(ShelfRow(row=number, bay=bay, facings=len(row.members), occupancy=occupancy, line=line))
+        gaps += [gap.model_copy(update={"row": number}) for gap in row.gaps or ()]
+        row_of[row.members] = number
     gaps.sort(key=lambda gap: -gap.confidence)
-    shelves = {
-        "levels": count_levels(rows, typical_side(flat)),
-        "rows": tuple(records),
-        "gaps": tuple(gaps),
-        "row_of": tuple(row_of.tolist()),
-    }
-    return seen.model_copy(update=shelves)
+    return Survey(flags=seen.flags, levels=count_levels(edges), rows=records, gaps=gaps, row_of=row_of.tolist())
 
 
-def _unassessed(seen: Survey, reason: str, *flags: str) -> Survey:
-    return seen.model_copy(update={"not_assessed": reason, "flags": [*seen.flags, *flags]})
+def _rows(seen: Observation, products: Floats, photo: Size, gap_threshold: float) -> Iterator[_Row]:
+    """An edge is a shelf's if products or empty space lie along much of it."""
+    numbers = row_numbers(products, seen.edges)
+    height = np.median(products[:, 3] - products[:, 1]) if len(products) else photo.height / 15
+    for number, edge in enumerate(seen.edges):
+        members = np.flatnonzero(numbers == number)
+        stretches = seen.empty[(seen.empty[:, 0] == number) & (seen.empty[:, 4] >= gap_threshold), 1:]
+        gaps = [gap for stretch in stretches for gap in _gaps(stretch, edge, products[members], products)]
+        used = np.sum(products[members, 2] - products[members, 0]) + sum(gap.box[2] - gap.box[0] for gap in gaps)
+        if used > 0.35 * np.ptp(edge[:, 0]) and np.median(edge[:, 1]) > _SLIVER * height:
+            yield _Row(edge, members, gaps)
 
 
-def _is_steep(view: Perspective, rows: list[Row], frame: Size) -> bool:
-    length = np.percentile([row.right - row.left for row in rows], 75)
-    sizes = view.magnification(view.middle + np.array([-0.5, 0.5]) * length)
-    slope = view.tilt + view.spread * frame.height / 2
-    return bool(sizes.max() > STEEP_RATIO * sizes.min() or abs(math.degrees(math.atan(slope))) > STEEP_DEGREES)
+def _gaps(stretch: Floats, edge: Floats, own: Floats, products: Floats) -> Iterator[GapCandidate]:
+    """A facing is as wide as the stretch's neighbours in its row, or else as the photo's products."""
+    start, stop, height, probability = stretch.tolist()
+    x, widths = own[:, ::2].mean(axis=1), own[:, 2] - own[:, 0]
+    standing = own[floor_at(edge, x) - own[:, 3] < 0.5 * height]
+    for left, right in unoccupied(start, stop, standing).tolist():
+        nearest = widths[np.argsort(np.maximum(left - x, x - right))[:4]]
+        others = nearest if len(nearest) >= 2 else products[:, 2] - products[:, 0]
+        facings = (right - left) / (np.median(others) if len(others) else _FACING_ASPECT * height)
+        if facings >= MIN_GAP_WIDTH:
+            floor = float(floor_at(edge, (left + right) / 2))
+            yield GapCandidate(
+                row=0,
+                box=np.round([left, max(floor - height, 0), right, floor], 1).tolist(),
+                missing_facings=max(round(facings), 1),
+                confidence=round(probability, 3),
+                at_row_end=not ((x < left).any() and (x > right).any()),
+            )
 
 
-def _not_shelves(rows: list[Row], flat: Floats, cut: Flags) -> str | None:
-    """A box that the picture's edge has `cut` need not be in a row."""
-    standing, placed = sum(len(row.base) for row in rows), np.concatenate([row.facings for row in rows])
-    if count_levels(rows, typical_side(flat)) <= 2 and standing < 0.3 * len(flat):
-        return "the products are piled, as on a pallet"
-    if len(placed) < MIN_SHARE_IN_ROWS * len(np.union1d(placed, np.flatnonzero(~cut))):
-        return "the products do not stand in rows, as on pegs or in a heap"
-    if share_through_products(rows, flat) > MAX_SHARE_THROUGH_PRODUCTS:
-        return "the shelves do not line up, as in a corner or across several fixtures"
-    return None
+def _cut_row(rows: list[_Row], products: Floats, photo: Size) -> list[_Row]:
+    """The products at the photo's bottom, if their shelf lies below it."""
+    placed = np.concatenate([row.members for row in rows])
+    if not len(placed):
+        return []
+    heights = products[:, 3] - products[:, 1]
+    usual = np.median(heights[placed])
+    members = np.setdiff1d(np.flatnonzero(products[:, 3] > photo.height - 0.3 * usual), placed)
+    if len(members) < 4 or np.median(heights[members]) < _SLIVER * usual:
+        return []
+    edge = np.array([[products[members, 0].min(), photo.height], [products[members, 2].max(), photo.height]])
+    return [_Row(edge, members, None)]

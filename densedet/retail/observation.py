@@ -1,0 +1,57 @@
+"""What the network and the pixels show of a photo's shelves, whatever the count threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from densedet.boxes import Detections, Floats, Size
+from densedet.nets.architecture import EDGE, EMPTY, SHELF_STRIDE, TURNS
+from densedet.retail.copies import likeness_hash
+from densedet.retail.edges import trace_edges
+from densedet.retail.gaps import empty_stretches
+from densedet.retail.quality import faults
+from densedet.retail.rows import row_numbers
+
+TURNED = "turned"
+_CLEAR_SCORE = 0.3
+"""From this score a detection shows where the products are, and how large."""
+
+
+@dataclass(frozen=True)
+class Observation:
+    """In pixels of the upright original photo."""
+
+    edges: list[Floats]
+    """Polylines from left to right, each N x 2."""
+    empty: Floats
+    """N x 5, a row for each stretch of empty space: its edge's place in `edges`, left, right, height, probability."""
+    flags: list[str]
+    likeness: str
+
+
+def observe(picture: Image.Image, logits: np.ndarray, detections: Detections, photo: Size) -> Observation:
+    """`logits` are the shelf head's for `picture`, and `detections` lie in the pixels of the original `photo`."""
+    factor = np.divide(photo, picture.size)
+    grey, products = picture.convert("L"), detections.counted(_CLEAR_SCORE).boxes / np.tile(factor, 2)
+    edge_map, empty_map = (1 / (1 + np.exp(-logits[..., which].clip(-20, 20))) for which in (EDGE, EMPTY))
+    edges = trace_edges(edge_map)
+    heights, numbers = products[:, 3] - products[:, 1], row_numbers(products, edges)
+    empty = [
+        (number, *stretch)
+        for number, edge in enumerate(edges)
+        for stretch in empty_stretches(empty_map, edge, np.median(own) if len(own := heights[numbers == number]) else 50)
+    ]
+    return Observation(
+        edges=[(edge * factor).clip((0, -np.inf), (photo.width, np.inf)) for edge in edges],
+        empty=np.reshape(empty, (-1, 5)) * (1, factor[0], factor[0], factor[1], 1),
+        flags=faults(np.asarray(grey), products) + [TURNED] * _is_turned(logits[..., TURNS], products),
+        likeness=likeness_hash(grey),
+    )
+
+
+def _is_turned(logits: np.ndarray, products: Floats) -> bool:
+    """Whether most products vote that the photo lies on its side or upside down."""
+    x, y = ((products[:, :2] + products[:, 2:]) / 2 // SHELF_STRIDE).astype(int).T
+    votes = logits[y.clip(0, len(logits) - 1), x.clip(0, logits.shape[1] - 1)].argmax(axis=1)
+    return bool(len(votes) >= 8 and np.mean(votes > 0) > 0.5)
