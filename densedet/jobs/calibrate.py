@@ -4,6 +4,7 @@ from densedet.errors import InputError
 from densedet.formats.classes import ClassMap
 from densedet.inference.base import DetectionModel
 from densedet.inference.devices import pick_device
+from densedet.inference.file import Model
 from densedet.inference.loading import open_model
 from densedet.options.base import Outcome
 from densedet.options.models import CalibrateJob
@@ -11,7 +12,8 @@ from densedet.settings import Settings
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
-from densedet.training.validation import look_at, validate
+from densedet.training.validation import propose_all, validate
+from densedet.training.sources import Examples, Source
 
 
 class Point(Settings):
@@ -36,11 +38,14 @@ def calibrate(job: CalibrateJob) -> Calibrated:
         raise InputError(f"{job.set} has no labelled box, so any high threshold would fit. Add photos with objects.")
     require_free(job.out, overwrite=_holds_weights_of(job.out, model))
 
+    if isinstance(model, Model) and not model.exports:
+        model = model.with_export(sample.data for sample in photos)
+
     # A count takes no notice of classes.
     classes = ClassMap.between(model.classes, photos.manifest.classes, agnostic=True)
     merger = job.merger or model.default_merger
-    seen = look_at(photos, model.predictor(model.runtime(pick_device(job.device))), merger.min_objectness)
-    [result] = validate(seen, [merger], classes)
+    proposals = propose_all(Examples(Source(set=job.set)), model.predictor(model.runtime(pick_device(job.device))), merger.min_objectness)
+    [result] = validate(proposals, [merger], classes)
     thresholds = model.count_thresholds | {merger.key: result.threshold}
     model.save(job.out, thresholds)
 

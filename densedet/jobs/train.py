@@ -1,25 +1,25 @@
 """Train a detector on a set, and choose its count thresholds on another."""
 
-import os
-import tempfile
-from pathlib import Path
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import torch
-from pydantic import PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import PositiveInt, ValidationError, ValidationInfo, field_validator, model_validator
 from torch.utils.data import DataLoader
 
 from densedet import __version__
 from densedet.errors import InputError, some_of
+from densedet.formats.classes import ClassMap, shared_classes
 from densedet.evaluation.scorer import Metrics
-from densedet.formats.classes import ClassMap
 from densedet.inference.devices import Device, pick_device, torch_runtime
 from densedet.inference.file import Card, Model
 from densedet.inference.loading import open_model
 from densedet.inference.predictor import Predictor
 from densedet.inference.scaling import Scaling
 from densedet.merge import MERGERS, Em
-from densedet.nets.architecture import Architecture
+from densedet.nets.architecture import Architecture, ShelfSettings
 from densedet.nets.detector import Detector
 from densedet.nets.presets import preset
 from densedet.options.base import Outcome
@@ -35,9 +35,10 @@ from densedet.training.processes import process_group
 from densedet.training.ranks import process_count, rank
 from densedet.training.recipe import Recipe
 from densedet.training.trainer import Trainer
-from densedet.training.validation import look_at, validate
-
-MAX_LOADERS = 12
+from densedet.training.validation import propose_all, validate
+from densedet.training.loop import optimise, start
+from densedet.training.sources import Examples, Source
+from densedet.settings import describe
 
 
 class TrainJob(TrainOptions):
@@ -45,6 +46,8 @@ class TrainJob(TrainOptions):
     """In place of the preset. What it leaves out is as in the detector's compact one."""
     scaling: Scaling | None = None
     """By default that of the model in `init`."""
+    also: tuple[Source, ...] = ()
+    """Further photos to train on."""
     recipe: Recipe = Recipe()
     validate_every: PositiveInt = 1000
     checkpoint_every: PositiveInt = 100
@@ -85,126 +88,109 @@ class Trained(Outcome):
 
 def train(job: TrainJob) -> Trained | None:
     """Under `torchrun`, only the first process writes the model and has an outcome."""
-    device = torch.device(pick_device(job.device))
-    with process_group(device):
-        photos, val = PhotoSet.open(job.set, labelled=True), PhotoSet.open(job.val, labelled=True)
-        classes = _validation_classes(photos, val)
-        init = _initial_model(job.init, photos) if job.init else None
-        architecture = init.card.architecture if init else job.architecture or preset(job.detector, job.preset)
-        head = architecture.head.for_labels(polygons=photos.has_polygons())
-        spec = TrainingSpec(
-            train_set=photos.manifest.fingerprint(),
-            val_set=val.manifest.fingerprint(),
-            processes=process_count(),
-            architecture=architecture.model_copy(update={"head": head}),
-            scaling=job.scaling or (init.card.scaling if init else Scaling()),
-            recipe=job.recipe,
-            init=init.fingerprint() if init else None,
-        )
+    device = pick_device(job.device)
+    with process_group(torch.device(device)):
+        sources = _sources(job)
+        val = Examples(Source(set=job.val), job.gap_class, agnostic=job.class_agnostic)
+        names, classes = sources[0].classes, ClassMap.between(sources[0].classes, val.classes)
+        classes.understood.warn()
+        init = _initial_model(job.init, sources[0]) if job.init else None
+        spec = _spec(job, sources, val, init)
         if job.out.exists():
             return _finished(job.out, spec) if rank() == 0 else None
 
         checkpoint = Checkpoint(job.out, spec)
-        trainer = _trainer(spec, init, len(classes.names), device, checkpoint)
-        with tempfile.TemporaryDirectory(prefix="densedet-") as folder:
-            pictures = keep_photos(photos, job.recipe.scaling or spec.scaling, Path(folder))
-            scenes = keep_scenes(job.recipe.scenes, pictures, job.recipe.seed, Path(folder), _loaders(device))
-            batches = Batches(pictures, scenes, job.recipe, rank())
-            _optimise(job, spec.scaling, trainer, batches, checkpoint, val, classes)
+        trainer = start(spec, init, len(names), torch.device(device), checkpoint)
+
+        def after_step() -> None:
+            if trainer.done % job.checkpoint_every == 0:
+                checkpoint.save(trainer)
+            if trainer.done % job.validate_every == 0 and trainer.done < spec.recipe.steps:
+                predictor = Predictor.of(trainer.average, spec.scaling, torch_runtime(device))
+                metrics = validate(propose_all(val, predictor, Em().min_objectness), [Em()], classes)[0].metrics
+                say(f"Step {trainer.done:,}: validation AP {metrics.ap or 0:.3f}, MAE {metrics.mae:.1f}")
+
+        optimise(spec, trainer, sources, after_step)
     if rank() > 0:
         return None
 
-    _calibrated(spec, trainer.average, val, classes, pick_device(job.device)).save(job.out)
+    card = Card(architecture=spec.architecture, scaling=spec.scaling, classes=names, count_thresholds={})
+    photos = itertools.chain.from_iterable(zip(*(each.files() for each in sources), strict=False))
+    _calibrated(Model.of(card, trainer.average).with_export(photos), spec, val, classes, device).save(job.out)
     checkpoint.path.remove()
     return _finished(job.out, spec)
 
 
-def _validation_classes(photos: PhotoSet, val: PhotoSet) -> ClassMap:
-    """The training set's classes. A small validation set may lack some."""
-    names, labelled = photos.manifest.classes, val.manifest.classes
-    if len(names) == len(labelled) == 1:
-        return ClassMap(names, (0,), (0,))
-    places = {name.casefold(): place for place, name in enumerate(names)}
-    if unknown := [name for name in labelled if name.casefold() not in places]:
-        raise InputError(f"{val.folder} has classes that {photos.folder} lacks: {some_of(unknown)}. Name them alike.")
-    return ClassMap(names, tuple(range(len(names))), tuple(places[name.casefold()] for name in labelled))
+def _sources(job: TrainJob) -> list[Examples]:
+    """The main set first."""
+    if (rest := 1 - sum(source.share for source in job.also)) <= 0:
+        raise InputError("The shares in `also` leave nothing for the main set. Make their sum less than 1.")
+    main = Source(set=job.set, gaps=job.gaps, share=rest)
+    sources = [Examples(source, job.gap_class, agnostic=job.class_agnostic) for source in (main, *job.also)]
+    names = sources[0].classes
+    if job.gap_class and job.gap_class not in (labelled := sources[0].sets[0].manifest.classes):
+        raise InputError(f"--gap-class {job.gap_class} is no class of {job.set}, which has {some_of(labelled)}.")
+    if not sources[0].has_objects:
+        raise InputError(f"{job.set} has no boxes but gaps. Give it as --gaps, beside a set of labelled products.")
+    for other in sources[1:]:
+        if other.has_objects and not _same_classes(names, other.classes):
+            raise InputError(f"{other.source.set} has other classes than {job.set}. Set class_agnostic = true.")
+    if job.recipe.scenes and len(names) > 1:
+        raise InputError("Generated scenes have one class, and this set has several. Set scenes to 0.")
+    return sources
 
 
-def _initial_model(source: str, photos: PhotoSet) -> Model:
-    model, names = open_model(source), photos.manifest.classes
+def _same_classes(old: Sequence[str], new: Sequence[str]) -> bool:
+    return len(old) == len(new) and shared_classes(old, new) == {place: place for place in range(len(new))}
+
+
+def _initial_model(source: str, examples: Examples) -> Model:
+    model = open_model(source)
     if not isinstance(model, Model):
         raise InputError(f"{source} cannot be trained further. Give --init a model that `densedet train` wrote.")
-    same = [name.casefold() for name in names] == [name.casefold() for name in model.classes]
-    if not same and not len(names) == len(model.classes) == 1:
+    if not _same_classes(model.classes, examples.classes):
         raise InputError(
-            f"The model {source} knows {some_of(model.classes)}, but {photos.folder} has {some_of(names)}. "
-            "To train a model further, the set needs the same classes, in the same order."
+            f"The model {source} knows {some_of(model.classes)}, but {examples.source.set} has "
+            f"{some_of(examples.classes)}. To train a model further, the set needs the same classes, in the same order. "
+            "--class-agnostic makes them one, and --gap-class takes one for empty space."
         )
     return model
 
 
-def _trainer(
-    spec: TrainingSpec, init: Model | None, classes: int, device: torch.device, checkpoint: Checkpoint
-) -> Trainer:
-    if spec.recipe.scenes and classes > 1:
-        raise InputError("Generated scenes have one class, and this set has several. Set scenes to 0.")
-    torch.manual_seed(spec.recipe.seed)
-    resuming = checkpoint.path.exists()
-    pretrained = spec.recipe.pretrained and not resuming
-    detector = init.detector() if init else Detector(spec.architecture, classes, pretrained=pretrained)
-    trainer = Trainer(detector, spec.recipe, device)
-    if resuming:
-        checkpoint.restore(trainer)
-        say(f"Resuming after step {trainer.done:,}.")
-    elif rank() == 0:
-        checkpoint.save(trainer)  # finds an unwritable --out now, not after the training
-    return trainer
-
-
-def _loaders(device: torch.device) -> int:
-    """Processes that draw and crop. On a CPU they would only take cores from the network."""
-    return 0 if device.type == "cpu" else min((os.cpu_count() or 1) // torch.cuda.device_count(), MAX_LOADERS)
-
-
-def _optimise(
-    job: TrainJob,
-    scaling: Scaling,
-    trainer: Trainer,
-    batches: Batches,
-    checkpoint: Checkpoint,
-    val: PhotoSet,
-    classes: ClassMap,
-) -> None:
-    device, steps = pick_device(job.device), job.recipe.steps
-    loader = DataLoader(
-        batches, batch_size=None, sampler=range(trainer.done, steps), num_workers=_loaders(torch.device(device))
+def _spec(job: TrainJob, sources: list[Examples], val: Examples, init: Model | None) -> TrainingSpec:
+    """Gap labels give a network a shelf head, if it has none."""
+    architecture = init.card.architecture if init else job.architecture or preset(job.detector, job.preset)
+    has_gaps = job.gap_class or any(each.source.gaps for each in sources)
+    parts = {
+        "head": architecture.head.for_labels(polygons=sources[0].sets[0].has_polygons()),
+        "shelf": architecture.shelf or (ShelfSettings() if has_gaps else None),
+    }
+    try:
+        architecture = Architecture.model_validate(dict(architecture) | parts)
+    except ValidationError as error:
+        raise InputError(f"architecture: {describe(error)}.") from None
+    return TrainingSpec(
+        train_set=sources[0].fingerprint(),
+        val_set=val.fingerprint(),
+        also=tuple(f"{each.fingerprint()} {each.source.share} {each.source.complete}" for each in sources[1:]),
+        gap_class=job.gap_class,
+        class_agnostic=job.class_agnostic,
+        processes=process_count(),
+        architecture=architecture,
+        scaling=job.scaling or (init.card.scaling if init else Scaling()),
+        recipe=job.recipe,
+        init=init.fingerprint() if init else None,
     )
-    smoothed = None
-    with bar("Training", steps, trainer.done) as progress:
-        for batch in loader:
-            loss = trainer.step(batch)
-            if rank() > 0:
-                continue
-            smoothed = loss if smoothed is None else 0.95 * smoothed + 0.05 * loss
-            progress.advance(note=f"loss {smoothed:.3f}")
-            if trainer.done % job.checkpoint_every == 0:
-                checkpoint.save(trainer)
-            if trainer.done % job.validate_every == 0 and trainer.done < steps:
-                seen = look_at(val, Predictor.of(trainer.average, scaling, torch_runtime(device)), Em().min_objectness)
-                metrics = validate(seen, [Em()], classes)[0].metrics
-                say(f"Step {trainer.done:,}: validation AP {metrics.ap or 0:.3f}, MAE {metrics.mae:.1f}")
 
 
-def _calibrated(spec: TrainingSpec, detector: Detector, val: PhotoSet, classes: ClassMap, device: Device) -> Model:
-    """Thresholds are chosen with the weights as the file will hold them."""
-    card = Card(architecture=spec.architecture, scaling=spec.scaling, classes=classes.names, count_thresholds={})
-    model = Model.of(card, detector)
+def _calibrated(model: Model, spec: TrainingSpec, val: Examples, classes: ClassMap, device: Device) -> Model:
+    """Thresholds are chosen with the weights and the export that the file will hold."""
     mergers = list(MERGERS.values())
-    seen = look_at(val, model.predictor(model.runtime(device)), min(m.min_objectness for m in mergers))
-    results = dict(zip(MERGERS, validate(seen, mergers, classes), strict=True))
+    proposals = propose_all(val, model.predictor(model.runtime(device)), min(m.min_objectness for m in mergers))
+    results = dict(zip(MERGERS, validate(proposals, mergers, classes), strict=True))
     record = {"densedet": __version__, "spec": spec.model_dump(), "validation": results["em"].metrics.model_dump()}
     thresholds = {name: result.threshold for name, result in results.items()}
-    return Model(card.model_copy(update={"count_thresholds": thresholds, "training": record}), model.weights)
+    return replace(model, card=model.card.model_copy(update={"count_thresholds": thresholds, "training": record}))
 
 
 def _finished(path: Location, spec: TrainingSpec) -> Trained:

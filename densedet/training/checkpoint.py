@@ -21,6 +21,10 @@ class TrainingSpec(Settings):
     format_version: int = 1
     train_set: str
     val_set: str
+    also: tuple[str, ...] = ()
+    """For each further source, its fingerprint and settings."""
+    gap_class: str | None = None
+    class_agnostic: bool = False
     processes: int
     architecture: Architecture
     scaling: Scaling

@@ -2,18 +2,19 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import Self
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from densedet.boxes import Floats, Targets
-from densedet.errors import InputError, some_of
+from pydantic import model_validator
+from densedet.formats.classes import DEFAULT_CLASS
 from densedet.settings import Settings, Share
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from densedet.storage.shards import Sample
 
-ONE_CLASS = ("object",)
 
 
 class Source(Settings):
@@ -21,10 +22,16 @@ class Source(Settings):
     """Photos with their objects boxed."""
     gaps: Location | None = None
     """Photos with their empty space boxed: some of the same ones, or others."""
-    share: Share = 1
+    share: Share = 0.25
     """Of the crops from real photos. The training's main set takes what the others leave."""
     complete: bool = True
     """Every object has a box. Otherwise, what lies unlabelled among the boxes is not taken for background."""
+
+    @model_validator(mode="after")
+    def _has_photos(self) -> Self:
+        if not (self.set or self.gaps):
+            raise ValueError("give `set`, `gaps` or both")
+        return self
 
 
 @dataclass(frozen=True)
@@ -44,13 +51,9 @@ class Examples:
         names = self.sets[0].manifest.classes if source.set else ()
         self._gap_label = names.index(gap_class) if gap_class in names else None
         kept = tuple(name for name in names if name != gap_class)
-        self.classes = ONE_CLASS if agnostic or not kept else kept
+        self.classes = (DEFAULT_CLASS,) if agnostic or not kept else kept
         self._numbers = np.array([self.classes.index(name) if name in self.classes else 0 for name in names], np.int64)
-        self._has_objects = bool(kept)
-
-    def require_class(self, name: str) -> None:
-        if name not in (names := self.sets[0].manifest.classes):
-            raise InputError(f"--gap-class {name}: {self.source.set} has only {some_of(names)}.")
+        self.has_objects = bool(kept)
 
     def __len__(self) -> int:
         """At most: the two sets may share photos."""
@@ -73,16 +76,13 @@ class Examples:
                 own.append(gaps[content])
                 paired.add(content)
             objects = replace(targets, labels=self._numbers[targets.labels])[~is_gap]
-            yield Example(sample, objects if self._has_objects else None, np.vstack(own) if own else None)
+            yield Example(sample, objects if self.has_objects else None, np.vstack(own) if own else None)
         for sample in gap_photos:
             if (content := _content(sample)) not in paired:
                 yield Example(sample, None, gaps[content])
 
-    def samples(self) -> Iterator[Sample]:
-        """Those whose objects are labelled, with these alone as their targets."""
-        for example in self:
-            if example.objects is not None:
-                yield replace(example.sample, photo=replace(example.sample.photo, targets=example.objects))
+    def files(self) -> Iterator[bytes]:
+        return (sample.data for sample in self.sets[0])
 
 
 def _content(sample: Sample) -> bytes:

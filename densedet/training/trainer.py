@@ -24,7 +24,7 @@ class Trainer:
         self.done = 0
         self.average = copy.deepcopy(detector).to(device)
         """The weights to validate and keep: an average over the last steps."""
-        self._detector, self._recipe, self._device = detector.to(device).train(), recipe, device
+        self._detector, self._recipe, self.device = detector.to(device).train(), recipe, device
         if recipe.pretrained:  # the stem is a quarter of a step's time, and has little to learn
             for layer in detector.pyramid.stem():
                 layer.requires_grad_(False).eval()
@@ -47,11 +47,11 @@ class Trainer:
     def step(self, batch: Batch) -> float:
         """Learn from one batch, and return its loss."""
         pictures, targets, shelves = batch
-        with autocast(self._device, self._type):
-            outputs = self._network(pictures.to(self._device, non_blocking=True))
-        terms = self._detector.head.loss(outputs.objects, [Truth.of(labels, self._device) for labels in targets])
+        with autocast(self.device, self._type):
+            outputs = self._network(pictures.to(self.device, non_blocking=True))
+        terms = self._detector.head.loss(outputs.objects, [Truth.of(labels, self.device) for labels in targets])
         if self._detector.shelf and shelves is not None:
-            terms |= self._detector.shelf.loss(outputs.shelf, shelves.to(self._device))
+            terms |= self._detector.shelf.loss(outputs.shelf, shelves.to(self.device))
         loss = torch.stack(list(terms.values())).sum()
         if not loss.isfinite():
             raise InputError(f"Training diverged at step {self.done + 1}. Lower learning_rate, and use a new --out.")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from densedet.formats.classes import ClassMap
 from densedet.merge import AnyMerger
-from densedet.training.validation import Seen, validate
+from densedet.training.validation import Proposed, validate
 
 LEAST_OBJECTNESS = 0.01
 _SAME_AP = 0.001
@@ -19,7 +19,7 @@ CHOICES: dict[str, dict[str, tuple[float, ...]]] = {
 }
 
 
-def tune(merger: AnyMerger, photos: Sequence[Seen], classes: ClassMap, max_detections: int | None) -> AnyMerger:
+def tune(merger: AnyMerger, photos: Sequence[Proposed], classes: ClassMap, max_detections: int | None) -> AnyMerger:
     """One setting after another takes the value of best AP or, among values as good as that, of least MAE."""
     mixed = 0 < merger.soft_iou_share < 1 and photos[0].candidates.soft_iou is not None
     mixtures = _MIXTURES if mixed else {}

@@ -11,12 +11,12 @@ from densedet.formats.classes import ClassMap
 from densedet.inference.base import BasePredictor, in_photo
 from densedet.merge import AnyMerger
 from densedet.progress import say, track
-from densedet.storage.sets import PhotoSet
+from densedet.training.sources import Examples, Source
 from densedet.threads import in_threads
 
 
 @dataclass(frozen=True)
-class Seen:
+class Proposed:
     """What the network made of one labelled photo."""
 
     candidates: Candidates
@@ -46,25 +46,24 @@ class Validation:
         return self.box_metrics.model_copy(update=errors._asdict())
 
 
-def look_at(photos: PhotoSet, predictor: BasePredictor, min_objectness: float) -> Iterator[Seen]:
+def propose_all(examples: Examples, predictor: BasePredictor, min_objectness: float) -> Iterator[Proposed]:
     """An unreadable photo is named and left out: it says nothing about a setting."""
     readable = 0
-    for sample in track(photos, "Running the network", len(photos)):
-        photo = sample.photo
-        assert photo.targets is not None
+    for example in track(examples, "Running the network", len(examples)):
+        photo = example.sample.photo
         try:
-            seen = Seen(predictor.propose(sample.readable(), min_objectness).candidates, photo.size, photo.targets)
+            candidates = predictor.propose(example.sample.readable(), min_objectness).candidates
         except PhotoError as error:
             say(f"Left out {photo.id}: {error}.")
             continue
         readable += 1
-        yield seen
+        yield Proposed(candidates, photo.size, example.objects or Targets.of(()))
     if not readable:
-        raise InputError(f"No photo in {photos.folder} can be read. Mend them and pack again.")
+        raise InputError(f"No photo in {examples.source.set} can be read. Mend them and pack again.")
 
 
 def validate(
-    photos: Iterable[Seen], mergers: Sequence[AnyMerger], classes: ClassMap, max_detections: int | None = None
+    photos: Iterable[Proposed], mergers: Sequence[AnyMerger], classes: ClassMap, max_detections: int | None = None
 ) -> list[Validation]:
     judges = [(Scorer(len(classes.names), Protocol(max_detections=max_detections)), CountTally()) for _ in mergers]
     for photo in photos:
