@@ -16,6 +16,8 @@ from densedet.retail.rows import row_numbers
 TURNED = "turned"
 _CLEAR_SCORE = 0.3
 """From this score a detection shows where the products are, and how large."""
+_USUAL_HEIGHT = 50.0
+"""Of a product in the network's input, in pixels."""
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,10 @@ def observe(picture: Image.Image, logits: np.ndarray, detections: Detections, ph
     edge_map, empty_map = (1 / (1 + np.exp(-logits[..., which].clip(-20, 20))) for which in (EDGE, EMPTY))
     edges = trace_edges(edge_map)
     heights, numbers = products[:, 3] - products[:, 1], row_numbers(products, edges)
-    empty = [
-        (number, *stretch)
-        for number, edge in enumerate(edges)
-        for stretch in empty_stretches(empty_map, edge, np.median(own) if len(own := heights[numbers == number]) else 50)
-    ]
+    empty = []
+    for number, edge in enumerate(edges):
+        height = np.median(own) if len(own := heights[numbers == number]) else _USUAL_HEIGHT
+        empty += [(number, *stretch) for stretch in empty_stretches(empty_map, edge, height)]
     return Observation(
         edges=[(edge * factor).clip((0, -np.inf), (photo.width, np.inf)) for edge in edges],
         empty=np.reshape(empty, (-1, 5)) * (1, factor[0], factor[0], factor[1], 1),

@@ -31,15 +31,16 @@ class Scenes:
 
 
 def keep_scenes(
-    count: int, sources: list[list[Picture]], seed: int, file: IO[bytes], processes: int, *, with_objects: bool
+    count: int, sources: list[list[Picture]], shares: list[float], seed: int, file: IO[bytes], processes: int, *, with_objects: bool
 ) -> Scenes:
     """With no `processes`, this one draws them. Without objects, they teach only the shelf head."""
     scenes, rng = Scenes(), Random(seed)
     if not count:
         return scenes
     photos = [photo for source in sources for photo in rng.sample(source, min(len(source), 200))]
-    # Each source lends alike, however many photos it has.
-    cutouts = [group for source in sources for group in _cutouts(rng.sample(source, min(len(source), 30)), rng)]
+    # A source lends by its share, however many photos it has.
+    lenders = [photo for source, share in zip(sources, shares, strict=True) for photo in rng.sample(source, min(len(source), round(40 * share)))]
+    cutouts = _cutouts(lenders, rng)
     drawing = _Drawing(seed, cutouts, _backdrops(photos))
     drawn = DataLoader(drawing, batch_size=None, sampler=range(count), num_workers=processes, collate_fn=tuple)
     for scene, patches in track(drawn, "Drawing scenes", count):
@@ -55,8 +56,8 @@ def varied_scene(rng: Random, cutouts: Cutouts = (), backdrops: Backdrops = ()) 
     return draw_scene(
         2**62 + rng.getrandbits(62),  # far from the seeds of the demo and the tests
         Size(768, 1024),
-        stocked=rng.choices([0.97, 0.9, 0.75, 0.35, 0], weights=[35, 38, 18, 6, 3])[0],
-        aslant=rng.choice([0, 0, rng.random()]),
+        stocked=rng.choices([0.97, 0.9, 0.75, 0.35, 0], weights=[48, 33, 12, 5, 2])[0],
+        aslant=rng.choice([0, rng.random()]),
         piled=rng.choice([0] * 19 + [0.6]),
         hung=rng.choice([0] * 7 + [0.5]),
         fitted=1 if spirals else rng.choice([0, 0, 0, 0.3, 0.95]),
@@ -83,8 +84,10 @@ def _cutouts(photos: Iterable[Picture], rng: Random) -> Cutouts:
     groups = []
     for photo in photos:
         boxes = photo.targets.boxes[~photo.targets.crowd].round()
-        clear = [tuple(box) for box in boxes if min(box[2:] - box[:2]) >= 24 and math.prod(box[2:] - box[:2]) >= 45**2]
-        if len(clear) >= 10:
+        clear = [tuple(box) for box in boxes if min(box[2:] - box[:2]) >= 20 and math.prod(box[2:] - box[:2]) >= 36**2]
+        # Round things are mostly loose fruit.
+        clear = [box for box in clear if not 0.8 < (box[2] - box[0]) / (box[3] - box[1]) < 1.4 or rng.random() < 0.1]
+        if len(clear) >= 20:
             groups.append([photo.load().image.crop(box) for box in rng.sample(clear, min(len(clear), 150))])
     return groups
 

@@ -47,8 +47,9 @@ def optimise(spec: TrainingSpec, trainer: Trainer, sources: list[Examples], afte
     recipe = spec.recipe.model_copy(update=REHEARSAL) if shelves and not spec.recipe.scenes else spec.recipe
     with tempfile.TemporaryFile() as file:
         pictures = [keep_photos(source, recipe.scaling or spec.scaling, file) for source in sources]
-        scenes = keep_scenes(recipe.scenes, pictures, recipe.seed, file, loaders, with_objects=bool(spec.recipe.scenes))
-        batches = Batches(pictures, [each.source.share for each in sources], scenes, recipe, rank(), shelves=shelves)
+        shares = [source.source.share for source in sources]
+        scenes = keep_scenes(recipe.scenes, pictures, shares, recipe.seed, file, loaders, with_objects=bool(spec.recipe.scenes))
+        batches = Batches(pictures, shares, scenes, recipe, rank(), shelves=shelves)
         steps, smoothed = range(trainer.done, recipe.steps), None
         forked = "fork" if loaders else None  # they inherit the file, which has no name to open it by
         loader = DataLoader(batches, None, sampler=steps, num_workers=loaders, multiprocessing_context=forked)

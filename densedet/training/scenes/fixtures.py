@@ -35,8 +35,8 @@ class Fixtures:
         self.truth = Truth()
         self._rng, self._canvas, self._stocked, self._cutouts = rng, canvas, stocked, cutouts
         self._fitting, self._fitted = Fitting.pick(rng, fitting), fitted
-        self._pitch, self._depth = rng.uniform(0.18, 0.38), rng.uniform(0.28, 0.55)
-        self._mix = [weight * rng.random() ** 4 for weight in SHAPES.values()]
+        self._pitch, self._depth = rng.uniform(0.19, 0.4), rng.uniform(0.28, 0.55)
+        self._mix = [weight * rng.random() ** 5 for weight in SHAPES.values()]
         self._base = rng.choice([None, None, None, grey(rng, 225, 255), grey(rng, 225, 255), colour(rng)])
         self._designs: list[Product] = []
         self._untidy, self._sold = rng.choice([0.3, 0.6, 1, 2.5]), rng.choice([0, 0.05, 0.15, 0.3])
@@ -133,7 +133,7 @@ class Fixtures:
         """Runs of like facings, of which some are sold out."""
         rng, clear, x = self._rng, ceiling - floor, left + self._rng.uniform(0.002, 0.015)
         stocked = 0 if self._stocked < 0.9 and rng.random() > self._stocked**0.3 else self._stocked
-        fill, holes, lanes = rng.uniform(0.5, 0.92), [], 0
+        fill, holes, lanes = rng.uniform(0.6, 0.95), [], 0
         while True:
             if not lanes:
                 if x < left + 0.02 or rng.random() < 0.6:
@@ -141,7 +141,7 @@ class Fixtures:
                     layers = rng.choice([1, 1, 1, 2, 2, 3]) + int(product.aspect > 1.6) + int(product.aspect > 2.6)
                     layers = max(min(layers if product.shape.stacks else 1, int(clear / 0.04)), 1)
                     tall = min(clear * min(fill * rng.uniform(0.7, 1.15), 0.95) / layers, 0.24 / product.aspect)
-                    wide, spacing = tall * product.aspect, rng.choice([0.01, 0.02, 0.05, 0.15]) + 0.06 * bool(fitting)
+                    wide, spacing = tall * product.aspect, rng.choice([0.005, 0.01, 0.03, 0.06, 0.15]) + 0.06 * bool(fitting)
                 else:
                     product = product.variant(rng)
                 lanes, sold_out = rng.choice([1, 1, 2, 2, 2, 3, 3, 4, 6]), rng.random() > stocked**0.5
@@ -187,7 +187,8 @@ class Fixtures:
                 places.append((x + rng.gauss(0, 0.0012 * untidy), y, z, rng.gauss(0, 0.05 * untidy), rng.gauss(0, 0.006 * untidy)))
                 owners.append(BACKGROUND if rank else len(self.truth.facings))
                 if not rank:
-                    self.truth.facings.append((x - wide / 2, y, x + wide / 2, y + tall, z))
+                    widest = z - thick / 2 * bool(product.shape.outline)
+                    self.truth.facings.append((x - wide / 2, y, x + wide / 2, y + tall, widest))
         self._canvas.draw(product.mesh, (wide, tall, thick), places, product.material, shade, owners)
 
     def _pegs(self, left: float, right: float, bottom: float, top: float) -> None:

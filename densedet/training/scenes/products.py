@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from densedet.training.scenes.canvas import Material
-from densedet.training.scenes.meshes import CARTON, Mesh, lathe
+from densedet.training.scenes.meshes import CARTON, PANEL, Mesh, lathe
 from densedet.training.scenes.paint import Colour, colour, dimmed, grey, material, mottle, shaded, write
 
 Cutouts = Sequence[Sequence[Image.Image]]
@@ -49,11 +49,13 @@ SHAPES = {
     Shape((0.45, 1), ((0, 0.75), (0.17, 0.75), (0.19, 0.68), (0.28, 1), (0.95, 1), (1, 0.9)), 0.17, stacks=True): 2.5,
     Shape((0.45, 0.7), ((0, 0.35), (0.16, 0.38), (0.2, 0.55), (0.45, 0.95), (0.9, 1), (1, 0.92)), 0.16, 0.5): 1.5,  # jug
     BAG: 3,
+    CASE: 1.5,
     Shape((1, 2.2), ((0, 0.85), (0.15, 0.98), (0.5, 1), (0.85, 0.98), (1, 0.88)), thickness=0.6, stacks=True): 1.5,
     Shape((0.28, 0.45), ((0, 1), (0.4, 0.87), (0.8, 0.68), (0.82, 0.62), (1, 0.62)), 0, 0.7, pinched=True): 1.5,  # tube
     Shape((0.9, 1.8), ((0, 1), (0.2, 1), (0.22, 0.93), (1, 0.8)), 0.2, stacks=True): 1,  # tub
 }
 _DRAWN_SIDE = 64
+_REAL_SHARE = 0.45
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,8 @@ class Product:
 def make_product(rng: Random, shape: Shape, cutouts: Cutouts, base: Colour | None = None) -> Product:
     """With cutouts, some products are real ones as they are, and some wear a real one's artwork."""
     real = rng.choice(rng.choice(cutouts)) if cutouts else None
+    if real and rng.random() < _REAL_SHARE and shape is not CASE:
+        return _as_it_is(rng, real)
     if real and not shape.outline and rng.random() < 0.3:
         lying = (real.width > real.height) != (shape.aspects[0] > 1) and shape.aspects[0] > 1
         real = real.transpose(Image.Transpose.ROTATE_90) if lying else real
@@ -92,6 +96,10 @@ def make_product(rng: Random, shape: Shape, cutouts: Cutouts, base: Colour | Non
             label = face.resize((size[0], round(size[1] * (bottom - top))), Image.Resampling.BILINEAR)
             face = Image.new("RGB", size, body)
             face.paste(label, (0, round(size[1] * top)))
+            if rng.random() < 0.4:  # clear plastic or glass, which bends what lies behind it
+                ripples = 1 + 0.45 * mottle(rng, size, rng.choice([6, 14]))
+                ripples[round(size[1] * top) : round(size[1] * bottom)] = 1
+                face = shaded(face, ripples)
         face.paste(rng.choice([body, colour(rng), colour(rng)]), (0, 0, size[0], round(size[1] * shape.cap) + 1))
     creases = rng.uniform(0.1, 0.3) if shape.outline and not shape.cap else rng.uniform(0.02, 0.12)
     face = shaded(face, 1 + creases * mottle(rng, size, rng.choice([2, 5, 12])))
@@ -102,6 +110,16 @@ def make_product(rng: Random, shape: Shape, cutouts: Cutouts, base: Colour | Non
     outline[:, 1] /= outline[:, 1].max()
     mesh = lathe(outline, pinched=shape.pinched, squareness=1 if shape.thickness == 1 else rng.uniform(0.4, 0.9))
     return Product(mesh, material(face, rng.uniform(0.03, 0.4)), aspect, shape)
+
+
+def _as_it_is(rng: Random, real: Image.Image) -> Product:
+    """A flat cut-out, without the corners of its box, which hold its own shelf."""
+    real = real.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if rng.random() < 0.5 else real
+    picture, outline = real.convert("RGBA"), Image.new("L", real.size)
+    ImageDraw.Draw(outline).rounded_rectangle((0, 0, *real.size), rng.uniform(0, 0.25) * min(real.size), 255)
+    picture.putalpha(outline)
+    aspect = real.width / real.height * rng.uniform(0.75, 1.15)
+    return Product(PANEL, material(picture), aspect, Shape((aspect, aspect), thickness=0.8, stacks=aspect > 0.7))
 
 
 def artwork(rng: Random, size: tuple[int, int], base: Colour, real: Image.Image | None) -> Image.Image:

@@ -86,8 +86,18 @@ def _labels(canvas: Canvas, truth: Truth, size: Size) -> tuple[Targets, ShelfLab
         return np.asarray(quads[~np.isnan(quads).any(axis=(1, 2))])
 
     fronts = canvas.project(corners(truth.facings))
-    boxes = canvas.visible_boxes(len(truth.facings))
-    whole = np.ptp(fronts, axis=1).prod(axis=1)
-    hidden = ~(areas_of(boxes) >= MIN_VISIBLE * whole)
-    targets = Targets.of(boxes * np.tile(factor, 2), crowd=hidden)[boxes[:, 2] > 0]
+    visible = canvas.visible_boxes(len(truth.facings))
+    shown = (visible[:, 2] > 0) & ~np.isnan(fronts).any(axis=(1, 2))
+    visible, fronts = visible[shown], fronts[shown]
+    hidden = areas_of(visible) < MIN_VISIBLE * np.ptp(fronts, axis=1).prod(axis=1)
+    targets = Targets.of(_as_labelled(visible, fronts, canvas.size) * np.tile(factor, 2), crowd=hidden)
     return targets, ShelfLabels(seen(truth.edges)[:, :2], seen(truth.gaps), seen(truth.unsure))
+
+
+def _as_labelled(visible: Floats, fronts: Floats, frame: Size) -> Floats:
+    """People box a product's face rather than all that shows of its sides, and go on to its foot behind the rail."""
+    middles = (fronts + np.roll(fronts, -1, axis=1)) / 2
+    face = np.column_stack([middles[:, 3, 0], middles[:, 2, 1], middles[:, 1, 0], middles[:, 0, 1]])
+    boxes = visible + 0.65 * (face.clip(np.tile(visible[:, :2], 2), np.tile(visible[:, 2:], 2)) - visible)
+    boxes[:, 3] = np.maximum(boxes[:, 3], np.minimum(face[:, 3], boxes[:, 3] + 0.15 * (face[:, 3] - face[:, 1])))
+    return np.asarray(boxes.clip(0, (*frame, *frame)))
