@@ -5,6 +5,7 @@ import numpy as np
 from densedet.boxes import Candidates, Size
 from densedet.inference.base import BasePredictor, DetectionModel, Proposal
 from densedet.inference.devices import Runtime
+from densedet.nets.architecture import EDGE, EMPTY, SHELF_MAPS
 from densedet.pipeline.given import run_of
 from densedet.storage.images import decode
 from densedet.storage.photos import Photo
@@ -18,10 +19,11 @@ def stored_run(folder, pairs, classes=1):
 
 
 class GridModel(DetectionModel, BasePredictor):
-    """Proposes each cell of an 8 x 3 grid, with its brightness as its score, and counts its calls."""
+    """Proposes each cell of an 8 x 3 grid, with its brightness as its score, and counts its calls. Dark is empty."""
 
     classes = ("object",)
     count_thresholds = {"em": 0.2}  # noqa: RUF012
+    has_shelf_head = True
 
     def __init__(self, precision="fp32"):
         super().__init__()
@@ -45,4 +47,7 @@ class GridModel(DetectionModel, BasePredictor):
         size, scores = Size(*picture.size), np.asarray(picture.convert("L").resize((8, 3)), float).ravel() / 255
         cells = np.array([[x, y + 0.2, x + 0.95, y + 0.9] for y in range(3) for x in range(8)])
         boxes = cells * np.tile([size.width / 8, size.height / 3], 2)
-        return Proposal(picture, Candidates(boxes, scores, None, np.zeros(24, int), frame=size), size)
+        shelf = np.full((-(-size.height // 8), -(-size.width // 8), SHELF_MAPS), -5, np.float32)
+        shelf[(cells[::8, 3] * size.height / 24).astype(int), :, EDGE] = 5
+        shelf[..., EMPTY] = (60 - np.asarray(picture.convert("L").resize(shelf.shape[1::-1]), float)) / 10
+        return Proposal(picture, Candidates(boxes, scores, None, np.zeros(24, int), frame=size), size, shelf)

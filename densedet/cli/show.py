@@ -147,6 +147,7 @@ def _audited(audit: Audited) -> None:
             "Gaps": audit.assessed and f"{audit.gaps:,} candidates in the {audit.assessed:,} photos assessed",
             "Emptiest": some_of(audit.emptiest_stores),
             "Retake": audit.to_retake and f"{audit.to_retake:,} photos",
+            "Unranked": audit.unassessed_stores and f"{some_of(audit.unassessed_stores)}: too few photos were assessed",
             "Report": f"{audit.report}, with photos.csv and the other tables beside it",
         }
     )

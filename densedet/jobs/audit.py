@@ -5,7 +5,7 @@ import time
 from densedet.errors import DensedetError, too_many_failed
 from densedet.formats.metadata import read_metadata
 from densedet.formats.understood import Understood
-from densedet.inference.loading import open_model
+from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
 from densedet.options.base import Outcome
 from densedet.options.runs import AuditJob
@@ -15,6 +15,7 @@ from densedet.pipeline.run import Run
 from densedet.pipeline.sources import Source
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.stages.detect import Detect
+from densedet.pipeline.stages.observe import Observe
 from densedet.pipeline.stages.survey import Survey
 from densedet.pipeline.workers import Workers
 from densedet.progress import track
@@ -47,7 +48,10 @@ class Audited(Outcome):
     gaps: int | None
     missing_facings: int | None
     count_threshold: float
+    gap_threshold: float
     emptiest_stores: list[str]
+    unassessed_stores: list[str]
+    """Those whose latest visit must be taken again, and has no rank."""
     unmatched_metadata: list[str]
     failures: dict[str, str]
     skipped: list[str]
@@ -63,11 +67,20 @@ class Audited(Outcome):
         return None if self.complete else too_many_failed(self.images.failed, self.images.expected)
 
 
-def audit_stages(detect: Detect, threshold: float) -> list[Stage]:
+def audit_stages(detect: Detect, count_threshold: float, gap_threshold: float) -> list[Stage]:
     return [
         detect,
-        Survey(detect=detect, count_threshold=threshold),
+        observe := Observe(detect=detect, reader=_shelf_reader(detect)),
+        Survey(detect=detect, observe=observe, count_threshold=count_threshold, gap_threshold=gap_threshold),
     ]
+
+
+def _shelf_reader(detect: Detect) -> Detect:
+    if detect.model.has_shelf_head:
+        return detect
+    model = open_model(BUNDLED_NAME)
+    runtime = model.runtime(detect.runtime.device)
+    return Detect(model=model, weights=model.fingerprint(), runtime=runtime, merger=model.default_merger)
 
 
 def audit(job: AuditJob) -> Audited:
@@ -79,7 +92,7 @@ def audit(job: AuditJob) -> Audited:
 
     with Run.locked(job.out, spec) as earlier:
         with Workers(job) as workers:
-            stages = audit_stages(detect_stage(job, model, spec, workers), threshold)
+            stages = audit_stages(detect_stage(job, model, spec, workers), threshold, job.gap_threshold)
             run = earlier.begin(attempt_of(job, source, stages))
             driver = Driver(run, source, stages, workers)
             tallied = driver.update(lambda: _tally(run, stages, where, threshold))
@@ -93,7 +106,9 @@ def audit(job: AuditJob) -> Audited:
             **{name: figures[name] for name in ("assessed", "to_retake", "facings", "gaps", "missing_facings")},
             near_copies=tallied.near_copies,
             count_threshold=threshold,
-            emptiest_stores=[store["store"] for store in tallied.stores[:5] if store["missing_facings"]],
+            gap_threshold=job.gap_threshold,
+            emptiest_stores=[store["store"] for store in tallied.stores[:5] if store["empty_share"]],
+            unassessed_stores=[store["store"] for store in tallied.stores if store["retake"]],
             unmatched_metadata=unmatched,
             failures=tallied.failures,
             skipped=list(source.skipped),

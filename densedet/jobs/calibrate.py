@@ -12,8 +12,8 @@ from densedet.settings import Settings
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
-from densedet.training.validation import propose_all, validate
 from densedet.training.sources import Examples, Source
+from densedet.training.validation import propose_all, validate
 
 
 class Point(Settings):
@@ -44,7 +44,9 @@ def calibrate(job: CalibrateJob) -> Calibrated:
     # A count takes no notice of classes.
     classes = ClassMap.between(model.classes, photos.manifest.classes, agnostic=True)
     merger = job.merger or model.default_merger
-    proposals = propose_all(Examples(Source(set=job.set)), model.predictor(model.runtime(pick_device(job.device))), merger.min_objectness)
+    proposals = propose_all(
+        Examples(Source(set=job.set)), model.predictor(model.runtime(pick_device(job.device))), merger.min_objectness
+    )
     [result] = validate(proposals, [merger], classes)
     thresholds = model.count_thresholds | {merger.key: result.threshold}
     model.save(job.out, thresholds)

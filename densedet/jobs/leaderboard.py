@@ -87,6 +87,6 @@ def _judged(job: LeaderboardJob, name: str, model: DetectionModel, key: str) -> 
 
 def _merging_seconds(trial: Trial, merger: AnyMerger) -> float:
     start = time.perf_counter()
-    for photo in trial.seen:
+    for photo in trial.proposals:
         merger(photo.candidates)
-    return (time.perf_counter() - start) / len(trial.seen)
+    return (time.perf_counter() - start) / len(trial.proposals)

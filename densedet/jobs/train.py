@@ -7,12 +7,11 @@ from typing import Any, Self
 
 import torch
 from pydantic import PositiveInt, ValidationError, ValidationInfo, field_validator, model_validator
-from torch.utils.data import DataLoader
 
 from densedet import __version__
 from densedet.errors import InputError, some_of
-from densedet.formats.classes import ClassMap, shared_classes
 from densedet.evaluation.scorer import Metrics
+from densedet.formats.classes import ClassMap, shared_classes
 from densedet.inference.devices import Device, pick_device, torch_runtime
 from densedet.inference.file import Card, Model
 from densedet.inference.loading import open_model
@@ -20,25 +19,20 @@ from densedet.inference.predictor import Predictor
 from densedet.inference.scaling import Scaling
 from densedet.merge import MERGERS, Em
 from densedet.nets.architecture import Architecture, ShelfSettings
-from densedet.nets.detector import Detector
 from densedet.nets.presets import preset
 from densedet.options.base import Outcome
 from densedet.options.models import TrainOptions
-from densedet.progress import bar, say
+from densedet.progress import say
+from densedet.settings import describe
 from densedet.storage.documents import require_same
 from densedet.storage.location import Location
-from densedet.storage.sets import PhotoSet
-from densedet.training.batches import Batches
 from densedet.training.checkpoint import Checkpoint, TrainingSpec
-from densedet.training.pictures import keep_photos, keep_scenes
+from densedet.training.loop import optimise, start
 from densedet.training.processes import process_group
 from densedet.training.ranks import process_count, rank
 from densedet.training.recipe import Recipe
-from densedet.training.trainer import Trainer
-from densedet.training.validation import propose_all, validate
-from densedet.training.loop import optimise, start
 from densedet.training.sources import Examples, Source
-from densedet.settings import describe
+from densedet.training.validation import propose_all, validate
 
 
 class TrainJob(TrainOptions):

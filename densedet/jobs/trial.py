@@ -14,9 +14,9 @@ from densedet.options.base import Job, Outcome
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, require_free
 from densedet.storage.location import Location
-from densedet.storage.sets import PhotoSet
+from densedet.training.sources import Examples, Source
 from densedet.training.tuning import LEAST_OBJECTNESS, tune
-from densedet.training.validation import look_at, validate
+from densedet.training.validation import propose_all, validate
 
 Earlier = TypeVar("Earlier", bound=Outcome)
 
@@ -52,22 +52,23 @@ class Trial:
     """One model. Its network runs once on each photo, however many mergers are tried."""
 
     def __init__(self, job: TrialJob, model: DetectionModel) -> None:
-        self._photos, val = (PhotoSet.open(folder, labelled=True) for folder in (job.set, job.val))
+        self._photos, val = (Examples(Source(set=folder)) for folder in (job.set, job.val))
         self._classes, self._val_classes = (
-            ClassMap.between(model.classes, each.manifest.classes, agnostic=job.class_agnostic)
-            for each in (self._photos, val)
+            ClassMap.between(model.classes, each.classes, agnostic=job.class_agnostic) for each in (self._photos, val)
         )
         self._cap, self.predictor = job.max_detections, model.predictor(model.runtime(pick_device(job.device)))
-        self.seen = list(look_at(val, self.predictor, LEAST_OBJECTNESS))
+        self.proposals = list(propose_all(val, self.predictor, LEAST_OBJECTNESS))
 
     def tuned(self, merger: AnyMerger) -> AnyMerger:
-        return tune(merger, self.seen, self._val_classes, self._cap)
+        return tune(merger, self.proposals, self._val_classes, self._cap)
 
     def rows(self, methods: dict[str, AnyMerger]) -> tuple[list[Row], int]:
         """With the number of photos that they are of."""
         mergers = list(methods.values())
-        thresholds = [result.threshold for result in validate(self.seen, mergers, self._val_classes)]
-        results = validate(look_at(self._photos, self.predictor, LEAST_OBJECTNESS), mergers, self._classes, self._cap)
+        thresholds = [result.threshold for result in validate(self.proposals, mergers, self._val_classes)]
+        results = validate(
+            propose_all(self._photos, self.predictor, LEAST_OBJECTNESS), mergers, self._classes, self._cap
+        )
         rows = [
             Row(name=name, merger=merger, count_threshold=threshold, metrics=result.metrics_at(threshold))
             for (name, merger), threshold, result in zip(methods.items(), thresholds, results, strict=True)

@@ -35,5 +35,6 @@ class ShelfHead(nn.Module):
         return {
             "edge": MAP_WEIGHT * binary_cross_entropy_with_logits(logits[:, EDGE], edge, weights[0]),
             "empty": MAP_WEIGHT * binary_cross_entropy_with_logits(logits[:, EMPTY], empty, weights[1]),
-            "turns": TURNS_WEIGHT * (cross_entropy(logits[:, TURNS], turns.long(), reduction="none") * weights[2]).mean(),
+            "turns": TURNS_WEIGHT
+            * (cross_entropy(logits[:, TURNS], turns.long(), reduction="none") * weights[2]).mean(),
         }

@@ -28,7 +28,9 @@ class TrainOptions(Job):
     )
     preset: Annotated[Literal["compact", "paper"], Option("paper is its published network.")] = "compact"
     init: Annotated[str | None, Option("A model to train further: a file, hf://..., or `bundled`.", "MODEL")] = None
-    gaps: Annotated[Location | None, Option("A set whose boxes are empty shelf space, to learn gaps from.", "SET")] = None
+    gaps: Annotated[Location | None, Option("A set whose boxes are empty shelf space, to learn gaps from.", "SET")] = (
+        None
+    )
     gap_class: Annotated[str | None, Option("A class of SET whose boxes are empty shelf space.", "NAME")] = None
     class_agnostic: Annotated[bool, Option("Learn every object as one class.")] = False
     device: DeviceOption = "auto"

@@ -69,6 +69,9 @@ class AuditJob(Detecting):
     pattern: Annotated[str | None, Option("The same from each photo's path, as in '{store}/{date}/*'.")] = None
     date_order: Annotated[Literal["day-first", "month-first"] | None, Option("For dates like 01/02/2026.")] = None
     count_threshold: Annotated[Share | None, Option("The least score that counts.", default="the model's")] = None
+    gap_threshold: Annotated[
+        float, Field(ge=0.2, le=1), Option("The least probability of a gap that is listed and counts as empty.")
+    ] = 0.5
     overlays: Annotated[bool, Option("Also draw every photo at full size.")] = False
 
 

@@ -49,5 +49,7 @@ def _sampled(cells: np.ndarray, x: Floats, y: Floats) -> Floats:
     )
     top, left = rows.astype(int), columns.astype(int)
     bottom, right = np.minimum(top + 1, len(cells) - 1), np.minimum(left + 1, cells.shape[1] - 1)
-    upper, lower = (cells[row, left] + (cells[row, right] - cells[row, left]) * (columns - left) for row in (top, bottom))
+    upper, lower = (
+        cells[row, left] + (cells[row, right] - cells[row, left]) * (columns - left) for row in (top, bottom)
+    )
     return np.asarray((upper + (lower - upper) * (rows - top)) * (y >= 0))

@@ -11,7 +11,6 @@ from densedet.retail.observation import TURNED, Observation
 from densedet.retail.rows import bays_of, count_levels, floor_at, obliqueness, row_numbers
 from densedet.settings import Settings
 
-GAP_THRESHOLD = 0.5
 MIN_GAP_WIDTH = 0.6
 """In facings."""
 STEEP_RATIO = 2.0
@@ -69,7 +68,7 @@ class _Row:
     """None where its edge is not in the picture."""
 
 
-def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: float = GAP_THRESHOLD) -> Survey:
+def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: float) -> Survey:
     """`products` are the counted boxes. Only gaps with a probability of at least `gap_threshold` are kept."""
     if TURNED in seen.flags:
         return Survey(flags=seen.flags, not_assessed="the photo lies on its side or upside down")
@@ -85,7 +84,9 @@ def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: floa
 
     edges = [row.edge for row in rows]
     bays = bays_of(edges, typical_side(products) if len(products) else photo.width / 20)
-    in_order = sorted(zip(bays, rows, strict=True), key=lambda pair: (pair[0], float(floor_at(pair[1].edge, photo.width / 2))))
+    in_order = sorted(
+        zip(bays, rows, strict=True), key=lambda pair: (pair[0], float(floor_at(pair[1].edge, photo.width / 2)))
+    )
     records, gaps, row_of = [], [], np.zeros(len(products), int)
     for number, (bay, row) in enumerate(in_order, 1):
         empty = sum(gap.box[2] - gap.box[0] for gap in row.gaps or ()) / np.ptp(row.edge[:, 0])

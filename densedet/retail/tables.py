@@ -41,8 +41,8 @@ COLUMNS = {
     "detections": {"image": _TEXT, **_BOX, "class": _TEXT, "score": _REAL, "row": _COUNT},
     "rows": {"image": _TEXT, **SHELF_ROW},
     "gaps": {"image": _TEXT, **GAP},
-    "visits": _VISIT | _CHANGES,
-    "stores": {"rank": _COUNT, **_VISIT, **_CHANGES},
+    "visits": _VISIT | _CHANGES | {"retake": pa.bool_()},
+    "stores": {"rank": _COUNT, **_VISIT, **_CHANGES, "retake": pa.bool_()},
 }
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from densedet.retail.copies import Copies
 from densedet.retail.tables import CORNERS, TableWriter, table_writers
-from densedet.retail.totals import Total, Visit, store_rows, visit_rows
+from densedet.retail.totals import Total, Visit, needs_retake, store_rows, visit_rows
 from densedet.retail.visits import FIELDS, Place
 from densedet.storage.location import Location
 
@@ -108,7 +108,7 @@ def _note(result: Tally, row: dict[str, Any]) -> None:
         result.failures[row["image"]] = row["reason"]
     elif row["status"] == "ok" and "reason" in row:
         result.not_assessed[row["reason"]] += 1
-    if (row["status"] == "failed" or row.get("flags")) and len(result.retakes) < LISTED:
+    if needs_retake(row) and len(result.retakes) < LISTED:
         result.retakes.append(row)
 
 

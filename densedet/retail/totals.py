@@ -7,6 +7,14 @@ from typing import Any
 
 Visit = tuple[str | None, date | None]
 
+MIN_ASSESSED = 0.5
+"""The share of a visit's photos that must be assessed for it to be ranked."""
+
+
+def needs_retake(photo: Mapping[str, Any]) -> bool:
+    """Whether a row of the photos table failed, is flagged, or could not be assessed."""
+    return photo["status"] != "duplicate" and (bool(photo.get("flags")) or "gaps" not in photo)
+
 
 @dataclass
 class Total:
@@ -31,7 +39,7 @@ class Total:
         self.photos += 1
         self.duplicates += status == "duplicate"
         self.failed += status == "failed"
-        self.to_retake += status == "failed" or bool(photo.get("flags"))
+        self.to_retake += needs_retake(photo)
         self.facings += photo.get("count", 0)
         if "gaps" in photo:
             self.assessed += 1
@@ -44,18 +52,22 @@ class Total:
         figures = asdict(self)
         room = figures.pop("assessed_facings") + self.missing_facings
         unmeasured = ["facings"] * (not self.counted) + ["gaps", "missing_facings"] * (not self.assessed)
-        return (
-            figures
-            | {"empty_share": round(self.missing_facings / room, 4) if room else None}
-            | dict.fromkeys(unmeasured)
-        )
+        share = round(self.missing_facings / room, 4) if room else None
+        return figures | {"empty_share": share} | dict.fromkeys(unmeasured)
+
+    @property
+    def retake(self) -> bool:
+        """Whether too few photos were assessed to stand for a visit. The rest may be just its emptiest shelves."""
+        return self.assessed < MIN_ASSESSED * (self.photos - self.duplicates) or not self.assessed
 
 
 def visit_rows(totals: Mapping[Visit, Total]) -> list[dict[str, Any]]:
     """By store and date, each with its change since that store's visit before."""
     rows: list[dict[str, Any]] = []
     for (store, day), total in sorted(totals.items(), key=lambda item: (item[0][0] or "", item[0][1] or date.min)):
-        row = {"store": store, "date": day, **total.figures()}
+        row = {"store": store, "date": day, **total.figures(), "retake": total.retake}
+        if total.retake:
+            row["empty_share"] = None
         before = rows[-1] if store and rows and rows[-1]["store"] == store and rows[-1]["date"] else {}
         for name in ("facings", "gaps", "empty_share"):
             known = row[name] is not None and before.get(name) is not None
@@ -65,7 +77,7 @@ def visit_rows(totals: Mapping[Visit, Total]) -> list[dict[str, Any]]:
 
 
 def store_rows(visits: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each store's latest visit, the emptiest first. A store with nothing assessed has no rank."""
+    """Each store's latest visit, the emptiest first. One that must be taken again has no rank."""
     latest = {row["store"]: row for row in visits if row["store"]}.values()
     ranked = sorted(latest, key=lambda row: 1 if row["empty_share"] is None else -row["empty_share"])
     return [row | {"rank": None if row["empty_share"] is None else rank} for rank, row in enumerate(ranked, 1)]

@@ -18,6 +18,8 @@ Factor = Annotated[float, Field(ge=1)]
 MIN_VISIBLE = 0.4
 """An object that the crop cuts to less than this share is ignored."""
 MIN_SIDE = 3
+_AIMED_SHARE = 0.6
+"""These crops are placed on an object, so that few steps are spent on floors."""
 
 
 class Augmentation(Settings):
@@ -67,7 +69,9 @@ def disturbed(rng: Random, crop: Labelled, settings: Augmentation) -> Labelled:
     """Under another light, and now and then turned."""
     for _ in range(rng.randint(1, 3) if rng.random() < settings.sideways_share else 0):
         matrix = [[0, 1, 0], [-1, 0, crop.image.width]]
-        crop = replace(_oriented(crop, Image.Transpose.ROTATE_90, matrix, transposed=True, flipped=True), turns=crop.turns + 1)
+        crop = replace(
+            _oriented(crop, Image.Transpose.ROTATE_90, matrix, transposed=True, flipped=True), turns=crop.turns + 1
+        )
     return replace(crop, image=_relit(rng, crop.image, settings))
 
 
@@ -89,6 +93,14 @@ def _cut(rng: Random, picture: Labelled, scales: Floats, side: int, degrees: flo
         round(rng.uniform(-0.1 * span, length - 0.9 * span))
         for span, length in zip(extent, picture.image.size, strict=True)
     )
+    if picture.targets.count and rng.random() < _AIMED_SHARE:
+        aim = rng.choice(picture.targets.boxes[~picture.targets.crowd].tolist())[:2] - extent * (
+            rng.random(),
+            rng.random(),
+        )
+        left, top = (
+            np.minimum(np.maximum(aim, -0.1 * extent), picture.image.size - 0.9 * extent).round().astype(int).tolist()
+        )
     region = picture.image.crop((left, top, left + extent[0], top + extent[1]))
     region = region.resize((outer, outer), Image.Resampling.BILINEAR).rotate(degrees, Image.Resampling.BILINEAR)
 

@@ -30,7 +30,14 @@ class Batches(Dataset[Batch]):
     """A batch depends only on the seed, the step and the process, so a resumed run sees what an unbroken one would."""
 
     def __init__(
-        self, sources: list[list[Picture]], shares: list[float], scenes: Scenes, recipe: Recipe, rank: int, *, shelves: bool
+        self,
+        sources: list[list[Picture]],
+        shares: list[float],
+        scenes: Scenes,
+        recipe: Recipe,
+        rank: int,
+        *,
+        shelves: bool,
     ) -> None:
         self._sources, self._shares, self._scenes = sources, shares, scenes
         self._recipe, self._rank, self._shelves = recipe, rank, shelves

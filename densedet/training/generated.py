@@ -31,7 +31,14 @@ class Scenes:
 
 
 def keep_scenes(
-    count: int, sources: list[list[Picture]], shares: list[float], seed: int, file: IO[bytes], processes: int, *, with_objects: bool
+    count: int,
+    sources: list[list[Picture]],
+    shares: list[float],
+    seed: int,
+    file: IO[bytes],
+    processes: int,
+    *,
+    with_objects: bool,
 ) -> Scenes:
     """With no `processes`, this one draws them. Without objects, they teach only the shelf head."""
     scenes, rng = Scenes(), Random(seed)
@@ -39,7 +46,11 @@ def keep_scenes(
         return scenes
     photos = [photo for source in sources for photo in rng.sample(source, min(len(source), 200))]
     # A source lends by its share, however many photos it has.
-    lenders = [photo for source, share in zip(sources, shares, strict=True) for photo in rng.sample(source, min(len(source), round(40 * share)))]
+    lenders = [
+        photo
+        for source, share in zip(sources, shares, strict=True)
+        for photo in rng.sample(source, min(len(source), round(40 * share)))
+    ]
     cutouts = _cutouts(lenders, rng)
     drawing = _Drawing(seed, cutouts, _backdrops(photos))
     drawn = DataLoader(drawing, batch_size=None, sampler=range(count), num_workers=processes, collate_fn=tuple)

@@ -23,7 +23,9 @@ REHEARSAL = {"scenes": 100, "scene_share": 0.25}
 """A shelf head trains on some scenes even unasked: boxes alone do not show it a bare shelf, and it would forget."""
 
 
-def start(spec: TrainingSpec, init: Model | None, classes: int, device: torch.device, checkpoint: Checkpoint) -> Trainer:
+def start(
+    spec: TrainingSpec, init: Model | None, classes: int, device: torch.device, checkpoint: Checkpoint
+) -> Trainer:
     """At the first step, or at the checkpoint's."""
     torch.manual_seed(spec.recipe.seed)
     resuming = checkpoint.path.exists()
@@ -48,7 +50,9 @@ def optimise(spec: TrainingSpec, trainer: Trainer, sources: list[Examples], afte
     with tempfile.TemporaryFile() as file:
         pictures = [keep_photos(source, recipe.scaling or spec.scaling, file) for source in sources]
         shares = [source.source.share for source in sources]
-        scenes = keep_scenes(recipe.scenes, pictures, shares, recipe.seed, file, loaders, with_objects=bool(spec.recipe.scenes))
+        scenes = keep_scenes(
+            recipe.scenes, pictures, shares, recipe.seed, file, loaders, with_objects=bool(spec.recipe.scenes)
+        )
         batches = Batches(pictures, shares, scenes, recipe, rank(), shelves=shelves)
         steps, smoothed = range(trainer.done, recipe.steps), None
         forked = "fork" if loaders else None  # they inherit the file, which has no name to open it by

@@ -104,7 +104,9 @@ def _reduced(example: Example, scaling: Scaling, *, complete: bool) -> Encoded:
     elif not complete:
         labelled = products if gaps is None else np.vstack([products, gaps])
         targets = Targets.joined([targets, Targets.of(_uncovered(region, labelled), crowd=True)])
-    return Encoded(encode_jpeg(decode(data, kept), 95), targets, from_boxes(products, gaps, region), view.width / kept.width)
+    return Encoded(
+        encode_jpeg(decode(data, kept), 95), targets, from_boxes(products, gaps, region), view.width / kept.width
+    )
 
 
 def _uncovered(region: Floats, boxes: Floats, step: int = 16) -> Floats:

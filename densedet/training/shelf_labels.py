@@ -100,7 +100,9 @@ def _base_lines(boxes: Floats) -> Floats:
 
 def _ridges(segments: Floats, cells: int) -> Floats:
     reach = 4 * _EDGE_SPREAD
-    segments = segments[((segments.max(axis=1) > -reach) & (segments.min(axis=1) < cells * SHELF_STRIDE + reach)).all(axis=1)]
+    segments = segments[
+        ((segments.max(axis=1) > -reach) & (segments.min(axis=1) < cells * SHELF_STRIDE + reach)).all(axis=1)
+    ]
     centres = (np.indices((cells, cells))[::-1].reshape(2, -1).T + 0.5) * SHELF_STRIDE
     offsets, along = centres - segments[:, :1], segments[:, 1:] - segments[:, :1]
     share = ((offsets * along).sum(-1) / ((along**2).sum(-1) + 1e-9)).clip(0, 1)
@@ -111,7 +113,10 @@ def _ridges(segments: Floats, cells: int) -> Floats:
 def _cover(quads: Floats, cells: int) -> Floats:
     """The share of each cell that lies in some quad."""
     mask = Image.new("L", (cells * _FINE,) * 2)
-    draw, inside = ImageDraw.Draw(mask), ((quads.max(axis=1) > 0) & (quads.min(axis=1) < cells * SHELF_STRIDE)).all(axis=1)
+    draw, inside = (
+        ImageDraw.Draw(mask),
+        ((quads.max(axis=1) > 0) & (quads.min(axis=1) < cells * SHELF_STRIDE)).all(axis=1),
+    )
     for quad in (quads[inside] * _FINE / SHELF_STRIDE - 0.25).reshape(-1, 8).clip(-1e4, 1e4).tolist():
         draw.polygon(quad, 255)
     return np.asarray(mask.reduce(_FINE)) / 255

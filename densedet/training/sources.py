@@ -2,19 +2,18 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import Self
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+from pydantic import model_validator
 
 from densedet.boxes import Floats, Targets
-from pydantic import model_validator
 from densedet.formats.classes import DEFAULT_CLASS
 from densedet.settings import Settings, Share
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from densedet.storage.shards import Sample
-
 
 
 class Source(Settings):
@@ -65,7 +64,9 @@ class Examples:
 
     def __iter__(self) -> Iterator[Example]:
         gap_photos = self.sets[-1] if self.source.gaps else ()
-        gaps = {_content(sample): sample.photo.targets.boxes for sample in gap_photos if sample.photo.targets is not None}
+        gaps = {
+            _content(sample): sample.photo.targets.boxes for sample in gap_photos if sample.photo.targets is not None
+        }
         paired = set()
         for sample in self.sets[0] if self.source.set else ():
             targets = sample.photo.targets

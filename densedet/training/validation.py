@@ -11,8 +11,8 @@ from densedet.formats.classes import ClassMap
 from densedet.inference.base import BasePredictor, in_photo
 from densedet.merge import AnyMerger
 from densedet.progress import say, track
-from densedet.training.sources import Examples, Source
 from densedet.threads import in_threads
+from densedet.training.sources import Examples
 
 
 @dataclass(frozen=True)

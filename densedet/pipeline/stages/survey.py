@@ -1,25 +1,20 @@
-"""A photo's shelf rows, gap candidates and faults."""
+"""A photo's rows and gaps. It needs no pixels, so a changed threshold costs little."""
 
-from dataclasses import replace
 from typing import ClassVar
 
 import pyarrow as pa
 
-from densedet.boxes import Size, rescaled
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Context, Row, Stage
 from densedet.pipeline.stages.detect import Detect
+from densedet.pipeline.stages.observe import Observe, observation_of, size_of
 from densedet.retail.survey import survey
 from densedet.retail.tables import CORNERS, GAP, SHELF_ROW
-from densedet.storage.images import decode
-
-PICTURE_SIDE = 1024
 
 
 class Survey(Stage):
     name = "survey"
     columns: ClassVar[dict[str, pa.DataType]] = {
-        "likeness": pa.string(),
         "flags": pa.list_(pa.string()),
         "not_assessed": pa.string(),
         "levels": pa.int64(),
@@ -27,18 +22,19 @@ class Survey(Stage):
         "gaps": pa.list_(pa.struct(GAP)),
         "row_of": pa.list_(pa.int64()),
     }
+    needs_pixels = False
 
     detect: Detect
+    observe: Observe
     count_threshold: float
+    gap_threshold: float
 
     def run(self, photo: Context) -> Row:
         detected = photo.row(self.detect)
-        size, detections = Size(detected["width"], detected["height"]), detections_of(detected)
-        frame = size.scaled(PICTURE_SIDE / max(size))
-        in_frame = replace(detections, boxes=rescaled(detections.boxes, size, frame))
-        shelves = survey(decode(photo.data, frame), in_frame, self.count_threshold, size, "")
+        products = detections_of(detected).counted(self.count_threshold).boxes
+        shelves = survey(observation_of(photo.row(self.observe)), products, size_of(detected), self.gap_threshold)
         return dict(shelves) | {
             "rows": [dict(row) | dict(zip(CORNERS, row.line, strict=True)) for row in shelves.rows],
             "gaps": [dict(gap) | dict(zip(CORNERS, gap.box, strict=True)) for gap in shelves.gaps],
-            "row_of": shelves.row_of or [0] * len(detections.counted(self.count_threshold)),
+            "row_of": shelves.row_of or [0] * len(products),
         }

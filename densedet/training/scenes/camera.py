@@ -21,7 +21,7 @@ def aim(rng: Random, size: Size, height: float, aslant: float) -> Canvas:
     focal = max(size) * rng.uniform(0.72, 1.05)
     distance = height * rng.uniform(0.8, 1.25) * focal / max(size)
     yaw = rng.gauss(0, 0.07) + rng.choice([-1, 1]) * aslant * 0.85
-    eye = np.array([distance * math.sin(yaw), height * rng.uniform(0.5, 0.9), distance * math.cos(yaw)])
+    eye = np.array([distance * math.sin(yaw), height * rng.uniform(0.45, 0.8), distance * math.cos(yaw)])
     ahead = np.array([0, height * rng.uniform(0.45, 0.6), 0]) - eye
     ahead /= np.linalg.norm(ahead)
     right = np.cross(ahead, (rng.gauss(0, 0.025), 1, 0))

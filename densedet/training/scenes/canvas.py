@@ -29,6 +29,8 @@ class Shade(NamedTuple):
     """The height of the shelf above, in metres."""
     ambient: float = 1
     """The share of the light that reaches everywhere."""
+    light: float = 1
+    """The share that its neighbours leave it."""
 
 
 OPEN = Shade()
@@ -107,7 +109,7 @@ def _draw(
 ) -> None:
     """Edge functions are homogeneous (Olano and Greer, 1997), so a face may reach behind the camera unclipped."""
     (rows, columns), (tall, wide) = nearness.shape, texture.shape[:2]
-    gloss, opacity, ceiling, ambient = finish[0], finish[1], finish[2], finish[3]
+    gloss, opacity, ceiling, ambient, unshadowed = finish[0], finish[1], finish[2], finish[3], finish[4]
     seen, traits, edges = np.empty((len(vertices), 3)), np.empty((len(vertices), 6)), np.empty((3, 3))
     for copy in range(len(poses)):
         _place(vertices, poses[copy], projection, eye, lamp, seen, traits)
@@ -137,7 +139,7 @@ def _draw(
                         continue
                     opening = max(ceiling - p * traits[a, 2] - q * traits[b, 2] - r * traits[c, 2], 0) + 0.02
                     depth = max(-(p * traits[a, 3] + q * traits[b, 3] + r * traits[c, 3]), 0)
-                    light = ambient + (1 - ambient) * opening**2 / (opening**2 + depth**2)
+                    light = unshadowed * (ambient + (1 - ambient) * opening**2 / (opening**2 + depth**2))
                     diffuse = light * (p * traits[a, 4] + q * traits[b, 4] + r * traits[c, 4])
                     gleam = 255 * gloss * light * max(p * traits[a, 5] + q * traits[b, 5] + r * traits[c, 5], 0) ** 16
                     for band in range(3):
@@ -162,7 +164,14 @@ def _place(
     hx, hy, hz = hx / length + lamp[0], hy / length + 0.3 * lamp[1], hz / length + lamp[2]
     length = np.sqrt(hx**2 + hy**2 + hz**2)
     for n in range(len(vertices)):
-        x, y, z, nx, ny, nz = vertices[n, 0], vertices[n, 1], vertices[n, 2], vertices[n, 3], vertices[n, 4], vertices[n, 5]
+        x, y, z, nx, ny, nz = (
+            vertices[n, 0],
+            vertices[n, 1],
+            vertices[n, 2],
+            vertices[n, 3],
+            vertices[n, 4],
+            vertices[n, 5],
+        )
         x, z = cos_yaw * x + sin_yaw * z, cos_yaw * z - sin_yaw * x
         x, y, z = pose[0] + cos_lean * x + sin_lean * y, pose[1] + cos_lean * y - sin_lean * x, pose[2] + z
         nx, nz = cos_yaw * nx + sin_yaw * nz, cos_yaw * nz - sin_yaw * nx

@@ -31,7 +31,9 @@ class Truth:
 class Fixtures:
     """One shop's furniture: all its bays share their colours, price tags and kinds of goods."""
 
-    def __init__(self, rng: Random, canvas: Canvas, stocked: float, fitting: Kind, fitted: float, cutouts: Cutouts) -> None:
+    def __init__(
+        self, rng: Random, canvas: Canvas, stocked: float, fitting: Kind, fitted: float, cutouts: Cutouts
+    ) -> None:
         self.truth = Truth()
         self._rng, self._canvas, self._stocked, self._cutouts = rng, canvas, stocked, cutouts
         self._fitting, self._fitted = Fitting.pick(rng, fitting), fitted
@@ -39,13 +41,18 @@ class Fixtures:
         self._mix = [weight * rng.random() ** 5 for weight in SHAPES.values()]
         self._base = rng.choice([None, None, None, grey(rng, 225, 255), grey(rng, 225, 255), colour(rng)])
         self._designs: list[Product] = []
-        self._untidy, self._sold = rng.choice([0.3, 0.6, 1, 2.5]), rng.choice([0, 0.05, 0.15, 0.3])
+        self._behind = rng.uniform(0.45, 0.95)
+        self._untidy, self._sold = rng.choice([0.3, 0.6, 1, 2.5]), rng.choice([0, 0.04, 0.1, 0.2])
         self._ambient = rng.choice([rng.uniform(0.03, 0.3), rng.uniform(0.2, 0.6), rng.uniform(0.5, 1.05)])
 
-        self.metal = rng.choices([grey(rng, 200, 250), (232, 224, 195), grey(rng, 15, 170), colour(rng)], [5, 1, 3, 1])[0]
+        self.metal = rng.choices([grey(rng, 200, 250), (232, 224, 195), grey(rng, 15, 170), colour(rng)], [5, 1, 3, 1])[
+            0
+        ]
         back = rng.choices([self.metal, grey(rng, 10, 70), grey(rng, 70, 240), colour(rng)], [4, 3, 2, 1])[0]
         self._panel = material(surface(rng, (128, 128), back, _PANELS), repeats=(4, 8))
-        self._board = material(surface(rng, (128, 64), self.metal, "plain plain plain plain wire pegboard"), 0.1, 1, (4, 2))
+        self._board = material(
+            surface(rng, (128, 64), self.metal, "plain plain plain plain wire pegboard"), 0.1, 1, (4, 2)
+        )
         rail = rng.choices([self.metal, grey(rng, 190, 255), grey(rng, 15, 150), colour(rng)], [4, 3, 1, 2])[0]
         strip = surface(rng, (128, 12), rail, "plain")
         if rng.random() < 0.15:
@@ -129,7 +136,9 @@ class Fixtures:
         self._designs.append(make_product(rng, shape or rng.choices(list(SHAPES), self._mix)[0], self._cutouts, base))
         return self._designs[-1]
 
-    def _stock(self, left: float, right: float, floor: float, ceiling: float, fitting: Fitting | None, shade: Shade) -> None:
+    def _stock(
+        self, left: float, right: float, floor: float, ceiling: float, fitting: Fitting | None, shade: Shade
+    ) -> None:
         """Runs of like facings, of which some are sold out."""
         rng, clear, x = self._rng, ceiling - floor, left + self._rng.uniform(0.002, 0.015)
         stocked = 0 if self._stocked < 0.9 and rng.random() > self._stocked**0.3 else self._stocked
@@ -140,8 +149,11 @@ class Fixtures:
                     product = self._product()
                     layers = rng.choice([1, 1, 1, 2, 2, 3]) + int(product.aspect > 1.6) + int(product.aspect > 2.6)
                     layers = max(min(layers if product.shape.stacks else 1, int(clear / 0.04)), 1)
-                    tall = min(clear * min(fill * rng.uniform(0.7, 1.15), 0.95) / layers, 0.24 / product.aspect)
-                    wide, spacing = tall * product.aspect, rng.choice([0.005, 0.01, 0.03, 0.06, 0.15]) + 0.06 * bool(fitting)
+                    tall = min(clear * min(fill * rng.uniform(0.7, 1.15), 0.95) / layers, 0.2 / product.aspect, 0.33)
+                    wide, spacing = (
+                        tall * product.aspect,
+                        rng.choice([0.005, 0.01, 0.03, 0.06, 0.15]) + 0.06 * bool(fitting),
+                    )
                 else:
                     product = product.variant(rng)
                 lanes, sold_out = rng.choice([1, 1, 2, 2, 2, 3, 3, 4, 6]), rng.random() > stocked**0.5
@@ -174,22 +186,37 @@ class Fixtures:
             self.truth.unsure.append((start, floor + height, stop, ceiling, 0))
 
     def _lane(
-        self, product: Product, x: float, floor: float, size: tuple[float, float], layers: int, back: float, shade: Shade
+        self,
+        product: Product,
+        x: float,
+        floor: float,
+        size: tuple[float, float],
+        layers: int,
+        back: float,
+        shade: Shade,
     ) -> None:
         """One facing or stack of them, `back` from the shelf's front, and the unlabelled stock behind it."""
         rng, (wide, tall), untidy = self._rng, size, self._untidy
         thick = wide * product.shape.thickness
-        ranks = max(min(int((self._depth - back) / (thick + 0.003)), rng.choice([2, 4, 6, 6])), 1)
+        ranks = max(min(int((self._depth - back) / (thick + 0.003)), rng.choice([1, 2, 3, 4, 6])), 1)
         places, owners = [], []
         for rank in range(ranks):
             for layer in range(max(layers, 1)):
-                y, z = floor + layer * (tall + 0.0015), -0.006 - back - rank * (thick + 0.003) - rng.random() * 0.006 * untidy
-                places.append((x + rng.gauss(0, 0.0012 * untidy), y, z, rng.gauss(0, 0.05 * untidy), rng.gauss(0, 0.006 * untidy)))
+                y, z = (
+                    floor + layer * (tall + 0.0015),
+                    -0.006 - back - rank * (thick + 0.003) - rng.random() * 0.006 * untidy,
+                )
+                places.append(
+                    (x + rng.gauss(0, 0.0012 * untidy), y, z, rng.gauss(0, 0.05 * untidy), rng.gauss(0, 0.006 * untidy))
+                )
                 owners.append(BACKGROUND if rank else len(self.truth.facings))
                 if not rank:
                     widest = z - thick / 2 * bool(product.shape.outline)
                     self.truth.facings.append((x - wide / 2, y, x + wide / 2, y + tall, widest))
-        self._canvas.draw(product.mesh, (wide, tall, thick), places, product.material, shade, owners)
+        front, solid = max(layers, 1), (wide, tall, thick)
+        self._canvas.draw(product.mesh, solid, places[:front], product.material, shade, owners[:front])
+        if ranks > 1:
+            self._canvas.draw(product.mesh, solid, places[front:], product.material, shade._replace(light=self._behind))
 
     def _pegs(self, left: float, right: float, bottom: float, top: float) -> None:
         rng, x = self._rng, left + 0.01

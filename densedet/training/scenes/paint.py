@@ -51,7 +51,9 @@ def mottle(rng: Random, size: tuple[int, int], cells: int) -> np.ndarray:
     return np.asarray(Image.fromarray(coarse).resize(size, Image.Resampling.BILINEAR))
 
 
-def material(image: Image.Image, gloss: float = 0, opacity: float = 1, repeats: tuple[float, float] = (1, 1)) -> Material:
+def material(
+    image: Image.Image, gloss: float = 0, opacity: float = 1, repeats: tuple[float, float] = (1, 1)
+) -> Material:
     return Material(np.array(image.convert("RGBA")), gloss, opacity, repeats)
 
 
@@ -66,7 +68,9 @@ def _word(number: int, digits: bool) -> Image.Image:
     text = rng.choice(letters.strip()) + "".join(rng.choices(letters, k=rng.randint(2, 3 if digits else 10)))
     mask = Image.new("L", (330, 50))
     font = ImageFont.load_default(30)
-    ImageDraw.Draw(mask).text((20, 4), rng.choice([text.upper(), text.title()]), 255, font, stroke_width=rng.randint(0, 2))
+    ImageDraw.Draw(mask).text(
+        (20, 4), rng.choice([text.upper(), text.title()]), 255, font, stroke_width=rng.randint(0, 2)
+    )
     mask = mask.transform(mask.size, Image.Transform.AFFINE, (1, rng.choice([0, 0, 0.3]), 0, 0, 1, 0))
     return mask.crop(mask.getbbox()).reduce(2)
 
@@ -79,7 +83,9 @@ def write(image: Image.Image, rng: Random, box: tuple[float, ...], ink: Colour, 
         image.paste(ink, (x1, y1), word)
 
 
-def surface(rng: Random, size: tuple[int, int], tone: Colour, patterns: str = "plain slats tiles bricks") -> Image.Image:
+def surface(
+    rng: Random, size: tuple[int, int], tone: Colour, patterns: str = "plain slats tiles bricks"
+) -> Image.Image:
     """A wall, floor or back panel, in one of some patterns: those above, pegboard, wire, speckles and planks."""
     width, height = size
     image = Image.new("RGB", size, tone)

@@ -35,7 +35,9 @@ def draw_room(rng: Random, canvas: Canvas, height: float, backdrops: Backdrops) 
     ceiling = material(surface(rng, (128, 128), grey(rng, 60, 255), "plain tiles slats"), repeats=(_SPAN / 2,) * 2)
     canvas.draw(BLOCK, (_SPAN, 0.1, _SPAN), (0, top, _SPAN / 2), ceiling)
 
-    wall = surface(rng, (256, 256), rng.choice([grey(rng, 60, 245), dimmed(colour(rng), 0.9)]), "plain plain slats bricks")
+    wall = surface(
+        rng, (256, 256), rng.choice([grey(rng, 60, 245), dimmed(colour(rng), 0.9)]), "plain plain slats bricks"
+    )
     wall = rng.choice(backdrops) if backdrops and rng.random() < 0.4 else wall
     canvas.draw(PANEL, (_SPAN, top, 1), (0, 0, -behind), material(wall, repeats=(_SPAN / 2, top / 2)))
 

@@ -57,11 +57,14 @@ def draw_scene(
     height = rng.uniform(1.5, 2.2)
     canvas = aim(rng, size, height, aslant)
     fixtures = Fixtures(rng, canvas, stocked, fitting, fitted, cutouts)
-    cabinet = fitting == "spirals" or rng.random() < 0.12
-    left, end = -rng.choice([_AISLE, _AISLE, rng.uniform(0.4, 0.9)]), rng.choice([_AISLE, _AISLE, rng.uniform(0.3, 0.8)])
+    cabinet = fitting == "spirals" or rng.random() < 0.07
+    left, end = (
+        -rng.choice([_AISLE, _AISLE, rng.uniform(0.4, 0.9)]),
+        rng.choice([_AISLE, _AISLE, rng.uniform(0.3, 0.8)]),
+    )
     while left < end:
-        right, between = left + rng.uniform(0.6, 1.3), rng.choice([0.004, 0.004, 0.004, 0.02, 0.06, 0.25])
-        between = rng.choice([0.05, 0.1, 0.35]) if cabinet else between
+        right, between = left + rng.uniform(0.6, 1.3), rng.choice([0.004] * 9 + [0.02, 0.06, 0.25])
+        between = rng.choice([0.04, 0.06, 0.1, 0.3]) if cabinet else between
         if canvas.shows(left, right + between, 0, height + 0.3):
             if rng.random() < piled:
                 fixtures.pile(left, right, height)
