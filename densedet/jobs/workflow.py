@@ -69,6 +69,8 @@ def _filled(value: Any, variables: Mapping[str, Any]) -> Any:
     """The value with each `${name}` replaced."""
     if isinstance(value, dict):
         return {key: _filled(inner, variables) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_filled(inner, variables) for inner in value]
     if not isinstance(value, str):
         return value
     try:
