@@ -11,6 +11,8 @@ _MIN_STRENGTH = 4.0
 """The least sum of an edge's probabilities: about eight cells that are as likely as not."""
 _STEP, _SKIP = 0.9, 3
 """In cells: how far a ridge may stray from its course, and how many columns it may miss."""
+_CLOSEST = 3.5
+"""The least distance of two shelves, in cells."""
 _BRIDGE = 14
 """Pieces on one line join across this many cells, as behind a poster or a door's frame."""
 
@@ -19,7 +21,17 @@ def trace_edges(probabilities: np.ndarray) -> list[Floats]:
     """From a map of rows x columns to polylines from left to right, each N x 2 in pixels of the network's input."""
     pieces = [np.array(ridge) for ridge in _ridges(probabilities) if len(ridge) >= 4]
     edges = [edge for edge in _joined(pieces) if edge[:, 2].sum() >= _MIN_STRENGTH and edge[:, 2].mean() > 0.35]
-    return [_smoothed(edge[:, :2]) * SHELF_STRIDE for edge in edges]
+    kept: list[Floats] = []
+    for edge in sorted(edges, key=lambda edge: -edge[:, 2].sum()):
+        if not any(_shadows(edge, stronger) for stronger in kept):
+            kept.append(edge)
+    return [_smoothed(edge[:, :2]) * SHELF_STRIDE for edge in kept]
+
+
+def _shadows(edge: Floats, stronger: Floats) -> bool:
+    """Whether it runs just beside another, as the two sides of one rail do."""
+    apart = np.abs(edge[:, 1] - np.interp(edge[:, 0], stronger[:, 0], stronger[:, 1], left=np.inf, right=np.inf))
+    return bool(np.mean(apart < _CLOSEST) > 0.5)
 
 
 def _ridges(probabilities: np.ndarray) -> list[list[tuple[float, float, float]]]:

@@ -12,14 +12,19 @@ FAINTEST = 0.2
 _HEIGHTS = np.arange(8, 400, 4)
 """Where the map is read, in pixels above an edge."""
 _STEP = 2
+_PRIOR_ODDS = 0.2
+"""On real shelves the network is surer than it should be: stock that stands far back, in shadow, looks like none."""
 
 
-def empty_stretches(probabilities: np.ndarray, edge: Floats, product_height: float) -> Iterator[tuple[float, ...]]:
-    """Rows of left, right, height and probability along one edge, in pixels of the network's input."""
+def empty_stretches(
+    probabilities: np.ndarray, edge_map: np.ndarray, edge: Floats, product_height: float
+) -> Iterator[tuple[float, ...]]:
+    """Along one edge: left, right and height in pixels of the network's input, emptiness, and the edge's clarity."""
     x = np.arange(edge[0, 0], edge[-1, 0], _STEP)
     floor = np.interp(x, *edge.T)
-    low = _HEIGHTS[_HEIGHTS <= max(0.55 * product_height, 16)]
+    low = _HEIGHTS[max(0.55 * product_height, 16) >= _HEIGHTS]
     profile = _sampled(probabilities, x, floor - low[:, None]).mean(axis=0)
+    clarity = _sampled(edge_map, x, floor + np.array([[-4], [0], [4]])).max(axis=0)
     for start, stop in stretches(profile > FAINTEST):
         # A stretch ends where the probability has fallen to half its peak.
         for first, last in stretches(profile[start:stop] > profile[start:stop].max() / 2) + start:
@@ -27,7 +32,17 @@ def empty_stretches(probabilities: np.ndarray, edge: Floats, product_height: flo
             column = _sampled(probabilities, x[part][::4], floor[part][::4] - _HEIGHTS[:, None]).mean(axis=1)
             ended = np.flatnonzero((column < column[: len(low)].max() / 2) & (low[-1] < _HEIGHTS))
             height = _HEIGHTS[ended[0] if len(ended) else -1]
-            yield x[first] - _STEP / 2, x[last - 1] + _STEP / 2, height, np.quantile(profile[part], 0.75)
+            yield x[first] - _STEP / 2, x[last - 1] + _STEP / 2, height, profile[part].max(), clarity[part].mean()
+
+
+def gap_probability(emptiness: float, clarity: float, facings: float, headroom: float) -> float:
+    """That a product is missing from a stretch which is `facings` products wide and `headroom` products high.
+
+    The network's odds that the space is empty fall where no product would fit in it, or no clear edge runs under it.
+    """
+    odds = emptiness / max(1 - emptiness, 0.005) * _PRIOR_ODDS
+    odds *= min(facings / 1.3, 1) ** 3 * min(headroom, 1) ** 5 * min(clarity / 0.8, 1) ** 3
+    return odds / (1 + odds)
 
 
 def unoccupied(left: float, right: float, products: Floats) -> Floats:

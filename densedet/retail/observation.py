@@ -27,7 +27,7 @@ class Observation:
     edges: list[Floats]
     """Polylines from left to right, each N x 2."""
     empty: Floats
-    """N x 5, a row for each stretch of empty space: its edge's place in `edges`, left, right, height, probability."""
+    """N x 6, a row for each stretch of empty space: its edge's place in `edges`, then as `empty_stretches` gives it."""
     flags: list[str]
     likeness: str
 
@@ -42,10 +42,10 @@ def observe(picture: Image.Image, logits: np.ndarray, detections: Detections, ph
     empty = []
     for number, edge in enumerate(edges):
         height = np.median(own) if len(own := heights[numbers == number]) else _USUAL_HEIGHT
-        empty += [(number, *stretch) for stretch in empty_stretches(empty_map, edge, height)]
+        empty += [(number, *stretch) for stretch in empty_stretches(empty_map, edge_map, edge, height)]
     return Observation(
         edges=[(edge * factor).clip((0, -np.inf), (photo.width, np.inf)) for edge in edges],
-        empty=np.reshape(empty, (-1, 5)) * (1, factor[0], factor[0], factor[1], 1),
+        empty=np.reshape(empty, (-1, 6)) * (1, factor[0], factor[0], factor[1], 1, 1),
         flags=faults(np.asarray(grey), products) + [TURNED] * _is_turned(logits[..., TURNS], products),
         likeness=likeness_hash(grey),
     )

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from densedet.boxes import Floats, Ints, Size, typical_side
-from densedet.retail.gaps import unoccupied
+from densedet.retail.gaps import gap_probability, unoccupied
 from densedet.retail.observation import TURNED, Observation
 from densedet.retail.rows import bays_of, count_levels, floor_at, obliqueness, row_numbers
 from densedet.settings import Settings
 
-MIN_GAP_WIDTH = 0.6
-"""In facings."""
 STEEP_RATIO = 2.0
 """How much larger products look at one end of a shelf than at the other."""
 STEEP_DEGREES = 20
@@ -42,7 +40,7 @@ class GapCandidate(Settings):
     box: Box
     missing_facings: int
     confidence: float
-    """The probability that the space is empty."""
+    """The probability that a product is missing there."""
     at_row_end: bool
 
 
@@ -100,36 +98,38 @@ def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: floa
 
 
 def _rows(seen: Observation, products: Floats, photo: Size, gap_threshold: float) -> Iterator[_Row]:
-    """An edge is a shelf's if products or empty space lie along much of it."""
-    numbers = row_numbers(products, seen.edges)
-    height = np.median(products[:, 3] - products[:, 1]) if len(products) else photo.height / 15
+    """An edge is a shelf's if products or gaps lie along much of it."""
+    numbers, sizes = row_numbers(products, seen.edges), products[:, 2:] - products[:, :2]
+    usual = np.median(sizes, axis=0) if len(products) else None
     for number, edge in enumerate(seen.edges):
         members = np.flatnonzero(numbers == number)
-        stretches = seen.empty[(seen.empty[:, 0] == number) & (seen.empty[:, 4] >= gap_threshold), 1:]
-        gaps = [gap for stretch in stretches for gap in _gaps(stretch, edge, products[members], products)]
-        used = np.sum(products[members, 2] - products[members, 0]) + sum(gap.box[2] - gap.box[0] for gap in gaps)
-        if used > 0.35 * np.ptp(edge[:, 0]) and np.median(edge[:, 1]) > _SLIVER * height:
+        stretches = seen.empty[seen.empty[:, 0] == number, 1:].tolist()
+        gaps = [gap for stretch in stretches for gap in _gaps(stretch, edge, products[members], usual)]
+        gaps = [gap for gap in gaps if gap.confidence >= gap_threshold]
+        used = sizes[members, 0].sum() + sum(gap.box[2] - gap.box[0] for gap in gaps)
+        in_view = usual is None or edge[:, 1].mean() > _SLIVER * usual[1]
+        if in_view and used > 0.35 * np.ptp(edge[:, 0]) and len(members) + sum(g.missing_facings for g in gaps) >= 2:
             yield _Row(edge, members, gaps)
 
 
-def _gaps(stretch: Floats, edge: Floats, own: Floats, products: Floats) -> Iterator[GapCandidate]:
-    """A facing is as wide as the stretch's neighbours in its row, or else as the photo's products."""
-    start, stop, height, probability = stretch.tolist()
-    x, widths = own[:, ::2].mean(axis=1), own[:, 2] - own[:, 0]
-    standing = own[floor_at(edge, x) - own[:, 3] < 0.5 * height]
-    for left, right in unoccupied(start, stop, standing).tolist():
-        nearest = widths[np.argsort(np.maximum(left - x, x - right))[:4]]
-        others = nearest if len(nearest) >= 2 else products[:, 2] - products[:, 0]
-        facings = (right - left) / (np.median(others) if len(others) else _FACING_ASPECT * height)
-        if facings >= MIN_GAP_WIDTH:
-            floor = float(floor_at(edge, (left + right) / 2))
-            yield GapCandidate(
-                row=0,
-                box=np.round([left, max(floor - height, 0), right, floor], 1).tolist(),
-                missing_facings=max(round(facings), 1),
-                confidence=round(probability, 3),
-                at_row_end=not ((x < left).any() and (x > right).any()),
-            )
+def _gaps(stretch: list[float], edge: Floats, own: Floats, usual: Floats | None) -> Iterator[GapCandidate]:
+    """A facing is as large as the stretch's neighbours in its row, or else as the photo's `usual` product."""
+    start, stop, height, emptiness, clarity = stretch
+    x, sizes = (own[:, 0] + own[:, 2]) / 2, own[:, 2:] - own[:, :2]
+    for left, right in unoccupied(start, stop, own[floor_at(edge, x) - own[:, 3] < 0.5 * height]).tolist():
+        if len(own) >= 2:
+            facing = np.median(sizes[np.argsort(np.maximum(left - x, x - right))[:4]], axis=0)
+        else:
+            facing = np.array([_FACING_ASPECT * height, height]) if usual is None else usual
+        facings, headroom = ((right - left, height) / facing).tolist()
+        floor = float(floor_at(edge, (left + right) / 2))
+        yield GapCandidate(
+            row=0,
+            box=np.round([left, max(floor - height, 0), right, floor], 1).tolist(),
+            missing_facings=max(round(facings), 1),
+            confidence=round(gap_probability(emptiness, clarity, facings, headroom), 3),
+            at_row_end=not ((x < left).any() and (x > right).any()),
+        )
 
 
 def _cut_row(rows: list[_Row], products: Floats, photo: Size) -> list[_Row]:

@@ -80,7 +80,7 @@ def standing(boxes: Floats) -> Flags:
     left, top, right, bottom = boxes.T[:, :, None]
     shared = np.minimum(right, right.T) - np.maximum(left, left.T) > 0.3 * np.minimum(right - left, (right - left).T)
     height = np.minimum(bottom - top, (bottom - top).T)
-    return np.asarray(~(shared & (top.T < bottom + 0.12 * height) & (bottom.T > bottom + 0.3 * height)).any(axis=1))
+    return np.asarray(~(shared & (bottom + 0.12 * height > top.T) & (bottom + 0.3 * height < bottom.T)).any(axis=1))
 
 
 def _base_lines(boxes: Floats) -> Floats:

@@ -55,4 +55,4 @@ def size_of(detected: Row) -> Size:
 
 def observation_of(row: Row) -> Observation:
     edges = np.split(row["edge_points"].reshape(-1, 2), np.cumsum(row["edge_lengths"]))[:-1]
-    return Observation(edges, row["empty_space"].reshape(-1, 5), list(row["faults"]), row["likeness"])
+    return Observation(edges, row["empty_space"].reshape(-1, 6), list(row["faults"]), row["likeness"])
