@@ -1,55 +1,50 @@
-"""Two checks of the survey that need no labels, on a set of real photos.
+"""Checks of the audit that need no labels, on a set of real photos.
 
 python -m benchmarks.shelves SET
 
-The tilt: each assessed photo is turned by 5 degrees, and run again. The control: the detections on one product are
-removed while its pixels are kept, which should make no gap.
+Each assessed photo is run again tilted by 5 degrees, which should keep its rows, and turned by one, two or three right
+angles, which should be flagged.
 """
 
 import json
 import sys
 from collections import Counter
 
-import numpy as np
 from PIL import Image
 
-from densedet.boxes import Detections, Size, mostly_shared
+from densedet.inference.base import in_photo
 from densedet.inference.file import Model
 from densedet.merge import Em
+from densedet.retail.observation import TURNED, observe
 from densedet.retail.survey import Survey, survey
 from densedet.storage.images import decode, encode_jpeg
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 
-TRIALS = 5
-
 
 def main(photos: Location) -> None:
-    model, rng, counts = Model.load(), np.random.default_rng(0), Counter()
-    predictor, threshold = model.predictor(), model.count_threshold()
+    model, counts = Model.load(), Counter()
+    predictor = model.predictor()
 
-    def look(data: bytes) -> tuple[Image.Image, Detections]:
-        proposal = predictor.propose(data, Em().min_objectness)
-        picture, candidates = proposal.picture, proposal.candidates
-        return picture, Em()(candidates)
-
-    def surveyed(picture: Image.Image, found: Detections) -> Survey:
-        return survey(picture, found, threshold, Size(*picture.size), "")
+    def surveyed(picture: Image.Image) -> Survey:
+        proposal = predictor.propose(encode_jpeg(picture, 95), Em().min_objectness)
+        detections = in_photo(Em()(proposal.candidates), proposal.candidates.frame, proposal.photo)
+        seen = observe(proposal.picture, proposal.shelf, detections, proposal.photo)
+        return survey(seen, detections.counted(model.count_threshold()).boxes, proposal.photo, 0.5)
 
     for number, sample in enumerate(PhotoSet.open(photos)):
-        picture, found = look(sample.data)
-        if (level := surveyed(picture, found)).not_assessed:
-            continue
-        # The turned photo keeps its corners.
-        double = decode(sample.data, Size(2 * picture.width, 2 * picture.height))
-        turned = double.rotate(5 * (-1) ** number, Image.Resampling.BILINEAR, expand=True, fillcolor="grey")
-        counts.update(assessed=1, rows_unchanged=surveyed(*look(encode_jpeg(turned, 95))).levels == level.levels)
-
-        for product in rng.choice(np.flatnonzero(level.row_of), TRIALS):
-            gaps = surveyed(picture, found[~mostly_shared(found.boxes, found.boxes[product])]).gaps
-            boxes = np.array([gap.box for gap in gaps]).reshape(-1, 4)
-            counts.update(control_trials=1, control_gaps=bool(mostly_shared(boxes, found.boxes[product]).any()))
-    print(json.dumps({"photos": number + 1, **counts}, indent=1))
+        picture = decode(sample.data, sample.photo.size.scaled(1400 / max(sample.photo.size)))
+        level = surveyed(picture)
+        counts.update(photos=1, upright_flagged=TURNED in level.flags)
+        if not level.not_assessed:
+            tilted = picture.rotate(5 * (-1) ** number, Image.Resampling.BILINEAR, expand=True, fillcolor="grey")
+            turned = picture.rotate(90 * (1 + number % 3), expand=True)
+            counts.update(
+                assessed=1,
+                rows_unchanged=surveyed(tilted).levels == level.levels,
+                turned_flagged=TURNED in surveyed(turned).flags,
+            )
+    print(json.dumps(counts, indent=1))
 
 
 if __name__ == "__main__":

@@ -145,8 +145,8 @@ def _initial_model(source: str, examples: Examples) -> Model:
     if not _same_classes(model.classes, examples.classes):
         raise InputError(
             f"The model {source} knows {some_of(model.classes)}, but {examples.source.set} has "
-            f"{some_of(examples.classes)}. To train a model further, the set needs the same classes, in the same order. "
-            "--class-agnostic makes them one, and --gap-class takes one for empty space."
+            f"{some_of(examples.classes)}. To train a model further, the set needs the same classes, in the same "
+            "order. --class-agnostic makes them one, and --gap-class takes one for empty space."
         )
     return model
 

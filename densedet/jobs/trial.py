@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 
 from densedet.errors import InputError
 from densedet.evaluation.scorer import Metrics
-from densedet.formats.classes import ClassMap
+from densedet.formats.classes import ClassMap, implied_class_map
 from densedet.inference.base import DetectionModel
 from densedet.inference.devices import DeviceName, pick_device
 from densedet.merge import AnyMerger, Merger
@@ -54,7 +54,13 @@ class Trial:
     def __init__(self, job: TrialJob, model: DetectionModel) -> None:
         self._photos, val = (Examples(Source(set=folder)) for folder in (job.set, job.val))
         self._classes, self._val_classes = (
-            ClassMap.between(model.classes, each.classes, agnostic=job.class_agnostic) for each in (self._photos, val)
+            ClassMap.between(
+                model.classes,
+                each.classes,
+                agnostic=job.class_agnostic,
+                class_map=implied_class_map(model.classes, each.classes, each.used_classes),
+            )
+            for each in (self._photos, val)
         )
         self._cap, self.predictor = job.max_detections, model.predictor(model.runtime(pick_device(job.device)))
         self.proposals = list(propose_all(val, self.predictor, LEAST_OBJECTNESS))

@@ -61,7 +61,8 @@ def _joined(pieces: list[Floats]) -> list[Floats]:
     for piece in pieces:  # they come in the order of their left ends
         strays = [_stray(edge, piece) for edge in edges]
         if strays and min(strays) < 1.2:
-            edges[best] = np.vstack([edges[best := int(np.argmin(strays))], piece])
+            best = int(np.argmin(strays))
+            edges[best] = np.vstack([edges[best], piece])
         else:
             edges.append(piece)
     return edges
@@ -78,4 +79,4 @@ def _stray(edge: Floats, piece: Floats) -> float:
 def _smoothed(points: Floats) -> Floats:
     """A few points on a fitted parabola, which allows for a lens's bend."""
     x = np.linspace(points[0, 0] - 0.5, points[-1, 0] + 0.5, 2 + len(points) // 12)
-    return np.column_stack([x, np.polyval(np.polyfit(*points.T, 2 if len(points) > 30 else 1), x)])
+    return np.column_stack([x, np.polyval(np.polyfit(points[:, 0], points[:, 1], 2 if len(points) > 30 else 1), x)])

@@ -20,7 +20,7 @@ def empty_stretches(
     probabilities: np.ndarray, edge_map: np.ndarray, edge: Floats, product_height: float
 ) -> Iterator[tuple[float, ...]]:
     """Along one edge: left, right and height in pixels of the network's input, emptiness, and the edge's clarity."""
-    x = np.arange(edge[0, 0], edge[-1, 0], _STEP)
+    x = np.arange(edge[0, 0] + _STEP / 2, edge[-1, 0], _STEP)
     floor = np.interp(x, *edge.T)
     low = _HEIGHTS[max(0.55 * product_height, 16) >= _HEIGHTS]
     profile = _sampled(probabilities, x, floor - low[:, None]).mean(axis=0)
@@ -49,7 +49,7 @@ def unoccupied(left: float, right: float, products: Floats) -> Floats:
     """N x 2: the parts of a stretch that no product's box covers. Neighbours' boxes may overlap it a little."""
     x, margin = np.linspace(left, right, 201), 0.15 * (products[:, 2] - products[:, 0])
     covered = ((products[:, 0] + margin < x[:, None]) & (x[:, None] < products[:, 2] - margin)).any(axis=1)
-    return np.asarray(x[stretches(~covered) - (0, 1)])
+    return np.asarray(x[stretches(np.asarray(~covered)) - (0, 1)])
 
 
 def stretches(flags: Flags) -> np.ndarray:

@@ -37,14 +37,14 @@ def observe(picture: Image.Image, logits: np.ndarray, detections: Detections, ph
     factor = np.divide(photo, picture.size)
     grey, products = picture.convert("L"), detections.counted(_CLEAR_SCORE).boxes / np.tile(factor, 2)
     edge_map, empty_map = (1 / (1 + np.exp(-logits[..., which].clip(-20, 20))) for which in (EDGE, EMPTY))
-    edges = trace_edges(edge_map)
+    edges = [edge.clip((0, -np.inf), (picture.width, np.inf)) for edge in trace_edges(edge_map)]
     heights, numbers = products[:, 3] - products[:, 1], row_numbers(products, edges)
     empty = []
     for number, edge in enumerate(edges):
         height = np.median(own) if len(own := heights[numbers == number]) else _USUAL_HEIGHT
         empty += [(number, *stretch) for stretch in empty_stretches(empty_map, edge_map, edge, height)]
     return Observation(
-        edges=[(edge * factor).clip((0, -np.inf), (photo.width, np.inf)) for edge in edges],
+        edges=[edge * factor for edge in edges],
         empty=np.reshape(empty, (-1, 6)) * (1, factor[0], factor[0], factor[1], 1, 1),
         flags=faults(np.asarray(grey), products) + [TURNED] * _is_turned(logits[..., TURNS], products),
         likeness=likeness_hash(grey),

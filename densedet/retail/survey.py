@@ -89,12 +89,18 @@ def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: floa
     for number, (bay, row) in enumerate(in_order, 1):
         empty = sum(gap.box[2] - gap.box[0] for gap in row.gaps or ()) / np.ptp(row.edge[:, 0])
         occupancy = None if row.gaps is None else round(max(1 - empty, 0), 3) * bool(len(row.members))
-        line = row.edge[[0, -1]].ravel().round(1).tolist()
+        line = _rounded(*row.edge[0], *row.edge[-1])
         records.append(ShelfRow(row=number, bay=bay, facings=len(row.members), occupancy=occupancy, line=line))
         gaps += [gap.model_copy(update={"row": number}) for gap in row.gaps or ()]
         row_of[row.members] = number
     gaps.sort(key=lambda gap: -gap.confidence)
-    return Survey(flags=seen.flags, levels=count_levels(edges), rows=records, gaps=gaps, row_of=row_of.tolist())
+    return Survey(
+        flags=seen.flags,
+        levels=count_levels(edges),
+        rows=tuple(records),
+        gaps=tuple(gaps),
+        row_of=tuple(row_of.tolist()),
+    )
 
 
 def _rows(seen: Observation, products: Floats, photo: Size, gap_threshold: float) -> Iterator[_Row]:
@@ -125,11 +131,15 @@ def _gaps(stretch: list[float], edge: Floats, own: Floats, usual: Floats | None)
         floor = float(floor_at(edge, (left + right) / 2))
         yield GapCandidate(
             row=0,
-            box=np.round([left, max(floor - height, 0), right, floor], 1).tolist(),
+            box=_rounded(left, max(floor - height, 0), right, floor),
             missing_facings=max(round(facings), 1),
             confidence=round(gap_probability(emptiness, clarity, facings, headroom), 3),
             at_row_end=not ((x < left).any() and (x > right).any()),
         )
+
+
+def _rounded(x1: float, y1: float, x2: float, y2: float) -> Box:
+    return round(x1, 1), round(y1, 1), round(x2, 1), round(y2, 1)
 
 
 def _cut_row(rows: list[_Row], products: Floats, photo: Size) -> list[_Row]:

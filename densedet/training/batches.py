@@ -47,7 +47,7 @@ class Batches(Dataset[Batch]):
         crops = [self._crop(rng) for _ in range(self._recipe.batch_size)]
         maps = [crop.shelves.maps(self._recipe.crop, crop.targets, crop.turns) for crop in crops if self._shelves]
         return Batch(
-            torch.from_numpy(np.stack([crop.image for crop in crops])),
+            torch.from_numpy(np.stack([np.asarray(crop.image) for crop in crops])),
             [crop.targets for crop in crops],
             torch.from_numpy(np.stack(maps)) if maps else None,
         )

@@ -95,7 +95,7 @@ def _base_lines(boxes: Floats) -> Floats:
     start = np.flatnonzero(beside.any(axis=1))
     end = np.where(beside, across, np.inf).argmin(axis=1)[start]
     chained = np.isin(end, start) | np.isin(start, end)
-    return np.stack([feet[start], feet[end]], axis=1)[chained]
+    return np.asarray(np.stack([feet[start], feet[end]], axis=1)[chained])
 
 
 def _ridges(segments: Floats, cells: int) -> Floats:
@@ -119,4 +119,4 @@ def _cover(quads: Floats, cells: int) -> Floats:
     )
     for quad in (quads[inside] * _FINE / SHELF_STRIDE - 0.25).reshape(-1, 8).clip(-1e4, 1e4).tolist():
         draw.polygon(quad, 255)
-    return np.asarray(mask.reduce(_FINE)) / 255
+    return np.asarray(np.asarray(mask.reduce(_FINE)) / 255)

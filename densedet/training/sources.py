@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import model_validator
 
 from densedet.boxes import Floats, Targets
-from densedet.formats.classes import DEFAULT_CLASS
+from densedet.formats.categories import DEFAULT_CLASS
 from densedet.settings import Settings, Share
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
@@ -53,6 +53,10 @@ class Examples:
         self.classes = (DEFAULT_CLASS,) if agnostic or not kept else kept
         self._numbers = np.array([self.classes.index(name) if name in self.classes else 0 for name in names], np.int64)
         self.has_objects = bool(kept)
+
+    def used_classes(self) -> set[int]:
+        """The numbers of the classes that have a box."""
+        return {label for example in self if example.objects for label in example.objects.labels.tolist()}
 
     def __len__(self) -> int:
         """At most: the two sets may share photos."""

@@ -6,8 +6,13 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import ExifTags, Image
 
+from densedet.inference.file import Model
+from densedet.storage.location import Location
+from densedet.training.scenes import draw_scene
 from tests.driving import densedet, encoded, invoke, refusal, write_files
 from tests.retail.fixtures import unit
+
+pytestmark = pytest.mark.slow
 
 FULL, GAPPY = unit(["#" * 12] * 3), unit(["#" * 12, "####....####", "#" * 12], seed=1)
 HERE = ("--workers", 0, "--max-failed", 0.5)
@@ -134,3 +139,44 @@ def test_an_audit_among_its_photos_does_not_count_its_own_overlays(tmp_path):
     assert "holds something else" in refusal("audit", tmp_path, "--out", tmp_path)
     for _ in range(2):
         assert densedet("audit", tmp_path, "--out", tmp_path / "audit", "--overlays", *HERE)["images"]["expected"] == 1
+
+
+def test_bare_shelves_rank_first_and_a_visit_that_was_not_assessed_is_to_be_taken_again(tmp_path):
+    wall = [encoded(Image.new("RGB", (300, 300), tone), "PNG") for tone in ("beige", "grey")]
+    files = {
+        "Bare/a.jpg": encoded(draw_scene(0, stocked=0).image),
+        "Gappy/a.jpg": encoded(GAPPY, quality=95),
+        "Walls/a.jpg": encoded(FULL, quality=95),
+        "Walls/b.png": wall[0],
+        "Walls/c.png": wall[1],
+    }
+    result = densedet(
+        "audit", write_files(tmp_path / "photos", files), "--out", tmp_path / "audit", "--pattern", "{store}/*"
+    )
+    stores = table(tmp_path / "audit", "stores")
+    assert [(row["rank"], row["store"], row["retake"]) for row in stores] == [
+        ("1", "Bare", "false"),
+        ("2", "Gappy", "false"),
+        ("", "Walls", "true"),
+    ]
+    assert (float(stores[0]["empty_share"]) > 0.95, stores[2]["empty_share"]) == (True, "")
+    assert (result["emptiest_stores"], result["unassessed_stores"]) == (["Bare", "Gappy"], ["Walls"])
+
+
+def test_the_bundled_network_reads_the_shelves_for_a_model_that_cannot(tmp_path):
+    bundled = Model.load()
+    card = bundled.card.model_copy(
+        update={"architecture": bundled.card.architecture.model_copy(update={"shelf": None})}
+    )
+    weights = {name: value for name, value in bundled.weights.items() if not name.startswith("shelf.")}
+    Model(card, weights).save(Location.of(tmp_path / "plain"))
+    photos = write_files(tmp_path / "photos", {"a.jpg": encoded(GAPPY, quality=95)})
+    result = densedet(
+        "audit", photos, "--out", tmp_path / "audit", "--model", tmp_path / "plain", "--precision", "fp32"
+    )
+    assert (result["facings"], result["gaps"], result["missing_facings"]) == (32, 1, 4)
+
+
+def test_a_changed_gap_threshold_runs_no_network(again):
+    result = densedet(*again, "--gap-threshold", 1)
+    assert (result["gaps"], result["images"]["reused"], "network" in result["worker_seconds"]) == (0, 6, False)

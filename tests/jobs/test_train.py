@@ -1,14 +1,19 @@
+import itertools
 import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import ImageDraw
 
 from densedet.inference.file import Model
 from densedet.storage.location import Location
+from densedet.training import loop
 from densedet.training.trainer import Trainer
-from tests.driving import densedet, refusal, write_files
+from tests.driving import densedet, encoded, refusal, write_files
 from tests.pipeline.namespaces import isolated
+from tests.retail.fixtures import FACING, LEFT, PITCH, TOP, unit
 
 pytestmark = pytest.mark.slow
 
@@ -75,10 +80,15 @@ def test_two_processes_train_one_model(workflow, tmp_path):
     result = subprocess.run([*command, "--var", "out=model", "--json"], capture_output=True, text=True, timeout=300)
     assert result.returncode == 0, result.stderr
     assert [step["job"] for step in json.loads(result.stdout)["steps"]] == ["pack", "train"]
-    assert Model.load(Location.of(tmp_path / "model")).card.training["spec"]["processes"] == 2
+    # The first process draws the same crops as a lone one, so only the second's gradients can make the weights differ.
+    densedet("run", workflow, "--var", "out=alone")
+    together, alone = (Model.load(Location.of(tmp_path / name)) for name in ("model", "alone"))
+    assert together.card.training["spec"]["processes"] == 2
+    assert np.abs(together.weights["head.offsets.weight"] - alone.weights["head.offsets.weight"]).max() > 1e-4
 
 
-def test_a_model_is_trained_further_from_its_own_weights(workflow, scenes, tmp_path):
+def test_a_model_is_trained_further_from_its_own_weights(workflow, scenes, tmp_path, monkeypatch):
+    monkeypatch.setitem(loop.REHEARSAL, "scenes", 1)
     densedet("pack", scenes / "images", "--labels", tmp_path / "one.csv", "--out", tmp_path / "set")
     command = ("train", tmp_path / "set", "--val", tmp_path / "set", "--out", tmp_path / "mine", "--steps", 1)
     assert densedet(*command, "--batch-size", 1, "--init", "bundled")["metrics"]["ap50"] > 0.7
@@ -87,6 +97,28 @@ def test_a_model_is_trained_further_from_its_own_weights(workflow, scenes, tmp_p
     assert mine.fingerprint() != bundled.fingerprint()
     assert "init: " in refusal(*command, "--batch-size", 1, "--init", tmp_path / "mine")
     assert "Leave out `detector`" in refusal(*command, "--init", "bundled", "--detector", "fsaf")
+
+
+def test_gaps_are_learnt_from_a_users_own_boxes(tmp_path, monkeypatch):
+    """Its user calls a red card in a lane a gap, which the bundled model takes for a product."""
+    monkeypatch.setitem(loop.REHEARSAL, "scenes", 2)
+    photo, rows = unit(["#" * 10] * 4), []
+    for level, place in itertools.product(range(4), range(10)):
+        x, y = LEFT + FACING * place, TOP + PITCH * (level + 1) - 22
+        box, empty = (x, y - 92, x + FACING, y), place in (2 + level, 3 + level)
+        if empty:
+            ImageDraw.Draw(photo).rectangle(box, "red", "white", 3)
+        rows.append(f"a.png,{','.join(map(str, box))},{'gap' if empty else 'tea'},{photo.width},{photo.height}")
+    write_files(tmp_path, {"photos/a.png": encoded(photo, "PNG"), "labels.csv": "\n".join(rows)})
+    densedet("pack", tmp_path / "photos", "--labels", tmp_path / "labels.csv", "--out", tmp_path / "set")
+    command = ("train", tmp_path / "set", "--val", tmp_path / "set", "--init", "bundled", "--out", tmp_path / "mine")
+    assert "is no class of" in refusal(*command, "--gap-class", "hole")
+    densedet(*command, "--gap-class", "gap", "--steps", 60, "--batch-size", 4)
+
+    before = densedet("audit", tmp_path / "photos", "--out", tmp_path / "before")
+    after = densedet("audit", tmp_path / "photos", "--out", tmp_path / "after", "--model", tmp_path / "mine")
+    assert (before["gaps"], after["gaps"], after["facings"]) == (0, 4, 32)
+    assert Model.load(Location.of(tmp_path / "mine")).classes == ("tea",)
 
 
 def test_a_model_is_not_trained_further_on_other_classes(scenes, tmp_path):

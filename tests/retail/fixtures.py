@@ -5,7 +5,7 @@ from random import Random
 from PIL import Image, ImageDraw
 
 from densedet.training.scenes.paint import write
-from densedet.training.scenes.products import make_product
+from densedet.training.scenes.products import SHAPES, make_product
 
 LEFT, TOP, FACING, PITCH = 60, 40, 46, 140
 
@@ -33,9 +33,7 @@ def unit(plan, seed=0):
 
 
 def _bright_product(rng):
-    products = (make_product(rng, ()) for _ in range(1000))
-    return next(
-        p.picture
-        for p in products
-        if 0.4 < p.aspect < 0.7 and p.picture.convert("L").resize((1, 1)).getpixel((0, 0)) > 110
-    )
+    faces = (make_product(rng, next(iter(SHAPES)), ()).material.texture for _ in range(1000))
+    carton = Image.fromarray(next(face for face in faces if face[..., :3].mean() > 110))
+    ImageDraw.Draw(carton).rectangle((0, 0, carton.width - 1, carton.height - 1), outline=(60, 60, 60))
+    return carton

@@ -137,7 +137,7 @@ def _as_it_is(rng: Random, real: Image.Image) -> Product:
 def artwork(rng: Random, size: tuple[int, int], base: Colour, real: Image.Image | None) -> Image.Image:
     """Panels, stripes, a picture and lettering, as on a pack or a poster. `real` lends its middle, as the picture."""
     width, height = size
-    middle = real and (0.14 * real.width, 0.2 * real.height, 0.86 * real.width, 0.9 * real.height)
+    middle = (0.14 * real.width, 0.2 * real.height, 0.86 * real.width, 0.9 * real.height) if real else None
     if real and rng.random() < 0.35:
         return real.resize(size, Image.Resampling.BILINEAR, middle)
     palette = [base, colour(rng), colour(rng), rng.choice([colour(rng), grey(rng, 225, 255)])]
