@@ -29,7 +29,7 @@ def main(photos: Location) -> None:
     def surveyed(picture: Image.Image) -> Survey:
         proposal = predictor.propose(encode_jpeg(picture, 95), Em().min_objectness)
         detections = in_photo(Em()(proposal.candidates), proposal.candidates.frame, proposal.photo)
-        seen = observe(proposal.picture, proposal.shelf, detections, proposal.photo)
+        seen = observe(proposal.picture, proposal.shelf, detections, proposal.photo, predictor.shelf_maps)
         return survey(seen, detections.counted(model.count_threshold()).boxes, proposal.photo, 0.5)
 
     for number, sample in enumerate(PhotoSet.open(photos)):

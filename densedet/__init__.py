@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from densedet.api import Detections, Targets, load_model, merge_boxes, score_arrays
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["Detections", "Targets", "load_model", "merge_boxes", "score_arrays"]
 
 

@@ -1,7 +1,7 @@
 """The failures that a user is told about, each with its exit code."""
 
 import signal
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 """A scheduler's stop and a closed terminal are taken as Ctrl-C, so that temporary files are removed."""
@@ -45,10 +45,17 @@ class UnavailableError(PhotoError):
     """A photo's bytes cannot be had at the moment. Unlike a fault in them, that is tried again by the next command."""
 
 
+def is_complete(failures: Collection[str], photos: int, max_failed: float) -> bool:
+    """A folder that could not be listed, whose name ends in a slash, may hide any number of photos."""
+    return len(failures) / photos <= max_failed and (
+        max_failed == 1 or not any(name.endswith("/") for name in failures)
+    )
+
+
 def too_many_failed(failed: int, photos: int) -> IncompleteError:
     return IncompleteError(
-        f"{failed:,} of {photos:,} photos failed, more than --max-failed allows. The others' results are kept. "
-        "Mend or remove those photos and run the same command again, or raise --max-failed."
+        f"{failed:,} of {photos:,} photos failed: more than --max-failed allows, or a whole folder. The others' "
+        "results are kept. Mend or remove those photos and run the same command again, or raise --max-failed."
     )
 
 

@@ -144,9 +144,9 @@ def _audited(audit: Audited) -> None:
             "Reused": _reused(files.reused),
             "Skipped": _skipped(audit.skipped),
             "Facings": files.ok and f"{audit.facings:,} with a score of at least {audit.count_threshold:g}",
-            "Gaps": audit.assessed and f"{audit.gaps:,} candidates in the {audit.assessed:,} photos assessed",
+            "Gaps": audit.assessed and f"{audit.gaps:,} likely, in {audit.assessed:,} of {files.ok:,} photos assessed",
             "Emptiest": some_of(audit.emptiest_stores),
-            "Retake": audit.to_retake and f"{audit.to_retake:,} photos",
+            "Retake": audit.to_retake and f"{audit.to_retake:,} of the files",
             "Unranked": audit.unassessed_stores and f"{some_of(audit.unassessed_stores)}: too few photos were assessed",
             "Report": f"{audit.report}, with photos.csv and the other tables beside it",
         }

@@ -12,6 +12,7 @@ from densedet.errors import InputError
 from densedet.inference.devices import Device, Precision, Runtime
 from densedet.merge import AnyMerger, Em
 from densedet.stopwatch import Stopwatch
+from densedet.storage.images import encode_jpeg
 from densedet.storage.location import Location
 
 FAINT = 0.01
@@ -47,6 +48,12 @@ class BasePredictor(ABC):
     def concurrency(self, cores: int) -> int:
         """How many photos must be under way, each in a thread of its own, to keep these cores and the device busy."""
         return cores
+
+    def shelf_maps(self, picture: Image.Image) -> NDArray[np.float32]:
+        """The shelf head's logits for a picture in hand, at the scale that the network chooses."""
+        shelf = self.propose(encode_jpeg(picture, 95), 1).shelf
+        assert shelf is not None
+        return shelf
 
     def detect(self, data: bytes, merger: AnyMerger) -> Detections:
         """The objects in a photo, in pixels of the upright original."""

@@ -2,7 +2,7 @@
 
 import time
 
-from densedet.errors import DensedetError, too_many_failed
+from densedet.errors import DensedetError, is_complete, too_many_failed
 from densedet.formats.metadata import read_metadata
 from densedet.formats.understood import Understood
 from densedet.inference.loading import BUNDLED_NAME, open_model
@@ -113,7 +113,7 @@ def audit(job: AuditJob) -> Audited:
             failures=tallied.failures,
             skipped=list(source.skipped),
             understood=understood,
-            complete=total.failed / total.photos <= job.max_failed,
+            complete=is_complete(tallied.failures, total.photos, job.max_failed),
             runtime=run.attempt.runtime,
             seconds=time.monotonic() - started,
             worker_seconds=driver.seconds,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from densedet.boxes import Detections, Targets
-from densedet.errors import DensedetError, too_many_failed
+from densedet.errors import DensedetError, is_complete, too_many_failed
 from densedet.evaluation.bootstrap import interval
 from densedet.evaluation.reducer import Reduction
 from densedet.evaluation.scorer import Protocol, Scores
@@ -40,7 +40,7 @@ def summarise(
         undefined=metrics.undefined(),
         protocol=protocol,
         images=Coverage(expected=photos, scored=photos - failed, failed=failed, reused=reused),
-        complete=failed / photos <= max_failed,
+        complete=is_complete(reduction.failures, photos, max_failed),
         failures=reduction.failures,
         without_predictions=photos - failed - reduction.lines["covered"].sum(),
         objects=reduction.lines["counted"].sum(),

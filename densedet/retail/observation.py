@@ -6,10 +6,11 @@ import numpy as np
 from PIL import Image
 
 from densedet.boxes import Detections, Floats, Size
-from densedet.nets.architecture import EDGE, EMPTY, SHELF_STRIDE, TURNS
+from densedet.nets.architecture import EDGE, EMPTY
 from densedet.retail.copies import likeness_hash
 from densedet.retail.edges import trace_edges
 from densedet.retail.gaps import empty_stretches
+from densedet.retail.orientation import Reader, is_turned
 from densedet.retail.quality import faults
 from densedet.retail.rows import row_numbers
 
@@ -32,8 +33,8 @@ class Observation:
     likeness: str
 
 
-def observe(picture: Image.Image, logits: np.ndarray, detections: Detections, photo: Size) -> Observation:
-    """`logits` are the shelf head's for `picture`, and `detections` lie in the pixels of the original `photo`."""
+def observe(picture: Image.Image, logits: np.ndarray, detections: Detections, photo: Size, read: Reader) -> Observation:
+    """`logits` are what `read` gave for `picture`, and `detections` lie in the pixels of the original `photo`."""
     factor = np.divide(photo, picture.size)
     grey, products = picture.convert("L"), detections.counted(_CLEAR_SCORE).boxes / np.tile(factor, 2)
     edge_map, empty_map = (1 / (1 + np.exp(-logits[..., which].clip(-20, 20))) for which in (EDGE, EMPTY))
@@ -46,13 +47,6 @@ def observe(picture: Image.Image, logits: np.ndarray, detections: Detections, ph
     return Observation(
         edges=[edge * factor for edge in edges],
         empty=np.reshape(empty, (-1, 6)) * (1, factor[0], factor[0], factor[1], 1, 1),
-        flags=faults(np.asarray(grey), products) + [TURNED] * _is_turned(logits[..., TURNS], products),
+        flags=faults(np.asarray(grey), products) + [TURNED] * is_turned(picture, logits, products, read),
         likeness=likeness_hash(grey),
     )
-
-
-def _is_turned(logits: np.ndarray, products: Floats) -> bool:
-    """Whether most products vote that the photo lies on its side or upside down."""
-    x, y = ((products[:, :2] + products[:, 2:]) / 2 // SHELF_STRIDE).astype(int).T
-    votes = logits[y.clip(0, len(logits) - 1), x.clip(0, logits.shape[1] - 1)].argmax(axis=1)
-    return bool(len(votes) >= 8 and np.mean(votes > 0) > 0.5)

@@ -21,6 +21,7 @@ from densedet.nets.heads import Truth, build_head
 from densedet.nets.layers import HalvingMaxPool
 from densedet.nets.presets import preset
 from densedet.storage.location import Location
+from densedet.training.batches import Batch
 from densedet.training.recipe import Recipe
 from densedet.training.trainer import Trainer
 from tests.nets.ideal import IDEAL, candidates_of
@@ -92,7 +93,7 @@ def test_it_learns_a_small_scene_and_survives_its_file_and_int8(architecture, tm
     recipe = Recipe(steps=80, pretrained=False, backbone_rate=1, learning_rate=5e-3)
     trainer = Trainer(Detector(architecture, 2), recipe, CPU)
     for _ in range(recipe.steps):
-        trainer.step((scene(), [TARGETS]))
+        trainer.step(Batch(scene(), [TARGETS]))
     card = Card(architecture=architecture, scaling=Scaling(), classes=("red", "blue"), count_thresholds={})
     Model.of(card, trainer.average).save(Location.of(tmp_path / "model"))
 

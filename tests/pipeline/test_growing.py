@@ -193,7 +193,7 @@ def test_a_subfolder_that_cannot_be_listed_fails_by_name(audit, photos, monkeypa
     write_files(photos, {"locked/a.bmp": grid(9)})
     scandir = os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: scandir(str(path) + "/a.bmp" * str(path).endswith("locked")))
-    assert audit(exits=3)["failures"] == {"locked/": "not a directory"}
+    assert audit("--max-failed", 0.9, exits=3)["failures"] == {"locked/": "not a directory"}
 
 
 def test_other_files_are_neither_counted_nor_passed_over_in_silence(audit, photos, tmp_path):

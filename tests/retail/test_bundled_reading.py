@@ -31,7 +31,7 @@ def predictor():
 def surveyed(image):
     proposal = predictor().propose(encoded(image, quality=95), Em().min_objectness)
     detections = in_photo(Em()(proposal.candidates), proposal.candidates.frame, proposal.photo)
-    seen = observe(proposal.picture, proposal.shelf, detections, proposal.photo)
+    seen = observe(proposal.picture, proposal.shelf, detections, proposal.photo, predictor().shelf_maps)
     products = detections.counted(MODEL.count_threshold()).boxes
     return survey(seen, products, proposal.photo, AuditJob.model_fields["gap_threshold"].default)
 

@@ -37,7 +37,9 @@ def surveyed(*bays, size=(800, 560), emptiness=6, turns=0, threshold=0.5, zoom=1
         logits[(x1 <= x) & (x < x2) & (y1 < y) & (y < y2), EMPTY] = emptiness
     logits[..., TURNS.start + turns] = 0
     boxes, photo = zoom * np.reshape(products, (-1, 4)).clip(0, size * 2), Size(*size).scaled(zoom)
-    seen = observe(Image.new("RGB", size, "grey"), logits, Detections.of(boxes, [0.9] * len(boxes)), photo)
+    seen = observe(
+        Image.new("RGB", size, "grey"), logits, Detections.of(boxes, [0.9] * len(boxes)), photo, lambda _: logits
+    )
     return survey(seen, boxes, photo, threshold)
 
 
@@ -119,7 +121,9 @@ def test_any_maps_and_boxes_give_a_consistent_survey(seed, count, height, smooth
     boxes = (candidates.boxes + np.array([0, 0, 1, 1])) * np.tile(np.divide(frame, 450), 2)
     logits = rng.normal(0, 4, (rows, 50, SHELF_MAPS)).repeat(smoothness, axis=1)[:, :50]
     logits[..., TURNS.start] = 99
-    seen = observe(Image.new("RGB", frame, "grey"), logits, Detections.of(boxes, candidates.objectness), frame)
+    seen = observe(
+        Image.new("RGB", frame, "grey"), logits, Detections.of(boxes, candidates.objectness), frame, lambda _: logits
+    )
     result = survey(seen, boxes, frame, 0.2)
     assert (result.levels is None) == bool(result.not_assessed)
     assert sum(row.facings for row in result.rows) == np.count_nonzero(result.row_of)

@@ -32,13 +32,13 @@ class Detect(Stage):
 
     def proposal(self, photo: Context) -> Proposal:
         """The network's picture and raw output. Stages that run together share one pass; one alone makes its own."""
-        predictor = self._predictor(photo.worker)
+        predictor = self.predictor(photo.worker)
         return photo.shared(self.weights, lambda: predictor.propose(photo.data, self.merger.min_objectness))
 
     def concurrency(self, worker: Worker) -> int:
-        return self._predictor(worker).concurrency(worker.cores)
+        return self.predictor(worker).concurrency(worker.cores)
 
-    def _predictor(self, worker: Worker) -> BasePredictor:
+    def predictor(self, worker: Worker) -> BasePredictor:
         def load() -> BasePredictor:
             if self.runtime.engine == "torch":
                 keep_freed_memory()

@@ -39,7 +39,13 @@ class Observe(Stage):
         proposal = self.reader.proposal(photo)
         assert proposal.shelf is not None
         with photo.worker.stopwatch("survey"):
-            seen = observe(proposal.picture, proposal.shelf, detections_of(detected), size_of(detected))
+            seen = observe(
+                proposal.picture,
+                proposal.shelf,
+                detections_of(detected),
+                size_of(detected),
+                self.reader.predictor(photo.worker).shelf_maps,
+            )
         return {
             "edge_points": np.concatenate([np.empty((0, 2)), *seen.edges]).ravel().round(1),
             "edge_lengths": np.array([len(edge) for edge in seen.edges], np.int64),
