@@ -1,10 +1,10 @@
-"""Count errors, and the threshold that makes them least."""
+"""Count errors, and the choice of a count threshold."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints
+from densedet.boxes import Flags, Floats, Ints
 from densedet.compiled import compiled
 
 THRESHOLDS = np.round(np.linspace(0.01, 0.99, 197), 3)
@@ -35,10 +35,31 @@ class CountTally:
         return [CountErrors(absolute, squared**0.5, signed) for absolute, squared, signed in means]
 
     def best_threshold(self) -> float:
-        """The threshold of least MAE, averaged over its neighbours: with few photos the curve is jagged."""
-        smooth = np.convolve(np.pad(self._sums[0], 4, "edge"), [1, 2, 3, 4, 5, 4, 3, 2, 1], "valid")
-        least = np.flatnonzero(smooth == smooth.min())
-        return float(self.thresholds[least[len(least) // 2]])
+        """The threshold of least MAE."""
+        return float(self.thresholds[_smoothed_minimum(self._sums[0])])
+
+
+class F1Tally:
+    """Running F1 at each of `THRESHOLDS`. Unlike in a count, a false box makes up for no miss."""
+
+    def __init__(self) -> None:
+        self._hits, self._boxes = np.zeros((2, len(THRESHOLDS)), np.int64)
+
+    def add(self, scores: Floats, hits: Flags, true_count: int) -> None:
+        """Add one photo, whose scores are best first."""
+        counted = np.searchsorted(-scores, -THRESHOLDS, "right")
+        self._hits += np.append(0, np.cumsum(hits))[counted]
+        self._boxes += counted + true_count
+
+    def best_threshold(self) -> float:
+        return float(THRESHOLDS[_smoothed_minimum(-self._hits / np.maximum(self._boxes, 1))])
+
+
+def _smoothed_minimum(curve: np.ndarray) -> int:
+    """The place of the least value, each averaged over its neighbours: with few photos a curve is jagged."""
+    smooth = np.convolve(np.pad(curve, 4, "edge"), [1, 2, 3, 4, 5, 4, 3, 2, 1], "valid")
+    least = np.flatnonzero(smooth == smooth.min())
+    return int(least[len(least) // 2])
 
 
 @compiled

@@ -32,7 +32,7 @@ from densedet.training.processes import process_group
 from densedet.training.ranks import process_count, rank
 from densedet.training.recipe import Recipe
 from densedet.training.sources import Examples, Source
-from densedet.training.validation import propose_all, validate
+from densedet.training.validation import Objective, propose_all, validate
 
 
 class TrainJob(TrainOptions):
@@ -43,6 +43,7 @@ class TrainJob(TrainOptions):
     also: tuple[Source, ...] = ()
     """Further photos to train on."""
     recipe: Recipe = Recipe()
+    threshold_for: Objective = "mae"
     validate_every: PositiveInt = 1000
     checkpoint_every: PositiveInt = 100
 
@@ -110,7 +111,9 @@ def train(job: TrainJob) -> Trained | None:
 
     card = Card(architecture=spec.architecture, scaling=spec.scaling, classes=names, count_thresholds={})
     photos = itertools.chain.from_iterable(zip(*(each.files() for each in sources), strict=False))
-    _calibrated(Model.of(card, trainer.average).with_export(photos), spec, val, classes, device).save(job.out)
+    _calibrated(
+        Model.of(card, trainer.average).with_export(photos), spec, val, classes, device, job.threshold_for
+    ).save(job.out)
     checkpoint.path.remove()
     return _finished(job.out, spec)
 
@@ -177,11 +180,13 @@ def _spec(job: TrainJob, sources: list[Examples], val: Examples, init: Model | N
     )
 
 
-def _calibrated(model: Model, spec: TrainingSpec, val: Examples, classes: ClassMap, device: Device) -> Model:
+def _calibrated(
+    model: Model, spec: TrainingSpec, val: Examples, classes: ClassMap, device: Device, objective: Objective
+) -> Model:
     """Thresholds are chosen with the weights and the export that the file will hold."""
     mergers = list(MERGERS.values())
     proposals = propose_all(val, model.predictor(model.runtime(device)), min(m.min_objectness for m in mergers))
-    results = dict(zip(MERGERS, validate(proposals, mergers, classes), strict=True))
+    results = dict(zip(MERGERS, validate(proposals, mergers, classes, objective=objective), strict=True))
     record = {"densedet": __version__, "spec": spec.model_dump(), "validation": results["em"].metrics.model_dump()}
     thresholds = {name: result.threshold for name, result in results.items()}
     return replace(model, card=model.card.model_copy(update={"count_thresholds": thresholds, "training": record}))

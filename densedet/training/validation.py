@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from densedet.boxes import Candidates, Detections, Size, Targets
 from densedet.errors import InputError, PhotoError
-from densedet.evaluation.counting import CountTally
+from densedet.evaluation.counting import CountTally, F1Tally
+from densedet.evaluation.matching import Batch, match
 from densedet.evaluation.scorer import Metrics, Protocol, Scorer
 from densedet.formats.classes import ClassMap
 from densedet.inference.base import BasePredictor, in_photo
@@ -13,6 +15,9 @@ from densedet.merge import AnyMerger
 from densedet.progress import say, track
 from densedet.threads import in_threads
 from densedet.training.sources import Examples
+
+Objective = Literal["mae", "f1"]
+"""What a count threshold is chosen for."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +36,8 @@ class Proposed:
 class Validation:
     box_metrics: Metrics
     counts: CountTally
-
-    @property
-    def threshold(self) -> float:
-        """The count threshold that suits these photos best."""
-        return self.counts.best_threshold()
+    threshold: float
+    """The count threshold that suits these photos best."""
 
     @property
     def metrics(self) -> Metrics:
@@ -63,12 +65,23 @@ def propose_all(examples: Examples, predictor: BasePredictor, min_objectness: fl
 
 
 def validate(
-    photos: Iterable[Proposed], mergers: Sequence[AnyMerger], classes: ClassMap, max_detections: int | None = None
+    photos: Iterable[Proposed],
+    mergers: Sequence[AnyMerger],
+    classes: ClassMap,
+    max_detections: int | None = None,
+    objective: Objective = "mae",
 ) -> list[Validation]:
-    judges = [(Scorer(len(classes.names), Protocol(max_detections=max_detections)), CountTally()) for _ in mergers]
+    judges = [
+        (Scorer(len(classes.names), Protocol(max_detections=max_detections)), CountTally(), F1Tally()) for _ in mergers
+    ]
     for photo in photos:
-        for merged, (scorer, counts) in zip(in_threads(photo.merged, mergers), judges, strict=True):
+        for merged, (scorer, counts, f1) in zip(in_threads(photo.merged, mergers), judges, strict=True):
             detections, targets = classes.apply(merged, photo.targets)
             scorer.add(detections, targets)
             counts.add(detections.scores, targets.count)
-    return [Validation(scorer.result().metrics, counts) for scorer, counts in judges]
+            if objective == "f1":
+                f1.add(detections.scores, match(Batch.of([(detections, targets)])).hits & 1 == 1, targets.count)
+    return [
+        Validation(scorer.result().metrics, counts, (f1 if objective == "f1" else counts).best_threshold())
+        for scorer, counts, f1 in judges
+    ]
