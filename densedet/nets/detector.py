@@ -30,7 +30,7 @@ class Detector(nn.Module):
             Hourglasses(levels) if isinstance(levels, HourglassSettings) else Pyramid(levels, pretrained=pretrained)
         )
         self.head: Head[Any] = build_head(architecture.head, levels.channels, levels.strides, classes)
-        self.shelf = architecture.shelf and ShelfHead(architecture.shelf, levels.channels)
+        self.shelf = ShelfHead(architecture.shelf, levels.channels) if architecture.shelf else None
         self._strides = levels.strides
         # Buffers, so that a model file holds its own preprocessing.
         for name, colour in zip(("mean", "deviation"), self.pyramid.colours(), strict=True):

@@ -1,11 +1,11 @@
 """A drawn shelf unit whose rows and gaps are known."""
 
+import colorsys
 from random import Random
 
 from PIL import Image, ImageDraw
 
-from densedet.training.scenes.paint import write
-from densedet.training.scenes.products import SHAPES, make_product
+from densedet.training.scenes.paint import dimmed, write
 
 LEFT, TOP, FACING, PITCH = 60, 40, 46, 140
 
@@ -22,7 +22,7 @@ def unit(plan, seed=0):
         for place, kind in enumerate(places):
             x = LEFT + FACING * place
             if place % 4 == 0:
-                picture = _bright_product(rng)
+                picture = _carton(rng)
                 write(image, rng, (x + 8, floor + 7, x + 34, floor + 17), (40, 40, 40), digits=True)
             for top, height in {"#": [(floor - 92, 92)], "=": [(floor - 50, 50), (floor - 100, 50)]}.get(kind, []):
                 facing = picture.resize((FACING - 2, height))
@@ -32,8 +32,12 @@ def unit(plan, seed=0):
     return image
 
 
-def _bright_product(rng):
-    faces = (make_product(rng, next(iter(SHAPES)), ()).material.texture for _ in range(1000))
-    carton = Image.fromarray(next(face for face in faces if face[..., :3].mean() > 110))
-    ImageDraw.Draw(carton).rectangle((0, 0, carton.width - 1, carton.height - 1), outline=(60, 60, 60))
+def _carton(rng):
+    """Of one bright colour, so that nobody could take it for two."""
+    tone = tuple(round(255 * part) for part in colorsys.hsv_to_rgb(rng.random(), 0.6, 0.9))
+    carton = Image.new("RGB", (FACING, 92), tone)
+    draw = ImageDraw.Draw(carton)
+    draw.rectangle((0, 0, FACING - 1, 91), outline=dimmed(tone, 0.6))
+    draw.ellipse((9, 42, FACING - 9, 76), "white")
+    write(carton, rng, (6, 14, FACING - 6, 28), (30, 30, 30))
     return carton
