@@ -26,7 +26,7 @@ def unit(plan, seed=0):
                 write(image, rng, (x + 8, floor + 7, x + 34, floor + 17), (40, 40, 40), digits=True)
             for top, height in {"#": [(floor - 92, 92)], "=": [(floor - 50, 50), (floor - 100, 50)]}.get(kind, []):
                 facing = picture.resize((FACING - 2, height))
-                image.paste(facing, (x + 1, top), facing)
+                image.paste(facing, (x + 1, top))
     for x in (LEFT + FACING * place for place, kind in enumerate(plan[0]) if kind == "|"):
         draw.rectangle((x, 0, x + FACING, image.height), (30, 30, 30))
     return image
