@@ -11,7 +11,7 @@ FAINTEST = 0.2
 """The least probability of a stretch that is kept."""
 _HEIGHTS = np.arange(8, 400, 4)
 """Where the map is read, in pixels above an edge."""
-_STEP = 2
+_STEP, _NARROWEST_PRODUCT = 2, 14
 _PRIOR_ODDS, _TEMPERING = 0.8, 0.6
 """On real shelves the network is surer than it should be: stock that stands far back, in shadow, looks like none."""
 
@@ -25,9 +25,9 @@ def empty_stretches(
     low = _HEIGHTS[max(0.55 * product_height, 16) >= _HEIGHTS]
     profile = _sampled(probabilities, x, floor - low[:, None]).mean(axis=0)
     clarity = _sampled(edge_map, x, floor + np.array([[-4], [0], [4]])).max(axis=0)
-    for start, stop in stretches(profile > FAINTEST):
+    for start, stop in _bridged(stretches(profile > FAINTEST)):
         # A stretch ends where the probability has fallen to half its peak.
-        for first, last in stretches(profile[start:stop] > profile[start:stop].max() / 2) + start:
+        for first, last in _bridged(stretches(profile[start:stop] > profile[start:stop].max() / 2)) + start:
             part = slice(first, last)
             column = _sampled(probabilities, x[part][::4], floor[part][::4] - _HEIGHTS[:, None]).mean(axis=1)
             ended = np.flatnonzero((column < column[: len(low)].max() / 2) & (low[-1] < _HEIGHTS))
@@ -55,6 +55,12 @@ def unoccupied(left: float, right: float, products: Floats) -> Floats:
 def stretches(flags: Flags) -> np.ndarray:
     """N x 2: the start and stop of each run of true flags."""
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
+def _bridged(runs: np.ndarray) -> np.ndarray:
+    """With those joined that lie too close for a product between them, as on two sides of a divider."""
+    apart = np.repeat((runs[1:, 0] - runs[:-1, 1]) * _STEP > _NARROWEST_PRODUCT, 2)
+    return runs.ravel()[np.r_[True, apart, True]].reshape(-1, 2) if len(runs) else runs
 
 
 def _sampled(cells: np.ndarray, x: Floats, y: Floats) -> Floats:

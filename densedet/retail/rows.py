@@ -21,6 +21,13 @@ def row_numbers(boxes: Floats, edges: list[Floats]) -> Ints:
     return np.asarray(np.where(np.isfinite(drops.min(axis=0)), drops.argmin(axis=0), -1))
 
 
+def is_outermost(edge: Floats, edges: list[Floats]) -> bool:
+    """Whether no other edge runs above its middle, or none below."""
+    x, y = edge.mean(axis=0)
+    others = [float(floor_at(other, x)) for other in edges if other is not edge and other[0, 0] < x < other[-1, 0]]
+    return not (others and min(others) < y < max(others))
+
+
 def count_levels(edges: list[Floats]) -> int:
     """The most rows that one vertical line crosses: with several bays, the shelves of the fullest.
 

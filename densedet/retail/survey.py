@@ -8,7 +8,7 @@ import numpy as np
 from densedet.boxes import Floats, Ints, Size, typical_side
 from densedet.retail.gaps import gap_probability, unoccupied
 from densedet.retail.observation import TURNED, Observation
-from densedet.retail.rows import bays_of, count_levels, floor_at, obliqueness, row_numbers
+from densedet.retail.rows import bays_of, count_levels, floor_at, is_outermost, obliqueness, row_numbers
 from densedet.settings import Settings
 
 STEEP_RATIO = 2.0
@@ -16,6 +16,10 @@ STEEP_RATIO = 2.0
 STEEP_DEGREES = 20
 MIN_SHARE_IN_ROWS = 0.5
 NO_SHELF, STEEP = "no shelf", "steep angle"
+_STOCKED = 20
+"""A photo with this many products shows what its stocked shelves look like."""
+_SURE = 0.82
+"""Above or below stocked shelves, a bare edge is mostly a sign, a roof or a plinth. Its gaps must be this likely."""
 _SLIVER = 0.55
 """A row that the photo's top or bottom cuts counts if this much of the usual product's height is seen."""
 _FACING_ASPECT = 0.45
@@ -77,7 +81,7 @@ def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: floa
     if degrees > STEEP_DEGREES or ratio > STEEP_RATIO:
         return Survey(flags=[*seen.flags, STEEP], not_assessed="the view is too steep")
     rows += _cut_row(rows, products, photo)
-    if len(products) >= 20 and sum(len(row.members) for row in rows) < MIN_SHARE_IN_ROWS * len(products):
+    if len(products) >= _STOCKED and sum(len(row.members) for row in rows) < MIN_SHARE_IN_ROWS * len(products):
         return Survey(flags=seen.flags, not_assessed="most products stand on no shelf, as on pegs or a pallet")
 
     edges = [row.edge for row in rows]
@@ -111,7 +115,8 @@ def _rows(seen: Observation, products: Floats, photo: Size, gap_threshold: float
         members = np.flatnonzero(numbers == number)
         stretches = seen.empty[seen.empty[:, 0] == number, 1:].tolist()
         gaps = [gap for stretch in stretches for gap in _gaps(stretch, edge, products[members], usual)]
-        gaps = [gap for gap in gaps if gap.confidence >= gap_threshold]
+        doubtful = len(members) < 2 and len(products) >= _STOCKED and is_outermost(edge, seen.edges)
+        gaps = [gap for gap in gaps if gap.confidence >= max(gap_threshold, _SURE * doubtful)]
         used = sizes[members, 0].sum() + sum(gap.box[2] - gap.box[0] for gap in gaps)
         in_view = usual is None or edge[:, 1].mean() > _SLIVER * usual[1]
         if in_view and used > 0.35 * np.ptp(edge[:, 0]) and len(members) + sum(g.missing_facings for g in gaps) >= 2:

@@ -3,6 +3,7 @@
 import colorsys
 from random import Random
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from densedet.training.scenes.paint import dimmed, write
@@ -29,7 +30,9 @@ def unit(plan, seed=0):
                 image.paste(facing, (x + 1, top))
     for x in (LEFT + FACING * place for place, kind in enumerate(plan[0]) if kind == "|"):
         draw.rectangle((x, 0, x + FACING, image.height), (30, 30, 30))
-    return image
+    light = np.linspace(1.05, 0.8, image.width)[:, None]
+    grain = np.random.default_rng(seed).normal(0, 5, (image.height, image.width, 1))
+    return Image.fromarray((np.asarray(image) * light + grain).clip(0, 255).astype(np.uint8))
 
 
 def _carton(rng):

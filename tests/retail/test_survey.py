@@ -63,6 +63,12 @@ def test_a_bare_shelf_is_a_row_that_is_all_empty():
     assert (result.levels, result.rows[1].occupancy, [gap.missing_facings for gap in result.gaps]) == (4, 0, [10])
 
 
+@pytest.mark.parametrize(("bare", "emptiness", "levels"), [(0, 1.5, 3), (0, 6, 4), (1, 1.5, 4)])
+def test_a_bare_top_shelf_must_be_surer_than_one_between_others(bare, emptiness, levels):
+    plan = ["." * 10 if level == bare else FULL for level in range(4)]
+    assert surveyed(bay(plan, FLOORS), emptiness=emptiness).levels == levels
+
+
 def test_a_photo_without_any_product_is_assessed():
     result = surveyed(bay(["." * 10] * 4, FLOORS))
     assert (result.not_assessed, [row.occupancy for row in result.rows]) == (None, [0] * 4)
