@@ -12,7 +12,7 @@ FAINTEST = 0.2
 _HEIGHTS = np.arange(8, 400, 4)
 """Where the map is read, in pixels above an edge."""
 _STEP, _NARROWEST_PRODUCT = 2, 14
-_PRIOR_ODDS, _TEMPERING = 0.8, 0.6
+_PRIOR_ODDS, _TEMPERING = 0.9, 0.6
 """On real shelves the network is surer than it should be: stock that stands far back, in shadow, looks like none."""
 
 
@@ -22,7 +22,7 @@ def empty_stretches(
     """Along one edge: left, right and height in pixels of the network's input, emptiness, and the edge's clarity."""
     x = np.arange(edge[0, 0] + _STEP / 2, edge[-1, 0], _STEP)
     floor = np.interp(x, *edge.T)
-    low = _HEIGHTS[max(0.55 * product_height, 16) >= _HEIGHTS]
+    low = _HEIGHTS[max(0.9 * product_height, 16) >= _HEIGHTS]
     profile = _sampled(probabilities, x, floor - low[:, None]).mean(axis=0)
     clarity = _sampled(edge_map, x, floor + np.array([[-4], [0], [4]])).max(axis=0)
     for start, stop in _bridged(stretches(profile > FAINTEST)):
@@ -32,7 +32,13 @@ def empty_stretches(
             column = _sampled(probabilities, x[part][::4], floor[part][::4] - _HEIGHTS[:, None]).mean(axis=1)
             ended = np.flatnonzero((column < column[: len(low)].max() / 2) & (low[-1] < _HEIGHTS))
             height = _HEIGHTS[ended[0] if len(ended) else -1]
-            yield x[first] - _STEP / 2, x[last - 1] + _STEP / 2, height, profile[part].max(), clarity[part].mean()
+            yield (
+                x[first] - _STEP / 2,
+                x[last - 1] + _STEP / 2,
+                height,
+                np.quantile(profile[part], 0.6),
+                clarity[part].mean(),
+            )
 
 
 def gap_probability(emptiness: float, clarity: float, facings: float, headroom: float) -> float:
@@ -41,7 +47,7 @@ def gap_probability(emptiness: float, clarity: float, facings: float, headroom: 
     The network's odds that the space is empty fall where no product would fit in it, or no clear edge runs under it.
     """
     odds = _PRIOR_ODDS * (emptiness / max(1 - emptiness, 0.005)) ** _TEMPERING
-    odds *= (min(facings / 1.3, 1) * min(headroom, 1) * min(clarity / 0.8, 1)) ** 1.5
+    odds *= (min(facings / 1.3, 1) * min(headroom, 1) * min(clarity / 0.6, 1)) ** 1.5
     return float(odds / (1 + odds))
 
 

@@ -17,8 +17,8 @@ from densedet.retail.rows import row_numbers
 TURNED = "turned"
 _CLEAR_SCORE = 0.3
 """From this score a detection shows where the products are, and how large."""
-_USUAL_HEIGHT = 50.0
-"""Of a product in the network's input, in pixels."""
+_USUAL_HEIGHT = 40.0
+"""Of a small product in the network's input, in pixels. It stands in on a bare shelf."""
 
 
 @dataclass(frozen=True)
