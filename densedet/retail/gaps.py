@@ -12,7 +12,7 @@ FAINTEST = 0.2
 _HEIGHTS = np.arange(8, 400, 4)
 """Where the map is read, in pixels above an edge."""
 _STEP, _NARROWEST_PRODUCT = 2, 14
-_PRIOR_ODDS, _TEMPERING = 0.9, 0.6
+_PRIOR_ODDS, _TEMPERING = 0.88, 0.6
 """On real shelves the network is surer than it should be: stock that stands far back, in shadow, looks like none."""
 
 
@@ -47,7 +47,7 @@ def gap_probability(emptiness: float, clarity: float, facings: float, headroom: 
     The network's odds that the space is empty fall where no product would fit in it, or no clear edge runs under it.
     """
     odds = _PRIOR_ODDS * (emptiness / max(1 - emptiness, 0.005)) ** _TEMPERING
-    odds *= (min(facings / 1.3, 1) * min(headroom, 1) * min(clarity / 0.6, 1)) ** 1.5
+    odds *= (min(facings / 1.15, 1) * min(headroom, 1) * min(clarity / 0.6, 1)) ** 1.5
     return float(odds / (1 + odds))
 
 
