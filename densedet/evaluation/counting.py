@@ -35,8 +35,10 @@ class CountTally:
         return [CountErrors(absolute, squared**0.5, signed) for absolute, squared, signed in means]
 
     def best_threshold(self) -> float:
-        """The threshold of least MAE."""
-        return float(self.thresholds[_smoothed_minimum(self._sums[0])])
+        """The threshold of least MAE, averaged over its neighbours: with few photos the curve is jagged."""
+        smooth = np.convolve(np.pad(self._sums[0], 4, "edge"), [1, 2, 3, 4, 5, 4, 3, 2, 1], "valid")
+        least = np.flatnonzero(smooth == smooth.min())
+        return float(self.thresholds[least[len(least) // 2]])
 
 
 class F1Tally:
@@ -52,14 +54,12 @@ class F1Tally:
         self._boxes += counted + true_count
 
     def best_threshold(self) -> float:
-        return float(THRESHOLDS[_smoothed_minimum(-self._hits / np.maximum(self._boxes, 1))])
-
-
-def _smoothed_minimum(curve: np.ndarray) -> int:
-    """The place of the least value, each averaged over its neighbours: with few photos a curve is jagged."""
-    smooth = np.convolve(np.pad(curve, 4, "edge"), [1, 2, 3, 4, 5, 4, 3, 2, 1], "valid")
-    least = np.flatnonzero(smooth == smooth.min())
-    return int(least[len(least) // 2])
+        """The middle of those that are within two standard errors of the best: the curve's top is flat."""
+        f1 = 2 * self._hits / np.maximum(self._boxes, 1)
+        best = f1.argmax()
+        error = np.sqrt(f1[best] * (1 - f1[best]) / max(self._boxes[best] / 2, 1))
+        near = THRESHOLDS[f1 >= f1[best] - 2 * error]
+        return float(near[len(near) // 2])
 
 
 @compiled
