@@ -5,7 +5,7 @@ import numpy as np
 from densedet.boxes import Candidates, Size
 from densedet.inference.base import BasePredictor, DetectionModel, Proposal
 from densedet.inference.devices import Runtime
-from densedet.nets.architecture import EDGE, EMPTY, SHELF_MAPS
+from densedet.nets.architecture import EDGE, EMPTY, SHELF_MAPS, TURNS
 from densedet.pipeline.given import run_of
 from densedet.storage.images import decode
 from densedet.storage.photos import Photo
@@ -49,5 +49,6 @@ class GridModel(DetectionModel, BasePredictor):
         boxes = cells * np.tile([size.width / 8, size.height / 3], 2)
         shelf = np.full((-(-size.height // 8), -(-size.width // 8), SHELF_MAPS), -5, np.float32)
         shelf[(cells[::8, 3] * size.height / 24).astype(int), :, EDGE] = 5
+        shelf[..., TURNS.start] = 5
         shelf[..., EMPTY] = (60 - np.asarray(picture.convert("L").resize(shelf.shape[1::-1]), float)) / 10
         return Proposal(picture, Candidates(boxes, scores, None, np.zeros(24, int), frame=size), size, shelf)

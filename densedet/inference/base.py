@@ -12,7 +12,6 @@ from densedet.errors import InputError
 from densedet.inference.devices import Device, Precision, Runtime
 from densedet.merge import AnyMerger, Em
 from densedet.stopwatch import Stopwatch
-from densedet.storage.images import encode_jpeg
 from densedet.storage.location import Location
 
 FAINT = 0.01
@@ -50,10 +49,8 @@ class BasePredictor(ABC):
         return cores
 
     def shelf_maps(self, picture: Image.Image) -> NDArray[np.float32]:
-        """The shelf head's logits for a picture in hand, at the scale that the network chooses."""
-        shelf = self.propose(encode_jpeg(picture, 95), 1).shelf
-        assert shelf is not None
-        return shelf
+        """As `Proposal.shelf`, for an RGB picture at its own size. Only for a model with a shelf head."""
+        raise NotImplementedError
 
     def detect(self, data: bytes, merger: AnyMerger) -> Detections:
         """The objects in a photo, in pixels of the upright original."""

@@ -70,6 +70,11 @@ class Predictor(BasePredictor):
                     size = self._scaling.refit(photo, size, typical_side(sure.boxes))
         return Proposal(picture, candidates, photo, shelf)
 
+    def shelf_maps(self, picture: Image.Image) -> NDArray[np.float32]:
+        _, shelf = self._run(picture, 1)
+        assert shelf is not None
+        return shelf
+
     def _run(self, picture: Image.Image, min_objectness: float) -> tuple[Candidates, NDArray[np.float32] | None]:
         """When the device runs out of memory, give it smaller tiles from then on."""
         while True:

@@ -11,8 +11,10 @@ _MIN_STRENGTH = 4.0
 """The least sum of an edge's probabilities: about eight cells that are as likely as not."""
 _STEP, _SKIP = 0.9, 3
 """In cells: how far a ridge may stray from its course, and how many columns it may miss."""
-_CLOSEST = 3.5
-"""The least distance of two shelves, in cells."""
+_CLOSEST, _CROWDING = 3.5, 0.5
+"""The least distance of two shelves: in cells, and as a share of the photo's usual one."""
+_UNCLEAR, _CLEAR = 0.45, 0.6
+"""An edge's mean probability."""
 _BRIDGE = 14
 """Pieces on one line join across this many cells, as behind a poster or a door's frame."""
 
@@ -20,18 +22,27 @@ _BRIDGE = 14
 def trace_edges(probabilities: np.ndarray) -> list[Floats]:
     """From a map of rows x columns to polylines from left to right, each N x 2 in pixels of the network's input."""
     pieces = [np.array(ridge) for ridge in _ridges(probabilities) if len(ridge) >= 4]
-    edges = [edge for edge in _joined(pieces) if edge[:, 2].sum() >= _MIN_STRENGTH and edge[:, 2].mean() > 0.35]
+    edges = [edge for edge in _joined(pieces) if edge[:, 2].sum() >= _MIN_STRENGTH and edge[:, 2].mean() > _UNCLEAR]
     kept: list[Floats] = []
+    closest = max(_CLOSEST, _CROWDING * _pitch(edges))
     for edge in sorted(edges, key=lambda edge: -edge[:, 2].sum()):
-        if not any(_shadows(edge, stronger) for stronger in kept):
+        if not any(_shadows(edge, stronger, closest) for stronger in kept):
             kept.append(edge)
     return [_smoothed(edge[:, :2]) * SHELF_STRIDE for edge in kept]
 
 
-def _shadows(edge: Floats, stronger: Floats) -> bool:
-    """Whether it runs just beside another, as the two sides of one rail do."""
+def _pitch(edges: list[Floats]) -> float:
+    """The usual distance between clear edges, in cells, or 0 if there are too few to tell."""
+    points = np.vstack([np.empty((0, 3)), *(edge for edge in edges if edge[:, 2].mean() > _CLEAR)])
+    x, y, _ = points[np.lexsort((points[:, 1], points[:, 0]))].T
+    steps = np.diff(y)[np.diff(x) == 0]
+    return float(np.median(steps)) if len(steps) > 40 else 0
+
+
+def _shadows(edge: Floats, stronger: Floats, closest: float) -> bool:
+    """Whether it runs just beside another, as a rail's lower side or the line between stacked packs does."""
     apart = np.abs(edge[:, 1] - np.interp(edge[:, 0], stronger[:, 0], stronger[:, 1], left=np.inf, right=np.inf))
-    return bool(np.mean(apart < _CLOSEST) > 0.5)
+    return bool(np.mean(apart < closest) > 0.5)
 
 
 def _ridges(probabilities: np.ndarray) -> list[list[tuple[float, float, float]]]:
