@@ -12,7 +12,7 @@ FAINTEST = 0.2
 _HEIGHTS = np.arange(8, 400, 4)
 """Where the map is read, in pixels above an edge."""
 _STEP, _NARROWEST_PRODUCT = 2, 14
-_PRIOR_ODDS, _TEMPERING = 0.88, 0.6
+_PRIOR_ODDS, _TEMPERING = 0.78, 0.6
 """On real shelves the network is surer than it should be: stock that stands far back, in shadow, looks like none."""
 
 
@@ -36,7 +36,7 @@ def empty_stretches(
                 x[first] - _STEP / 2,
                 x[last - 1] + _STEP / 2,
                 height,
-                np.quantile(profile[part], 0.6),
+                profile[part].max(),
                 clarity[part].mean(),
             )
 

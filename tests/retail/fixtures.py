@@ -19,13 +19,15 @@ def unit(plan, seed=0):
     for level, places in enumerate(plan):
         floor = TOP + PITCH * (level + 1) - 22
         draw.rectangle((LEFT, floor - PITCH + 22, image.width - LEFT, floor), (45, 45, 50))
+        for depth in range(30):  # the board, which fades into shadow
+            draw.line((LEFT, floor - depth, image.width - LEFT, floor - depth), (150 - 3 * depth,) * 3)
         draw.rectangle((LEFT, floor, image.width - LEFT, floor + 21), (225, 225, 220))
         for place, kind in enumerate(places):
             x = LEFT + FACING * place
             if place % 4 == 0:
                 picture = _carton(rng)
                 write(image, rng, (x + 8, floor + 7, x + 34, floor + 17), (40, 40, 40), digits=True)
-            for top, height in {"#": [(floor - 92, 92)], "=": [(floor - 50, 50), (floor - 100, 50)]}.get(kind, []):
+            for top, height in {"#": [(floor - 92, 92)], "=": [(floor - 48, 48), (floor - 99, 48)]}.get(kind, []):
                 facing = picture.resize((FACING - 2, height))
                 image.paste(facing, (x + 1, top))
     for x in (LEFT + FACING * place for place, kind in enumerate(plan[0]) if kind == "|"):

@@ -86,8 +86,8 @@ def test_a_counted_product_is_no_part_of_a_gap():
 
 def test_only_likely_gaps_count():
     doubtful = bay([FULL, "###..#####", FULL, FULL], FLOORS)
-    assert surveyed(doubtful, emptiness=0.3).rows[1].occupancy == 1
-    [gap] = surveyed(doubtful, emptiness=0.3, threshold=0.2).gaps
+    assert surveyed(doubtful, emptiness=-0.2).rows[1].occupancy == 1
+    [gap] = surveyed(doubtful, emptiness=-0.2, threshold=0.2).gaps
     assert gap.confidence < 0.5 < surveyed(doubtful).gaps[0].confidence
 
 
@@ -116,7 +116,7 @@ def test_what_cannot_be_assessed_says_why():
     assert "pallet" in surveyed((edges[:1], [], products)).not_assessed
     assert surveyed(([], [], products)).flags == ["no shelf"]
     assert surveyed(bay([FULL] * 3, FLOORS[:3], slope=0.45)).flags == ["steep angle"]
-    turned = surveyed(bay([FULL] * 4, FLOORS), turns=2)
+    turned = surveyed(bay([FULL] * 4, FLOORS), turns=1)
     assert (turned.flags, turned.levels) == (["turned"], None)
 
 
