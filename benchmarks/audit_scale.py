@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.measuring import measure
 from densedet.jobs.audit import audit
-from densedet.options.runs import AuditJob
+from densedet.options.audits import AuditJob
 from densedet.pipeline.driver import FILE_COLUMNS
 from densedet.pipeline.publisher import PART_PHOTOS
 from densedet.pipeline.run import Run

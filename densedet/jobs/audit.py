@@ -7,8 +7,8 @@ from densedet.formats.metadata import read_metadata
 from densedet.formats.understood import Understood
 from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
+from densedet.options.audits import AuditJob
 from densedet.options.base import Outcome
-from densedet.options.runs import AuditJob
 from densedet.pipeline.driver import Driver
 from densedet.pipeline.results import Chunk
 from densedet.pipeline.run import Run

@@ -22,7 +22,7 @@ JOBS = {
     "demo": Entry("demo", "runs.DemoJob", "Draw shelf scenes, then pack and evaluate them with the bundled model."),
     "audit": Entry(
         "audit",
-        "runs.AuditJob",
+        "audits.AuditJob",
         "Count facings, find rows and gap candidates, rank the stores, and list the photos to take again.",
     ),
     "eval": Entry("evaluate", "runs.EvalJob", "Detect and count objects in photos, and score them against any labels."),

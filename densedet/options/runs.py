@@ -13,7 +13,7 @@ from densedet.options.base import (
     Option,
     RunArgument,
 )
-from densedet.options.files import EncodingOption, IgnoreRotationOption, LabelledPhotos, Scoring
+from densedet.options.files import IgnoreRotationOption, LabelledPhotos, Scoring
 from densedet.settings import Share
 from densedet.storage.location import Location
 
@@ -59,20 +59,6 @@ class Tolerances(Job):
 class EvalJob(Scoring, Detecting, LabelledPhotos):
     set: Annotated[Location, PHOTOS, Field(validation_alias=AliasChoices("set", "images"))]
     out: Annotated[Location, Option("The run to write or bring up to date.", "RUN")]
-
-
-class AuditJob(Detecting):
-    images: Annotated[Location, PHOTOS]
-    out: Annotated[Location, Option("The audit to write or bring up to date.", "RUN")]
-    metadata: Annotated[Location | None, Option("image or folder, with store, aisle, bay and date.", "CSV")] = None
-    encoding: EncodingOption = None
-    pattern: Annotated[str | None, Option("The same from each photo's path, as in '{store}/{date}/*'.")] = None
-    date_order: Annotated[Literal["day-first", "month-first"] | None, Option("For dates like 01/02/2026.")] = None
-    count_threshold: Annotated[Share | None, Option("The least score that counts.", default="the model's")] = None
-    gap_threshold: Annotated[
-        float, Field(ge=0.2, le=1), Option("The least probability of a gap that is listed and counts as empty.")
-    ] = 0.5
-    overlays: Annotated[bool, Option("Also draw every photo at full size.")] = False
 
 
 class CompareJob(Tolerances):

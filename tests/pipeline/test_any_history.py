@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from densedet.errors import UnavailableError
 from densedet.jobs.audit import audit
-from densedet.options.runs import AuditJob
+from densedet.options.audits import AuditJob
 from densedet.storage.folders import read_file
 from densedet.storage.location import Location
 from tests.driving import write_files

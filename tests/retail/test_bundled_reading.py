@@ -8,7 +8,7 @@ from PIL import Image, ImageEnhance, ImageFilter
 from densedet.inference.base import in_photo
 from densedet.inference.file import Model
 from densedet.merge import Em
-from densedet.options.runs import AuditJob
+from densedet.options.audits import AuditJob
 from densedet.retail.observation import observe
 from densedet.retail.survey import survey
 from densedet.training.scenes import draw_scene

@@ -1,0 +1,33 @@
+"""What an audit found."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from densedet.cli.show.layout import print_lines, print_list, reused, skipped
+from densedet.errors import some_of
+
+if TYPE_CHECKING:
+    from densedet.jobs.audit import Audited
+
+
+def _audited(audit: Audited) -> None:
+    files = audit.images
+    print_lines(
+        {
+            "Files": f"{files.expected:,}: {files.ok:,} ok, {files.duplicate:,} duplicate, {files.failed:,} failed",
+            "Reused": reused(files.reused),
+            "Skipped": skipped(audit.skipped),
+            "Facings": files.ok and f"{audit.facings:,} with a score of at least {audit.count_threshold:g}",
+            "Gaps": audit.assessed and f"{audit.gaps:,} likely, in {audit.assessed:,} of {files.ok:,} photos assessed",
+            "Emptiest": some_of(audit.emptiest_stores),
+            "Retake": audit.to_retake and f"{audit.to_retake:,} of the files",
+            "Unranked": audit.unassessed_stores and f"{some_of(audit.unassessed_stores)}: too few photos were assessed",
+            "Report": f"{audit.report}, with photos.csv and the other tables beside it",
+        }
+    )
+    print_list("Failed", audit.failures)
+
+
+SHOW: dict[str, Callable[[Any], None]] = {"audit": _audited}

@@ -1,0 +1,74 @@
+"""Scores, and the verdicts of the gate."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from densedet.cli.show.layout import coverage, print_lines, print_list, print_table, reused, skipped
+from densedet.errors import some_of
+from densedet.evaluation.names import NAMES
+
+if TYPE_CHECKING:
+    from densedet.jobs.compare import Compared
+    from densedet.jobs.nightly import Judged
+    from densedet.jobs.scoring import Scored
+
+
+def _scored(run: Scored) -> None:
+    if run.generated:
+        print("These scenes are generated: they show the pipeline at work, not its accuracy on real shelves.")
+    if run.metrics.mae is not None:
+        _metrics(run)
+    cap = run.protocol.max_detections
+    lines = {
+        "Paper": run.paper and run.paper.not_comparable and f"not comparable, as {run.paper.not_comparable}",
+        "Photos": f"{coverage(run.images)}, in {run.seconds:.0f} s",
+        "Reused": reused(run.images.reused),
+        "Skipped": skipped(run.skipped),
+        "Empty": run.without_predictions and f"{run.without_predictions:,} labelled photos have no predictions",
+        "Counted": f"{run.objects:,} objects with a score of at least {run.protocol.count_threshold:g}",
+        "Cap": cap and f"AP takes at most {cap} detections a photo",
+        "Merger": run.merger,
+        "Verified": run.verified and "pycocotools gives the same precision and recall",
+        "Report": run.report,
+    }
+    print_lines(lines)
+    print_list("Failed", run.failures)
+
+
+def _metrics(run: Scored) -> None:
+    rows = []
+    for key, value in run.metrics:
+        name, published = NAMES[key], run.paper and getattr(run.paper.metrics, key)
+        last = (name.show(published) if published else "") if run.paper else name.meaning
+        rows.append((name.title, name.show(value), name.span(run.intervals.get(key)), run.undefined.get(key, last)))
+    print_table(("Metric", "Value", "95% interval", "Paper" if run.paper else ""), rows, text=(0, 3))
+
+
+def _compared(result: Compared) -> None:
+    from densedet.report.verdict import HEADINGS, headline, row_of
+
+    print(f"{headline(result)}.")
+    print_table(HEADINGS, map(row_of, result.checks), text=(0, 6))
+    print(*(f"Changed: {change}\n" for change in result.changes), sep="", end="")
+    if result.lost:
+        print(f"Lost their results: {some_of(result.lost)}")
+    print(f"Wrote {result.report}, with comparison.json, comparison.md and junit.xml beside it.")
+
+
+def _judged(night: Judged) -> None:
+    print(*(f"{line}\n" for line in night.run.understood.lines()), sep="", end="")
+    _scored(night.run)
+    if night.comparison:
+        _compared(night.comparison)
+    print(f"Verdict: {night.verdict}. The baseline is {night.baseline or 'not set yet'}.")
+
+
+SHOW: dict[str, Callable[[Any], None]] = {
+    "eval": _scored,
+    "score": _scored,
+    "demo": _scored,
+    "compare": _compared,
+    "nightly": _judged,
+}
