@@ -1,0 +1,178 @@
+"""A store's visits, with their photos linked: what the tables of an audit are made from.
+
+A *sighting* is a facing or a gap as one photo shows it. Photos that overlap form a *section*, which has one frame: the
+pixels of its middle photo, extended. Sections, facings and gaps are numbered from 1 within their visit.
+"""
+
+import datetime
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from densedet.boxes import Flags, Floats, Ints, Size
+from densedet.retail.planes import moved_boxes, moved_points
+from densedet.retail.visits import Place
+
+Status = Literal["newly_empty", "still_empty", "refilled", "not_seen"]
+
+
+@dataclass(eq=False)
+class ShelfPhoto:
+    """A photo that counts. Its arrays have a row for each counted detection, in pixels of the upright photo."""
+
+    image: str
+    content: str
+    place: Place
+    size: Size
+    boxes: Floats
+    scores: Floats
+    labels: Ints
+    row_of: Ints
+    """Each detection's row in this photo, or 0."""
+    rows: list[dict[str, Any]]
+    """As `tables.SHELF_ROW`."""
+    gaps: list[dict[str, Any]]
+    """As `tables.GAP`."""
+    assessed: bool
+    products: np.ndarray | None = None
+    """Each detection's name, or None where it is unknown. The array itself is None where nothing names products."""
+    product_scores: Floats | None = None
+
+    section: int = 0
+    to_section: Floats = field(default_factory=lambda: np.eye(3))
+    """The homography from its pixels to the section's frame."""
+    shelf_of: dict[int, int] = field(default_factory=dict)
+    """The section's shelf that each of its rows is a part of."""
+    facing: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Which facing each detection shows. 0 where a better view of that spot shows none."""
+    counted: Flags = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether it is the one sighting of its facing that counts."""
+    may_overlap: str | None = None
+    """A photo in another section that may show the same shelves. The evidence was too weak to link them."""
+
+
+class Sighting(NamedTuple):
+    photo: ShelfPhoto
+    box: Floats
+
+
+@dataclass(eq=False)
+class Gap:
+    """One hole, however many photos show it."""
+
+    number: int
+    sightings: list[tuple[ShelfPhoto, int]]
+    """Each with its place in the photo's `gaps`. The best comes first."""
+    box: Floats
+    """The whole of it, in the section's frame."""
+    missing_facings: int
+    change: "Change | None" = None
+    """None if no earlier visit saw its place."""
+    product: str | None = None
+    product_source: str | None = None
+
+    @property
+    def photo(self) -> ShelfPhoto:
+        return self.sightings[0][0]
+
+    @property
+    def seen(self) -> dict[str, Any]:
+        """Its best sighting, as `tables.GAP`."""
+        return self.photo.gaps[self.sightings[0][1]]
+
+    @property
+    def shelf(self) -> int:
+        return self.photo.shelf_of[self.seen["row"]]
+
+
+@dataclass(eq=False)
+class Change:
+    """What became of a place that is empty now, or was at the visit before."""
+
+    status: Status
+    missing_facings: int
+    since: datetime.date | None
+    """The first of the visits in a row that found it empty."""
+    before: Sighting
+    after: Sighting | None
+    """None if it was not seen."""
+    gap: Gap | None
+    earlier_gap: Gap | None
+    stood: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The detections of `before.photo` that stood in the place."""
+    stands: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """Those of `after.photo` that stand in it now."""
+
+
+class Facings(NamedTuple):
+    """A section's facings, each once."""
+
+    boxes: Floats
+    """In the section's frame."""
+    shelf: Ints
+    """0 for one that stands on none."""
+    photo: Ints
+    """The place, in the section's `photos`, of the photo whose sighting counts."""
+    detection: Ints
+    """Its place in that photo's arrays."""
+
+
+@dataclass(eq=False)
+class Section:
+    number: int
+    photos: list[ShelfPhoto]
+    """From left to right."""
+    gaps: list[Gap]
+
+    @cached_property
+    def facings(self) -> Facings:
+        parts = []
+        for place, photo in enumerate(self.photos):
+            own = np.flatnonzero(photo.counted)
+            shelves = np.array([0, *(photo.shelf_of[row["row"]] for row in photo.rows)])[photo.row_of[own]]
+            parts.append((moved_boxes(photo.boxes[own], photo.to_section), shelves, np.full(len(own), place), own))
+        return Facings(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @cached_property
+    def shelves(self) -> dict[int, Floats]:
+        """Each shelf's edge in the section's frame, as x1, y1, x2, y2. A lone photo's shelves are its rows."""
+        ends: dict[int, list[Floats]] = {}
+        for photo in self.photos:
+            for row in photo.rows:
+                line = np.array([[row["x1"], row["y1"]], [row["x2"], row["y2"]]])
+                ends.setdefault(photo.shelf_of[row["row"]], []).extend(moved_points(line, photo.to_section))
+        return {
+            shelf: np.concatenate([min(points, key=lambda end: end[0]), max(points, key=lambda end: end[0])])
+            for shelf, points in sorted(ends.items())
+        }
+
+
+class Comparison(NamedTuple):
+    """Totals over what two visits both saw: each pair is before and after."""
+
+    facings: tuple[int, int]
+    gaps: tuple[int, int]
+    missing_facings: tuple[int, int]
+    facings_not_seen: int
+    """Of the earlier visit."""
+
+
+@dataclass(eq=False)
+class Visit:
+    store: str | None
+    date: datetime.date | None
+    sections: list[Section]
+    changes: list[Change] = field(default_factory=list)
+    """Since the store's visit before."""
+    comparison: Comparison | None = None
+    """None if the two saw no shelf in common."""
+
+    @property
+    def photos(self) -> list[ShelfPhoto]:
+        return [photo for section in self.sections for photo in section.photos]
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return [gap for section in self.sections for gap in section.gaps]
