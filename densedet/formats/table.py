@@ -1,4 +1,4 @@
-"""The cells of a CSV file as people and spreadsheets save it, by column."""
+"""The cells of a CSV file or a workbook as people and spreadsheets save it, by column."""
 
 import csv
 import io
@@ -17,6 +17,7 @@ from densedet.errors import InputError
 from densedet.formats.text import read_utf8
 from densedet.storage.location import Location
 
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SEPARATORS = ",;\t|"
 _SAMPLE_BYTES = 100_000
 _ARROW_BYTES = 1_000_000
@@ -32,12 +33,15 @@ class Table:
     """Sequences of strings, all as long as `lines`."""
     lines: Ints
     """Each row's line in the file."""
+    sheet: str | None = None
+    """Its name, in a workbook."""
 
     def __len__(self) -> int:
         return len(self.lines)
 
     def origin(self, row: int) -> str:
-        return f"{self.file}, line {self.lines[row]}"
+        sheet = "" if self.sheet is None else f", sheet {self.sheet}"
+        return f"{self.file}{sheet}, line {self.lines[row]}"
 
     def row(self, row: int) -> list[str]:
         """Its cells, stripped."""
@@ -102,6 +106,19 @@ class _ArrowTable(Table):
 
 
 def read_table(file: Location, encoding: str | None, least_columns: int) -> Table:
+    """Of a workbook, the first sheet with so many columns."""
+    tables = read_sheets(file, encoding, least_columns)
+    return next((table for table in tables if len(table.columns) >= least_columns), tables[0])
+
+
+def read_sheets(file: Location, encoding: str | None, least_columns: int) -> list[Table]:
+    """A workbook's visible sheets, or a CSV file as the only one."""
+    if str(file).lower().endswith(WORKBOOKS):
+        return _read_workbook(file)
+    return [_read_csv(file, encoding, least_columns)]
+
+
+def _read_csv(file: Location, encoding: str | None, least_columns: int) -> Table:
     data = read_utf8(file, encoding)
     sample = data[:_SAMPLE_BYTES].decode(errors="ignore").split("\n")
     # Commas lose a tie: they may be decimal.
@@ -139,3 +156,26 @@ def _read_with_arrow(file: Location, data: bytes, separator: str, width: int) ->
         ),
     )
     return _ArrowTable(file, [column.combine_chunks() for column in table.columns], np.arange(1, len(table) + 1))
+
+
+def _read_workbook(file: Location) -> list[Table]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(file.read_bytes()))
+        sheets = {
+            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            for sheet in book.sheets_metadata
+            if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
+        }
+    except CalamineError as error:
+        raise InputError(f"{file} cannot be read as a workbook: {error}. Save it again as .xlsx or CSV.") from None
+    return [
+        Table(file, [list(map(_as_typed, cells)) for cells in zip(*rows, strict=True)], np.arange(len(rows)) + 1, name)
+        for name, rows in (sheets or {"1": []}).items()
+    ]
+
+
+def _as_typed(cell: object) -> str:
+    """A workbook keeps whole numbers, such as a store's or a gtin, as floats."""
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
