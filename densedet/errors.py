@@ -1,5 +1,6 @@
 """The failures that a user is told about, each with its exit code."""
 
+import errno
 import signal
 from collections.abc import Collection, Sequence
 
@@ -31,6 +32,14 @@ class IncompleteError(DensedetError):
     exit_code = 3
 
 
+class StorageError(IncompleteError):
+    """S3 kept throttling or failing a request. It is no `OSError`, lest a sound file be taken for a damaged one."""
+
+
+class OutageError(StorageError):
+    """So many requests have ended that way that it is no use going on."""
+
+
 class NotComparableError(DensedetError):
     """Two runs have other data or another protocol."""
 
@@ -43,6 +52,15 @@ class PhotoError(InputError):
 
 class UnavailableError(PhotoError):
     """A photo's bytes cannot be had at the moment. Unlike a fault in them, that is tried again by the next command."""
+
+
+def of_os_error(error: OSError) -> DensedetError:
+    """What a user is told of a file that cannot be read or written."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return IncompleteError(
+            f"The disk is full ({error}). What is done is kept: free space and run the same command."
+        )
+    return InputError(f"{error}. Check the path and your access to it.")
 
 
 def is_complete(failures: Collection[str], photos: int, max_failed: float) -> bool:

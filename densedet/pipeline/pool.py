@@ -3,16 +3,15 @@
 import time
 from collections.abc import Generator
 from dataclasses import dataclass
-from importlib import metadata
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-import densedet
 from densedet.errors import DensedetError, IncompleteError, InputError
 from densedet.options.runs import Resources
 from densedet.pipeline.cluster import Slot, live_nodes
+from densedet.pipeline.nodes import differences, versions
 from densedet.pipeline.schedule import Schedule, Task
 from densedet.pipeline.stage import Worker
 from densedet.pipeline.workers import Setup
@@ -20,13 +19,6 @@ from densedet.pipeline.workers import Setup
 START_TIMEOUT_S = 300
 """How long a run waits with no worker at all."""
 _CHECK_EVERY_S = 1
-_LIBRARIES = ("torch", "torchvision", "timm", "onnxruntime", "pillow", "numba", "pyarrow")
-
-
-def versions() -> dict[str, str]:
-    """What must agree for two machines to give one result: releases, without their patch level or build."""
-    libraries = {name: ".".join(metadata.version(name).split(".")[:2]) for name in _LIBRARIES}
-    return {"densedet": densedet.__version__, **libraries}
 
 
 @ray.remote(max_restarts=0, max_task_retries=0)  # the schedule owns the retries
@@ -36,9 +28,7 @@ class Actor:
 
         The setup comes in a list so that Ray unpickles it only after the versions are known to agree.
         """
-        if unequal := [
-            f"{name} {own}, not {expected[name]}" for name, own in versions().items() if own != expected[name]
-        ]:
+        if unequal := differences(versions(), expected):
             raise InputError(f"A worker has {'; '.join(unequal)}. Install the driver's versions on every node.")
         stages, photos, run = ray.get(setup[0])
         if photos and not photos.exists():

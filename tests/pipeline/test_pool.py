@@ -1,5 +1,6 @@
 """The pool on one real Ray, with four CPUs and two GPUs that are only declared."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from densedet.evaluation.scorer import Protocol
 from densedet.options.runs import Resources
 from densedet.pipeline import cluster
 from densedet.pipeline.cluster import Slot
+from densedet.pipeline.nodes import inspect_nodes, versions
 from densedet.pipeline.reducing import reduce_run
 from densedet.pipeline.schedule import GivenUp
 from densedet.pipeline.workers import Setup, Workers
@@ -114,3 +116,12 @@ def test_actors_reduce_a_run_whether_or_not_they_can_see_it(tmp_path, monkeypatc
     with Workers(Resources(workers=2, device="cpu")) as workers:
         workers.setup = Setup(run=run.folder / mark)
         assert reduce_run(run, Protocol(), workers.map).scores.metrics == expected
+
+
+def test_every_node_reports_its_versions_and_the_outcome_of_a_check(monkeypatch):
+    own = versions()
+    monkeypatch.setattr("densedet.__version__", "99.0")
+    (node,) = inspect_nodes(lambda: os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
+    assert (node.cpus, node.gpus, node.versions, node.found, node.error) == (4, 2, own, "all", None)
+    assert node.differences == [f"densedet {own['densedet']}, not 99.0"]
+    assert inspect_nodes(lambda: 1 / 0)[0].error == "division by zero"
