@@ -152,7 +152,7 @@ class Driver:
         for entry, read in zip(task.entries, result.reads, strict=True):
             entry.content, entry.error = entry.content or read.content, read.error
         rows = {self._tables[name]: table for name, table in result.tables.items()}
-        publisher.add(task.entries, rows | {self._files: self._stamps(unhashed)})
+        publisher.add(task.entries, rows | {self._files: self._stamps(unhashed)}, result.previews)
         for step, seconds in result.seconds.items():
             self.seconds[step] += seconds
 

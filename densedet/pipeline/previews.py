@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from densedet.boxes import Size
+from densedet.storage.folders import REPORT_FILES
 from densedet.storage.images import encode_jpeg
 from densedet.threads import in_threads
 
 if TYPE_CHECKING:
     from densedet.pipeline.run import Run
 
-FOLDER = "report_files/pictures"
+FOLDER = f"{REPORT_FILES}/pictures"
 QUALITY = 55
 MAX_PIXELS = 1_500_000
 

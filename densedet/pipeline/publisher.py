@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
+from densedet.pipeline.previews import publish_previews
 from densedet.pipeline.records import Progress
 from densedet.pipeline.run import PROGRESS, Run
 from densedet.pipeline.sources import Entry, Source
@@ -32,15 +33,20 @@ class Publisher:
         self._computed = 0
         self._entries: list[Entry] = []
         self._rows: dict[StoredTable, list[pa.Table]] = defaultdict(list)
+        self._run = run
+        self._previews: dict[str, bytes] = {}
         self._threads = ThreadPoolExecutor(THREADS)
         self._writes: deque[Future[None]] = deque()
         self._lock = threading.Lock()
         self._published = -math.inf
         self._report([])
 
-    def add(self, entries: list[Entry], rows: dict[StoredTable, pa.Table]) -> None:
+    def add(
+        self, entries: list[Entry], rows: dict[StoredTable, pa.Table], previews: dict[str, bytes] | None = None
+    ) -> None:
         """Queue a task's rows. If an earlier write has failed, its error is raised here."""
         self._entries += entries
+        self._previews |= previews or {}
         for table, added in rows.items():
             self._rows[table] += [added] if len(added) else []
         if len(self._entries) >= PART_PHOTOS or time.monotonic() - self._published >= PUBLISH_EVERY_S:
@@ -57,10 +63,14 @@ class Publisher:
 
     def _flush(self) -> None:
         if self._entries:
-            self._writes.append(self._threads.submit(self._publish, self._entries, self._rows))
+            self._writes.append(self._threads.submit(self._publish, self._entries, self._rows, self._previews))
+            self._previews = {}
             self._entries, self._rows, self._published = [], defaultdict(list), time.monotonic()
 
-    def _publish(self, entries: list[Entry], rows: dict[StoredTable, list[pa.Table]]) -> None:
+    def _publish(
+        self, entries: list[Entry], rows: dict[StoredTable, list[pa.Table]], previews: dict[str, bytes]
+    ) -> None:
+        publish_previews(self._run, previews)  # first, so that a photo with results has its preview
         names = {entry.content: entry.id for entry in entries}
         failures: dict[str, str] = {}
         for table, added in rows.items():

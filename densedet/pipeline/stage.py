@@ -86,6 +86,8 @@ class Context:
         self.worker = worker
         self.data = data
         """The photo's file. Empty unless the stage `needs_pixels`."""
+        self.preview = b""
+        """A stage may leave a JPEG here. The driver files it for the report: see `previews`."""
         self._rows = rows
         self._shared: dict[Hashable, Any] = {}
 

@@ -23,6 +23,8 @@ class Computed(NamedTuple):
     tables: dict[str, pa.Table]
     """By stage: a row for each photo whose bytes could be had."""
     seconds: dict[str, float]
+    previews: dict[str, bytes]
+    """By content key."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,12 @@ class StageTask(Task):
         stored = {name: list(rows_of(table)) for name, table in self._stored_tables().items()}
         width = max(worker.stages[name].concurrency(worker) for name in self.stages)
 
+        previews: dict[str, bytes] = {}
+
         def compute(numbered: tuple[int, Read]) -> tuple[Read, dict[str, Row]]:
             number, read = numbered
             rows = {name: column[number] for name, column in stored.items()}
-            return self._computed(worker, self.entries[number], read, rows)
+            return self._computed(worker, self.entries[number], read, rows, previews)
 
         with ThreadPoolExecutor(width) as readers:
             reads = enumerate(self._reads(readers, width))
@@ -76,7 +80,7 @@ class StageTask(Task):
             )
             for name in self.stages
         }
-        return Computed([read for read, _ in photos], tables, worker.stopwatch.take())
+        return Computed([read for read, _ in photos], tables, worker.stopwatch.take(), previews)
 
     def _stored_tables(self) -> dict[str, pa.Table]:
         return {name: rows.read() if isinstance(rows, Selection) else rows for name, rows in self.stored.items()}
@@ -88,7 +92,9 @@ class StageTask(Task):
             return self.reader.read_rows(self.entries)
         return in_pool(readers, self.reader.read_file, self.entries, ahead)
 
-    def _computed(self, worker: Worker, entry: Entry, read: Read, rows: dict[str, Row]) -> tuple[Read, dict[str, Row]]:
+    def _computed(
+        self, worker: Worker, entry: Entry, read: Read, rows: dict[str, Row], previews: dict[str, bytes]
+    ) -> tuple[Read, dict[str, Row]]:
         if worker.stopped.is_set():
             raise CancelledError
         if read.error:
@@ -103,4 +109,6 @@ class StageTask(Task):
                     rows[name] = worker.stages[name].run(photo)
             except PhotoError as error:
                 rows[name] = {"error": str(error)}
+        if photo.preview and read.content:
+            previews[read.content] = photo.preview
         return Read(content=read.content), rows

@@ -12,7 +12,7 @@ MAX_FILE_BYTES = 500 * 2**20
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp"}
 )
-RUN_SPEC, ATTEMPT, OVERLAYS, STORE = "run.json", "attempt.json", "overlays", "store"
+RUN_SPEC, ATTEMPT, OVERLAYS, STORE, REPORT_FILES = "run.json", "attempt.json", "overlays", "store", "report_files"
 """In a run's folder, which may lie among the photos: the files that mark it, and its folders of pictures."""
 _SIDE_FILES = tuple(
     f".{suffix}"
@@ -35,7 +35,7 @@ def list_photos(folder: Location) -> Listing:
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the photos.")
     files = sorted(folder.walk(_is_visible))
-    drawn = tuple(f"{run}{name}/" for run in _runs_among(folder, files) for name in (OVERLAYS, STORE))
+    drawn = tuple(f"{run}{name}/" for run in _runs_among(folder, files) for name in (OVERLAYS, STORE, REPORT_FILES))
     listing = Listing([], [], [])
     for file in (file for file in files if not file.path.startswith(drawn)):
         if is_photo(file.path):
