@@ -169,6 +169,14 @@ class Location:
         elif self.is_file():
             self._store.delete_file(self._path)
 
+    def remove_all(self) -> None:
+        """Remove a folder and all below it, if it exists. Links are not followed."""
+        if not self.is_local:
+            for file in list(self.walk()):
+                (self / file.path).remove()
+        elif self.is_dir():
+            shutil.rmtree(self._path)
+
     def remove_empty_folders(self) -> None:
         """At any depth, itself included."""
         for folder, _, _ in os.walk(self._path, topdown=False) if self.is_local else ():
