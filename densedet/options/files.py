@@ -74,6 +74,7 @@ class ScoreJob(Reading, Scoring):
         str | None, Option("What the predictions' columns hold, as class,score,cx,cy,width,height.", "NAMES")
     ] = None
     out: Annotated[Location | None, Option("Also write a run, with its report.", "RUN")] = None
+    images: Annotated[Location | None, Option("The photos, for the pictures in the report of --out.", "IMAGES")] = None
     skip_unknown_photos: Annotated[bool, Option("Leave out photos without labels.")] = False
 
 
