@@ -1,6 +1,5 @@
 """Turning failures into messages and exit codes."""
 
-import errno
 import json
 import os
 import signal
@@ -12,7 +11,7 @@ from typing import Any
 
 import typer
 
-from densedet.errors import STOP_SIGNALS, DensedetError, IncompleteError, InputError
+from densedet.errors import STOP_SIGNALS, DensedetError, of_os_error
 from densedet.progress import say
 from densedet.training.ranks import rank
 
@@ -65,10 +64,6 @@ def write_out(text: str) -> None:
 def _explained(error: Exception) -> DensedetError:
     if isinstance(error, DensedetError):
         return error
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return IncompleteError(
-            f"The disk is full ({error}). What is done is kept: free space and run the same command."
-        )
     if isinstance(error, OSError):
-        return InputError(f"{error}. Check the path and your access to it.")
+        return of_os_error(error)
     return DensedetError(f"Internal error: {type(error).__name__}: {error}. Set DENSEDET_DEBUG=1 for the traceback.")
