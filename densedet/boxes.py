@@ -132,6 +132,8 @@ class Candidates(_Rows):
     objectness: Floats
     soft_iou: Floats | None
     labels: Ints
+    confidence: Floats | None = None
+    """Where a classifier gave the labels, how sure it is of each, from 0 to 1. An object then has one class."""
     frame: Size = field(kw_only=True)
     """The size of the picture that the boxes lie in."""
 

@@ -15,6 +15,9 @@ TURNS = slice(2, 6)
 """The maps of logits that the picture has been turned anticlockwise by 0, 1, 2 or 3 right angles."""
 SHELF_MAPS = 6
 
+CLASSIFIER_STRIDE = 8
+"""Pixels to a cell of the features that the classifier reads."""
+
 Stride = Literal[4, 8, 16, 32, 64, 128]
 
 
@@ -119,6 +122,11 @@ class ShelfSettings(Settings):
     channels: PositiveInt = 32
 
 
+class ClassifierSettings(Settings):
+    bands: PositiveInt = 4
+    """A box is described by the mean features in this many bands, from its top to its bottom."""
+
+
 def _kind(trunk: Any) -> str:
     backbone = trunk.get("backbone") if isinstance(trunk, dict) else getattr(trunk, "backbone", None)
     return "hourglass" if backbone == "hourglass" else "timm"
@@ -131,9 +139,17 @@ class Architecture(Settings):
     head: HeadSettings = SoftIouSettings()
     shelf: ShelfSettings | None = None
     """A second head, for audits."""
+    classifier: ClassifierSettings | None = Field(default=None, exclude_if=lambda settings: settings is None)
+    """With one, the head finds objects of any class, and the classifier names them."""
 
     @model_validator(mode="after")
     def _shelf_has_its_level(self) -> Self:
         if self.shelf and SHELF_STRIDE not in self.pyramid.strides:
             raise ValueError(f"shelves and gaps are learnt at stride {SHELF_STRIDE}, which this pyramid lacks")
+        return self
+
+    @model_validator(mode="after")
+    def _classifier_has_its_features(self) -> Self:
+        if self.classifier and isinstance(self.pyramid, HourglassSettings):
+            raise ValueError("a classifier reads a pretrained backbone's early stages, which an hourglass lacks")
         return self

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from densedet.nets.architecture import SHELF_STRIDE, Architecture, HourglassSettings
+from densedet.nets.classifier import Classifier
 from densedet.nets.heads import Head, build_head
 from densedet.nets.hourglass import Hourglasses
 from densedet.nets.pyramid import Pyramid
@@ -17,6 +18,8 @@ class Outputs(NamedTuple):
     """What the head's `loss` and `predictions` take."""
     shelf: Tensor | None
     """The shelf head's logits, if there is one."""
+    early: list[Tensor]
+    """The backbone's early stages, if there is a classifier to read them."""
 
 
 class Detector(nn.Module):
@@ -27,8 +30,13 @@ class Detector(nn.Module):
         super().__init__()
         self.architecture, levels = architecture, architecture.pyramid
         self.pyramid = (
-            Hourglasses(levels) if isinstance(levels, HourglassSettings) else Pyramid(levels, pretrained=pretrained)
+            Hourglasses(levels)
+            if isinstance(levels, HourglassSettings)
+            else Pyramid(levels, pretrained=pretrained, early_stages=architecture.classifier is not None)
         )
+        self.classifier: Classifier | None = None
+        if architecture.classifier and isinstance(self.pyramid, Pyramid):
+            self.classifier, classes = Classifier(architecture.classifier, self.pyramid.early_channels(), classes), 1
         self.head: Head[Any] = build_head(architecture.head, levels.channels, levels.strides, classes)
         self.shelf = ShelfHead(architecture.shelf, levels.channels) if architecture.shelf else None
         self._strides = levels.strides
@@ -39,12 +47,18 @@ class Detector(nn.Module):
 
     def forward(self, pictures: Tensor) -> Outputs:
         """For `uint8` RGB pictures, batch x height x width x 3."""
+        levels, early = self.pyramid.with_early_stages(self.normalised(pictures))
+        shelf = self.shelf(levels[self._strides.index(SHELF_STRIDE)]) if self.shelf else None
+        return Outputs(self.head(levels), shelf, early)
+
+    def normalised(self, pictures: Tensor) -> Tensor:
+        """The pyramid's input, batch x 3 x height x width."""
         mean, deviation = (colour.repeat(pictures.shape[2]) for colour in (self.mean, self.deviation))
         lines = (pictures.flatten(2) - mean) / deviation  # whole lines at once: threes are slow
-        levels = self.pyramid(lines.view(pictures.shape).permute(0, 3, 1, 2))
-        return Outputs(self.head(levels), self.shelf(levels[self._strides.index(SHELF_STRIDE)]) if self.shelf else None)
+        return lines.view(pictures.shape).permute(0, 3, 1, 2)
 
     def predictions(self, pictures: Tensor) -> dict[str, Tensor]:
-        """What every runtime computes: the head's predictions, and any shelf logits with their channels last."""
-        objects, shelf = self(pictures)
-        return self.head.predictions(objects) | ({} if shelf is None else {"shelf": shelf.permute(0, 2, 3, 1)})
+        """What every runtime computes. `nets.decoding.Predictions` lists the tensors."""
+        objects, shelf, early = self(pictures)
+        predictions = self.head.predictions(objects) | ({} if shelf is None else {"shelf": shelf.permute(0, 2, 3, 1)})
+        return predictions | (self.classifier(early) if self.classifier else {})

@@ -11,22 +11,24 @@ from densedet.nets.architecture import PyramidSettings
 from densedet.nets.layers import HalvingMaxPool, conv_block, doubled
 from densedet.nets.trunk import Trunk
 
+EARLY_STRIDES = (4, 8)
+
 
 class Pyramid(Trunk):
-    def __init__(self, settings: PyramidSettings, *, pretrained: bool) -> None:
+    def __init__(self, settings: PyramidSettings, *, pretrained: bool, early_stages: bool = False) -> None:
         super().__init__()
         self.strides = [2**n for n in range(2, 8) if min(settings.strides) <= 2**n <= settings.top_stride]
         self.outputs = [self.strides.index(stride) for stride in settings.strides]
-        self.backbone = _backbone(
-            settings.backbone, [s for s in self.strides if s <= settings.backbone_stride], pretrained
-        )
+        read = [stride for stride in self.strides if stride <= settings.backbone_stride]
+        self._early = len(EARLY_STRIDES) * early_stages
+        self.backbone = _backbone(settings.backbone, sorted({*EARLY_STRIDES[: self._early], *read}), pretrained)
         for number, kept in enumerate(settings.blocks, 1):
             if not isinstance(stage := getattr(self.backbone, f"layer{number}", None), nn.Sequential):
                 raise InputError(f"{settings.backbone} has no ResNet stage {number} here. Leave out pyramid.blocks.")
             del stage[kept:]
         if settings.backbone.startswith("resnet") and type(self.backbone.maxpool) is nn.MaxPool2d:
             self.backbone.maxpool = HalvingMaxPool()
-        width, inputs = settings.channels, self.backbone.feature_info.channels()
+        width, inputs = settings.channels, self.backbone.feature_info.channels()[-len(read) :]
         self.lateral = nn.ModuleList(conv_block(channels, width, kernel=1)[:2] for channels in inputs)
         self.down = nn.ModuleList(
             nn.Sequential(conv_block(width, width, stride=2), conv_block(width, width))
@@ -35,12 +37,19 @@ class Pyramid(Trunk):
         self.blend = nn.ModuleList(conv_block(width, width) for _ in self.strides[:-1])
 
     def forward(self, images: Tensor) -> list[Tensor]:
-        levels = [lateral(features) for lateral, features in zip(self.lateral, self.backbone(images), strict=True)]
+        return self.with_early_stages(images)[0]
+
+    def with_early_stages(self, images: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        stages = self.backbone(images)
+        levels = [lateral(stage) for lateral, stage in zip(self.lateral, stages[-len(self.lateral) :], strict=True)]
         for down in self.down:
             levels.append(down(levels[-1]))
         for level in reversed(range(len(levels) - 1)):
             levels[level] = self.blend[level](levels[level] + doubled(levels[level + 1], like=levels[level]))
-        return [levels[level] for level in self.outputs]
+        return [levels[level] for level in self.outputs], stages[: self._early]
+
+    def early_channels(self) -> int:
+        return int(sum(self.backbone.feature_info.channels()[: self._early]))
 
     def colours(self) -> tuple[Sequence[float], Sequence[float]]:
         return self.backbone.pretrained_cfg["mean"], self.backbone.pretrained_cfg["std"]
@@ -48,9 +57,10 @@ class Pyramid(Trunk):
     def borrowed(self) -> set[nn.Parameter]:
         return set(self.backbone.parameters())
 
-    def stem(self) -> list[nn.Module]:
-        """The backbone's layers down to stride 2."""
-        last = self.backbone.feature_info.info[0]["module"].split(".")[0]
+    def layers_to(self, stride: int) -> list[nn.Module]:
+        first, *others = self.backbone.feature_info.info
+        stages = [first, *(stage for stage in others if stage["reduction"] <= stride)]
+        last = stages[-1]["module"].split(".")[0]
         children = dict(self.backbone.named_children())
         names = list(children)
         return [children[name] for name in names[: names.index(last) + 1 if last in names else 1]]

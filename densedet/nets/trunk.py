@@ -11,6 +11,10 @@ class Trunk(nn.Module, ABC):
     def forward(self, images: Tensor) -> list[Tensor]:
         """A level for each of its settings' `strides`, all with its `channels`."""
 
+    def with_early_stages(self, images: Tensor) -> tuple[list[Tensor], list[Tensor]]:
+        """The levels, and the backbone's features at strides 4 and 8 if it was built to give them."""
+        return self(images), []
+
     def colours(self) -> tuple[Sequence[float], Sequence[float]]:
         """The mean and deviation by which it wants red, green and blue scaled, with white at 1."""
         return (0.45,) * 3, (0.25,) * 3
@@ -19,6 +23,6 @@ class Trunk(nn.Module, ABC):
         """The weights that pretraining supplies."""
         return set()
 
-    def stem(self) -> list[nn.Module]:
-        """The first pretrained layers, which training may leave as they are."""
+    def layers_to(self, stride: int) -> list[nn.Module]:
+        """The pretrained layers down to this stride, which training may leave as they are."""
         return []

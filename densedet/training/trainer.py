@@ -26,7 +26,7 @@ class Trainer:
         """The weights to validate and keep: an average over the last steps."""
         self._detector, self._recipe, self.device = detector.to(device).train(), recipe, device
         if recipe.pretrained:  # the stem is a quarter of a step's time, and has little to learn
-            for layer in detector.pyramid.stem():
+            for layer in detector.pyramid.layers_to(2):
                 layer.requires_grad_(False).eval()
         self._network = nn.parallel.DistributedDataParallel(detector) if distributed.is_initialized() else detector
         self._type = compute_type(device)

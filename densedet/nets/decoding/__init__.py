@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from densedet.boxes import Candidates, Floats, Size
 from densedet.nets.architecture import Architecture, CornerNetSettings, ExtremeNetSettings
 from densedet.nets.decoding.centre_grouping import group_as_published, group_densely
+from densedet.nets.decoding.classifying import classified
 from densedet.nets.decoding.corner_pairing import pair_by_embedding, pair_by_layout
 
 Predictions = Mapping[str, NDArray[np.float32]]
@@ -16,6 +17,7 @@ Predictions = Mapping[str, NDArray[np.float32]]
 - Soft-IoU and FSAF: `objectness` (priors x classes), `boxes` (priors x 4, in pixels) and perhaps `soft_iou` (priors).
 - Keypoint heads: `heat` (kinds x rows x columns x classes) and `extras` (kinds x rows x columns x values).
 - With a shelf head: `shelf` (rows x columns x maps).
+- With a classifier: `features` (rows x columns x channels) and its weights, `classifier`. The head has one class.
 """
 
 ANCHOR_FLOOR = 0.1
@@ -29,9 +31,13 @@ def decode_candidates(
     head = architecture.head
     if isinstance(head, CornerNetSettings | ExtremeNetSettings):
         candidates = _from_keypoints(head, min(architecture.pyramid.strides), predictions, frame)
-        return candidates[candidates.objectness > min_objectness]
-    floor = ANCHOR_FLOOR if getattr(head, "anchors", False) else 0
-    return _from_priors(predictions, frame, max(min_objectness, floor))
+        candidates = candidates[candidates.objectness > min_objectness]
+    else:
+        floor = ANCHOR_FLOOR if getattr(head, "anchors", False) else 0
+        candidates = _from_priors(predictions, frame, max(min_objectness, floor))
+    if architecture.classifier:
+        return classified(candidates, predictions["features"], predictions["classifier"])
+    return candidates
 
 
 def _from_priors(predictions: Predictions, frame: Size, min_objectness: float) -> Candidates:
