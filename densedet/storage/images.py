@@ -1,10 +1,12 @@
 """From a photo's bytes to upright RGB pixels."""
 
 import io
+import re
 import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import date
 from importlib import import_module
 from importlib.util import find_spec
 from typing import IO
@@ -75,19 +77,34 @@ def read_header(photo: bytes | IO[bytes]) -> Header:
         return _header(image)
 
 
+def date_taken(data: bytes) -> date | None:
+    """By the camera's clock, from EXIF: not the date of a later edit, nor that of a clock that was never set."""
+    try:
+        with _opened(data) as image:
+            exif = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)
+        stamp = exif.get(ExifTags.Base.DateTimeOriginal) or exif[ExifTags.Base.DateTimeDigitized]
+        taken = date(*map(int, re.split(r"\D", stamp.strip())[:3]))
+    except (PhotoError, ValueError, TypeError, LookupError, OverflowError, struct.error):
+        return None
+    return taken if taken.year > 2002 else None
+
+
 def without_rotation(data: bytes) -> bytes:
     """A file with the same stored pixels and no EXIF rotation. One that has none, or is unreadable, is unchanged."""
     with suppress(PhotoError):
         header = read_header(data)
         if header.orientation == 1:
             return data
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = 1
+        if taken := date_taken(data):
+            exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: f"{taken:%Y:%m:%d} 00:00:00"}
         if data.startswith(_START_OF_JPEG):  # the first EXIF segment outranks the others, and XMP
-            exif = Image.Exif()
-            exif[ExifTags.Base.Orientation] = 1
             segment = exif.tobytes()
             return _START_OF_JPEG + b"\xff\xe1" + struct.pack(">H", len(segment) + 2) + segment + data[2:]
         buffer = io.BytesIO()
-        decode(data).transpose(_TO_UPRIGHT[header.inverse.orientation]).save(buffer, "PNG", compress_level=1)
+        stored = decode(data).transpose(_TO_UPRIGHT[header.inverse.orientation])
+        stored.save(buffer, "PNG", compress_level=1, exif=exif if taken else None)
         return buffer.getvalue()
     return data
 

@@ -13,7 +13,7 @@ from pillow_heif import register_heif_opener
 
 from densedet.boxes import Size
 from densedet.errors import PhotoError
-from densedet.storage.images import decode, read_header, without_rotation
+from densedet.storage.images import date_taken, decode, read_header, without_rotation
 from densedet.training.scenes import draw_scene
 from tests.driving import encoded
 
@@ -134,3 +134,11 @@ def test_resizing_gives_pillows_picture(size, factor, kind):
     _, box = image.draft("RGB", view) or (None, None)
     expected = image.resize(view, Image.Resampling.BILINEAR, box)
     np.testing.assert_allclose(np.array(decode(data, view), int), np.array(expected, int), atol=2)
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP"])
+def test_the_date_taken_outlasts_the_removal_of_the_rotation(kind):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x8769] = 6, {0x9003: "2026:03:09 10:11:12"}
+    unrotated = without_rotation(encoded(kind=kind, exif=exif))
+    assert (str(date_taken(unrotated)), read_header(unrotated).orientation) == ("2026-03-09", 1)
