@@ -3,14 +3,13 @@
 import time
 
 from densedet.errors import DensedetError, is_complete, too_many_failed
-from densedet.formats.metadata import read_metadata
 from densedet.formats.understood import Understood
 from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
 from densedet.options.audits import AuditJob
 from densedet.options.base import Outcome
 from densedet.pipeline.driver import Driver
-from densedet.pipeline.results import Chunk
+from densedet.pipeline.linking import linked_visits
 from densedet.pipeline.run import Run
 from densedet.pipeline.sources import Source
 from densedet.pipeline.stage import Stage
@@ -18,15 +17,14 @@ from densedet.pipeline.stages.detect import Detect
 from densedet.pipeline.stages.observe import Observe
 from densedet.pipeline.stages.survey import Survey
 from densedet.pipeline.workers import Workers
-from densedet.progress import track
 from densedet.report.audit import render_audit
 from densedet.report.overlay_files import update_overlays
+from densedet.retail.roster import roster
 from densedet.retail.tally import Tally, tally
-from densedet.retail.visits import Place, from_pattern, places, understood_columns
+from densedet.retail.visits import Located, locate
 from densedet.settings import Settings
 from densedet.storage.documents import write_document
 from densedet.storage.location import Location
-from densedet.threads import map_on_cores
 
 
 class Files(Settings):
@@ -47,12 +45,15 @@ class Audited(Outcome):
     facings: int | None
     gaps: int | None
     missing_facings: int | None
+    """These three are of each store's latest visit, and count each once however many photos show it."""
     count_threshold: float
     gap_threshold: float
     emptiest_stores: list[str]
     unassessed_stores: list[str]
     """Those whose latest visit must be taken again, and has no rank."""
     unmatched_metadata: list[str]
+    unfitted: list[str]
+    """The photos whose path does not fit the pattern."""
     failures: dict[str, str]
     skipped: list[str]
     """Files in no format that is read, such as videos. They have no row."""
@@ -85,34 +86,37 @@ def _shelf_reader(detect: Detect) -> Detect:
 
 def audit(job: AuditJob) -> Audited:
     started, model, source = time.monotonic(), open_model(job.model), Source.open(job.images)
-    where, unmatched, understood = _places(job, source)
+    located = locate(job, source.metadata())
     threshold = model.count_threshold(job.merger) if job.count_threshold is None else job.count_threshold
     spec = run_spec("audit", job, model)
-    understood.warn()
+    located.understood.warn()
 
     with Run.locked(job.out, spec) as earlier:
         with Workers(job) as workers:
             stages = audit_stages(detect_stage(job, model, spec, workers), threshold, job.gap_threshold)
             run = earlier.begin(attempt_of(job, source, stages))
             driver = Driver(run, source, stages, workers)
-            tallied = driver.update(lambda: _tally(run, stages, where, threshold))
-        run.report.publish(render_audit(run, stages, tallied, threshold, unmatched, source.skipped))
+            tallied = driver.update(lambda: _tally(run, stages, located))
+        run.report.publish(render_audit(run, stages, tallied, threshold, located.unmatched, source.skipped))
         update_overlays(run, [entry.id for entry in source.entries], stages, threshold, draw=job.overlays)
 
-        total, figures = tallied.total, tallied.total.figures()
+        total, figures = tallied.total, tallied.latest.figures()
         counts = {"ok": total.counted, "duplicate": total.duplicates, "failed": total.failed}
         outcome = Audited(
             images=Files(expected=total.photos, **counts, reused=driver.reused),
-            **{name: figures[name] for name in ("assessed", "to_retake", "facings", "gaps", "missing_facings")},
+            assessed=total.assessed,
+            to_retake=total.to_retake,
+            **{name: figures[name] for name in ("facings", "gaps", "missing_facings")},
             near_copies=tallied.near_copies,
             count_threshold=threshold,
             gap_threshold=job.gap_threshold,
             emptiest_stores=[store["store"] for store in tallied.stores[:5] if store["empty_share"]],
             unassessed_stores=[store["store"] for store in tallied.stores if store["retake"]],
-            unmatched_metadata=unmatched,
+            unmatched_metadata=located.unmatched,
+            unfitted=tallied.unfitted,
             failures=tallied.failures,
             skipped=list(source.skipped),
-            understood=understood,
+            understood=located.understood,
             complete=is_complete(tallied.failures, total.photos, job.max_failed),
             runtime=run.attempt.runtime,
             seconds=time.monotonic() - started,
@@ -123,22 +127,7 @@ def audit(job: AuditJob) -> Audited:
     return outcome
 
 
-def _tally(run: Run, stages: list[Stage], where: dict[str, Place], threshold: float) -> Tally:
-    chunks = run.chunks(stages)
-    results = track(map_on_cores(Chunk.read, chunks, min(len(chunks), 2)), "Adding up", len(chunks))
+def _tally(run: Run, stages: list[Stage], located: Located) -> Tally:
+    listed = roster((chunk.read().table for chunk in run.chunks(stages[1:2])), located)
     reported = {name: stage.columns[name] for stage in stages for name in stage.reported}
-    return tally((each.table for each in results), where, run.spec.model.classes, threshold, run.folder, reported)
-
-
-def _places(job: AuditJob, source: Source) -> tuple[dict[str, Place], list[str], Understood]:
-    """The CSV overrides the pattern, which overrides what a set holds. Also gives the CSV's rows that fit no photo."""
-    stored = source.metadata()
-    ids = list(stored)
-    matched, listed = (
-        from_pattern(job.pattern, ids) if job.pattern else {},
-        read_metadata(job.metadata, ids, job.encoding),
-    )
-    facts = {
-        photo: each for photo in ids if (each := stored[photo] | matched.get(photo, {}) | listed.facts.get(photo, {}))
-    }
-    return places(facts, job.date_order), listed.unmatched, understood_columns(listed)
+    return tally(listed, linked_visits(run, stages, listed), run.spec.model.classes, run.folder, reported)

@@ -7,15 +7,14 @@ pixels of its middle photo, extended. Sections, facings and gaps are numbered fr
 import datetime
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Flags, Floats, Ints, Size
+from densedet.boxes import Flags, Floats, Ints, Size, as_boxes
 from densedet.retail.planes import moved_boxes, moved_points
+from densedet.retail.tables import CORNERS, Status
 from densedet.retail.visits import Place
-
-Status = Literal["newly_empty", "still_empty", "refilled", "not_seen"]
 
 
 @dataclass(eq=False)
@@ -39,6 +38,8 @@ class ShelfPhoto:
     products: np.ndarray | None = None
     """Each detection's name, or None where it is unknown. The array itself is None where nothing names products."""
     product_scores: Floats | None = None
+    guesses: np.ndarray | None = None
+    """Each detection's nearest product, even where that is too far to name it."""
 
     section: int = 0
     to_section: Floats = field(default_factory=lambda: np.eye(3))
@@ -49,8 +50,18 @@ class ShelfPhoto:
     """Which facing each detection shows. 0 where a better view of that spot shows none."""
     counted: Flags = field(default_factory=lambda: np.zeros(0, bool))
     """Whether it is the one sighting of its facing that counts."""
+    seen_before: Flags = field(default_factory=lambda: np.zeros(0, bool))
+    seen_after: Flags = field(default_factory=lambda: np.zeros(0, bool))
+    """Whether each detection's spot was in view at the visit before, and at the one after."""
     may_overlap: str | None = None
     """A photo in another section that may show the same shelves. The evidence was too weak to link them."""
+
+    def __post_init__(self) -> None:
+        self.seen_before, self.seen_after = np.zeros((2, len(self.boxes)), bool)
+
+    @property
+    def gap_boxes(self) -> Floats:
+        return as_boxes([[gap[corner] for corner in CORNERS] for gap in self.gaps])
 
 
 class Sighting(NamedTuple):
@@ -85,6 +96,10 @@ class Gap:
     @property
     def shelf(self) -> int:
         return self.photo.shelf_of[self.seen["row"]]
+
+    @property
+    def sighting(self) -> Sighting:
+        return Sighting(self.photo, np.array([self.seen[corner] for corner in CORNERS]))
 
 
 @dataclass(eq=False)

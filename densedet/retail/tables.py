@@ -2,47 +2,109 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, Literal, get_args
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
 
-from densedet.formats.csv_writing import FORMULA_START, csv_file
+from densedet.formats.csv_writing import FORMULA_START, as_text, csv_file
 from densedet.storage.location import Location
 
-_TEXT, _COUNT, _REAL, _DAY = pa.string(), pa.int64(), pa.float64(), pa.date32()
+Columns = Mapping[str, Mapping[str, pa.DataType]]
+"""By table."""
+
+_TEXT, _COUNT, _REAL, _DAY, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.date32(), pa.bool_()
 CORNERS = ("x1", "y1", "x2", "y2")
 _BOX = dict.fromkeys(CORNERS, _REAL)
-_PLACE = {"store": _TEXT, "aisle": _TEXT, "bay": _TEXT, "date": _DAY}
+_WHEN = {"store": _TEXT, "date": _DAY}
+_WHERE = {"aisle": _TEXT, "bay": _TEXT, "section": _COUNT}
+HOMOGRAPHY = tuple(f"h{row}{column}" for row in "123" for column in "123")
+Status = Literal["newly_empty", "still_empty", "refilled", "not_seen"]
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 def _counts(*names: str) -> dict[str, pa.DataType]:
     return dict.fromkeys(names, _COUNT)
 
 
-_TOTALS = _counts("photos", "duplicates", "failed", "assessed", "to_retake", "facings", "gaps", "missing_facings")
-_VISIT = {"store": _TEXT, "date": _DAY, **_TOTALS, "empty_share": _REAL, "previous_date": _DAY}
-_CHANGES = {**_counts("previous_photos", "facings_change", "gaps_change"), "empty_share_change": _REAL}
+_VISIT = {
+    **_WHEN,
+    **_counts("photos", "duplicates", "failed", "assessed", "to_retake", "facings", "gaps", "missing_facings"),
+    "empty_share": _REAL,
+    **_counts("sections", "doubtful_links"),
+    "previous_date": _DAY,
+    **_counts("previous_photos", "compared_facings", "facings_not_seen", "facings_change", "gaps_change"),
+    "empty_share_change": _REAL,
+    **_counts(*STATUSES),
+    "retake": _FLAG,
+}
 SHELF_ROW = {**_counts("row", "bay", "facings"), "occupancy": _REAL, **_BOX}
-GAP = {**_counts("row", "missing_facings"), "confidence": _REAL, "at_row_end": pa.bool_(), **_BOX}
-COLUMNS = {
+GAP = {**_counts("row", "missing_facings"), "confidence": _REAL, "at_row_end": _FLAG, **_BOX}
+COLUMNS: Columns = {
     "photos": {
         "image": _TEXT,
         "status": _TEXT,
         **_counts("count", "rows", "gaps"),
         "reason": _TEXT,
         "missing_facings": _COUNT,
-        "flags": _TEXT,
-        "near_copy_of": _TEXT,
-        **_PLACE,
+        **dict.fromkeys(("flags", "near_copy_of", "store", "aisle", "bay"), _TEXT),
+        "date": _DAY,
+        "date_source": _TEXT,
+        "fits_pattern": _FLAG,
+        **_counts("section", "counted_facings"),
+        "may_overlap": _TEXT,
     },
-    "detections": {"image": _TEXT, **_BOX, "class": _TEXT, "score": _REAL, "row": _COUNT},
-    "rows": {"image": _TEXT, **SHELF_ROW},
-    "gaps": {"image": _TEXT, **GAP},
-    "visits": _VISIT | _CHANGES | {"retake": pa.bool_()},
-    "stores": {"rank": _COUNT, **_VISIT, **_CHANGES, "retake": pa.bool_()},
+    "detections": {
+        "image": _TEXT,
+        **_BOX,
+        "class": _TEXT,
+        "score": _REAL,
+        "row": _COUNT,
+        "product": _TEXT,
+        "product_score": _REAL,
+        **_WHEN,
+        **_counts("section", "facing"),
+        "counted": _FLAG,
+    },
+    "rows": {"image": _TEXT, **SHELF_ROW, **_WHEN, **_counts("section", "shelf")},
+    "gaps": {
+        "image": _TEXT,
+        **GAP,
+        **_WHEN,
+        **_WHERE,
+        **_counts("shelf", "gap", "sightings"),
+        "status": _TEXT,
+        "empty_since": _DAY,
+        "product": _TEXT,
+        "product_source": _TEXT,
+    },
+    "gap_sightings": {"image": _TEXT, **GAP, **_WHEN, **_counts("section", "gap"), "counted": _FLAG},
+    "sections": {
+        **_WHEN,
+        "section": _COUNT,
+        "image": _TEXT,
+        **_counts("width", "height"),
+        **dict.fromkeys(HOMOGRAPHY, _REAL),
+    },
+    "changes": {
+        **_WHEN,
+        "previous_date": _DAY,
+        "status": _TEXT,
+        "empty_since": _DAY,
+        "missing_facings": _COUNT,
+        "product": _TEXT,
+        **_WHERE,
+        "gap": _COUNT,
+        "image": _TEXT,
+        **_BOX,
+        "before_image": _TEXT,
+        **{f"before_{corner}": _REAL for corner in CORNERS},
+        "before_gap": _COUNT,
+    },
+    "visits": {**_VISIT, "latest": _FLAG},
+    "stores": {"rank": _COUNT, **_VISIT},
 }
 
 
@@ -55,26 +117,26 @@ class TableWriter:
     def add_rows(self, rows: Sequence[Mapping[str, Any]]) -> None:
         self._write(pa.Table.from_pylist(rows, self._schema))
 
-    def add(self, columns: Mapping[str, Any]) -> None:
+    def add(self, columns: Mapping[str, Any] | pa.Table) -> None:
         """Arrays of Arrow or NumPy. Text that repeats is quickest as a dictionary array."""
         self._write(pa.table(columns).select(self._schema.names))
 
     def _write(self, table: pa.Table) -> None:
         self._parquet.write_table(table.cast(self._schema))
-        as_text = [_as_text(column.combine_chunks()) for column in table.columns]
-        self._csv.write_table(pa.table(as_text, self._schema.names).cast(self._schema))
+        safe = [_as_text(column.combine_chunks()) for column in table.columns]
+        self._csv.write_table(pa.table(safe, self._schema.names).cast(self._schema))
 
 
 @contextmanager
-def table_writers(folder: Location, reported: Mapping[str, pa.DataType]) -> Iterator[dict[str, TableWriter]]:
-    """The files appear when the block ends without an error. The photos table gains the `reported` columns."""
+def table_writers(folder: Location, more: Columns) -> Iterator[dict[str, TableWriter]]:
+    """The files appear when the block ends without an error. `more` adds columns, or whole tables."""
     with ExitStack() as stack:
         writers = {}
-        for name, columns in (COLUMNS | {"photos": COLUMNS["photos"] | dict(reported)}).items():
-            schema = pa.schema(columns)
+        for name in {**COLUMNS, **more}:
+            schema = pa.schema({**COLUMNS.get(name, {}), **more.get(name, {})})
             parquet = stack.enter_context((folder / f"{name}.parquet").writing())
             csv = stack.enter_context(csv_file(folder / f"{name}.csv"))
-            csv.write(f"{','.join(columns)}\n".encode())
+            csv.write(f"{','.join(map(_heading, schema.names))}\n".encode())
             rows_only = pyarrow.csv.WriteOptions(include_header=False)
             writers[name] = TableWriter(
                 schema,
@@ -82,6 +144,11 @@ def table_writers(folder: Location, reported: Mapping[str, pa.DataType]) -> Iter
                 stack.enter_context(pyarrow.csv.CSVWriter(csv, schema, write_options=rows_only)),
             )
         yield writers
+
+
+def _heading(name: str) -> str:
+    """It may be the user's own."""
+    return name if name.isidentifier() else '"' + as_text(name).replace('"', '""') + '"'
 
 
 def _as_text(column: pa.Array) -> pa.Array:

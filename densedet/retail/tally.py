@@ -1,23 +1,23 @@
-"""One pass over an audit's results writes its tables, and keeps the little that its report shows."""
+"""One pass over an audit's visits writes its tables, and keeps the little that its report shows."""
 
 import heapq
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from densedet.retail.copies import Copies
-from densedet.retail.tables import CORNERS, TableWriter, table_writers
-from densedet.retail.totals import Total, Visit, needs_retake, store_rows, visit_rows
+from densedet.retail.details import add_details
+from densedet.retail.linked import Visit
+from densedet.retail.roster import Call, Listed, Roster
+from densedet.retail.tables import COLUMNS, Columns, table_writers
+from densedet.retail.totals import Total, change_figures, mark_latest, needs_retake, store_rows
 from densedet.retail.visits import FIELDS, Place
 from densedet.storage.location import Location
 
 SHOWN_PHOTOS, LISTED = 12, 200
-_PER_PHOTO = ("id", "error", "content", "likeness", "flags", "not_assessed", "levels", "gaps")
+_BATCH = 4096
 
 
 class Notable(NamedTuple):
@@ -28,14 +28,28 @@ class Notable(NamedTuple):
     place: Place
 
 
+class Extra(Protocol):
+    """Makes further tables from one store's visits, the oldest first. It may also name their gaps' products."""
+
+    @property
+    def columns(self) -> Columns: ...
+
+    def __call__(self, visits: Sequence[Visit]) -> Mapping[str, pa.Table]: ...
+
+
 @dataclass
 class Tally:
     total: Total = field(default_factory=Total)
+    latest: Total = field(default_factory=Total)
+    """Of each store's latest visit."""
+    visits: list[dict[str, Any]] = field(default_factory=list)
     stores: list[dict[str, Any]] = field(default_factory=list)
     flags: Counter[str] = field(default_factory=Counter)
     not_assessed: Counter[str] = field(default_factory=Counter)
     near_copies: int = 0
     without_store: int = 0
+    unfitted: list[str] = field(default_factory=list)
+    """The photos whose path does not fit the pattern."""
     failures: dict[str, str] = field(default_factory=dict)
     retakes: list[dict[str, Any]] = field(default_factory=list)
     """The first rows of the photos table that ask for one."""
@@ -43,97 +57,91 @@ class Tally:
 
 
 def tally(
-    chunks: Iterable[pa.Table],
-    places: Mapping[str, Place],
+    roster: Roster,
+    batches: Iterable[list[list[Visit]]],
     classes: tuple[str, ...],
-    threshold: float,
     folder: Location,
     reported: Mapping[str, pa.DataType],
+    extra: Extra | None = None,
 ) -> Tally:
-    """Each chunk has a row for each photo, with the stages' columns. Those in `reported` join the photos table."""
-    result, copies = Tally(), Copies()
-    visits: dict[Visit, Total] = defaultdict(Total)
-    with table_writers(folder, reported) as tables:
-        for chunk in chunks:
-            counts, rows = _counts(chunk, threshold), []
-            for photo, count in zip(chunk.select([*_PER_PHOTO, *reported]).to_pylist(), counts.tolist(), strict=True):
-                place, position = places.get(photo["id"]) or Place(), result.total.photos
-                row = _photo_row(photo, count, copies) | {name: getattr(place, name) for name in FIELDS}
-                for total in (result.total, visits[place.store, place.date]):
-                    total.add(row)
+    """Each batch has some stores' visits, and fills in their photos' rows. `reported` columns join the photos table."""
+    result, own = Tally(), _own_columns(roster, reported)
+    totals = {(call.store, call.date): Total() for calls in roster.stores for call in calls}
+    changes: dict[tuple[Any, Any], dict[str, Any]] = {}
+    as_text = dict.fromkeys(own.values(), pa.string())
+    more = {"photos": {**reported, **as_text}, "visits": as_text, "stores": as_text, **(extra.columns if extra else {})}
+    with table_writers(folder, more) as tables:
+        for stores in batches:
+            if extra:
+                made = [extra(visits) for visits in stores]
+                for name in extra.columns:
+                    tables[name].add(pa.concat_tables([each[name] for each in made]))
+            add_details(tables, visits := [visit for visits in stores for visit in visits], classes)
+            for visit in visits:
+                totals[visit.store, visit.date].add_sections(visit)
+                changes[visit.store, visit.date] = change_figures(visit)
+
+        for start in range(0, len(roster.files), _BATCH):
+            some = list(enumerate(roster.files[start : start + _BATCH], start))
+            rows = [_photo_row(file, own) for _, file in some]
+            tables["photos"].add_rows(rows)
+            for row, (position, file) in zip(rows, some, strict=True):
+                totals[row["store"], row["date"]].add(row)
                 _note(result, row)
                 if row["status"] == "ok":
-                    row |= {name: photo[name] for name in reported}
-                    result.flags.update(photo["flags"])
-                    emptiness = sum(gap["missing_facings"] * gap["confidence"] for gap in photo["gaps"])
                     push = heapq.heappush if len(result.emptiest) < SHOWN_PHOTOS else heapq.heappushpop
-                    push(result.emptiest, Notable(emptiness, -position, place))
-                rows.append(row)
-            tables["photos"].add_rows(rows)
-            counted = np.array([row["status"] == "ok" for row in rows])
-            _add_details(tables, chunk, np.flatnonzero(counted), counts[counted], classes)
+                    push(result.emptiest, Notable(row.get("missing_facings", 0), -position, file.place))
 
-        by_visit = visit_rows(visits)
-        result.stores = store_rows(by_visit)
-        tables["visits"].add_rows(by_visit)
+        for calls in roster.stores:
+            rows = [
+                _visit_row(call, before, totals[call.store, call.date], own) | changes.get((call.store, call.date), {})
+                for call, before in zip(calls, [None, *calls[:-1]], strict=True)
+            ]
+            mark_latest(rows)
+            result.visits += rows
+        result.total = sum(totals.values(), Total())
+        result.latest = sum((totals[row["store"], row["date"]] for row in result.visits if row["latest"]), Total())
+        result.stores = store_rows(result.visits)
+        tables["visits"].add_rows(result.visits)
         tables["stores"].add_rows(result.stores)
     result.emptiest.sort(reverse=True)
     return result
 
 
-def _counts(chunk: pa.Table, threshold: float) -> np.ndarray:
-    scores = chunk["scores"].combine_chunks()
-    running = np.append(0, np.cumsum(scores.values.to_numpy() >= threshold))
-    return np.asarray(np.diff(running[scores.offsets.to_numpy()]))
+def _own_columns(roster: Roster, reported: Iterable[str]) -> dict[str, str]:
+    """The column for each of the metadata's other headings. One that a table has already gets a prefix."""
+    taken = {*reported, *COLUMNS["photos"], *COLUMNS["visits"], *COLUMNS["stores"]}
+    titles = dict.fromkeys(title for file in roster.files for title, _ in file.place.others)
+    return {title: f"metadata_{title}" if title in taken else title for title in titles}
 
 
-def _photo_row(photo: dict[str, Any], count: int, copies: Copies) -> dict[str, Any]:
-    name = photo["id"]
-    if photo["error"]:
-        return {"image": name, "status": "failed", "reason": photo["error"]}
-    if original := copies.original_of(name, photo["content"]):
-        return {"image": name, "status": "duplicate", "reason": f"the same file as {original}"}
-    row = {"image": name, "status": "ok", "count": count, "flags": "; ".join(photo["flags"]) or None}
-    row["near_copy_of"] = copies.near_copy_of(name, photo["likeness"]) if count else None
-    if photo["not_assessed"]:
-        return row | {"reason": f"not assessed: {photo['not_assessed']}"}
-    missing = sum(gap["missing_facings"] for gap in photo["gaps"])
-    return row | {"rows": photo["levels"], "gaps": len(photo["gaps"]), "missing_facings": missing}
+def _photo_row(file: Listed, own: Mapping[str, str]) -> dict[str, Any]:
+    place = {name: getattr(file.place, name) for name in FIELDS}
+    return {"image": file.image, **file.row, **place, **{own[title]: value for title, value in file.place.others}}
+
+
+def _visit_row(call: Call, before: Call | None, total: Total, own: Mapping[str, str]) -> dict[str, Any]:
+    """With the metadata on which its photos agree."""
+    row = dict.fromkeys(COLUMNS["visits"]) | total.figures()
+    row |= {"store": call.store, "date": call.date, "retake": total.retake}
+    if total.retake:
+        row["empty_share"] = None
+    if before and before.date:
+        row |= {"previous_date": before.date, "previous_photos": len(before.files)}
+    facts = {fact for file in call.files for fact in file.place.others}
+    values = Counter(title for title, _ in facts)
+    return row | {own[title]: value for title, value in facts if values[title] == 1}
 
 
 def _note(result: Tally, row: dict[str, Any]) -> None:
     result.near_copies += bool(row.get("near_copy_of"))
     result.without_store += row["store"] is None
+    result.flags.update(row["flags"].split("; ") if row.get("flags") else ())
+    if row.get("fits_pattern") is False:
+        result.unfitted.append(row["image"])
     if row["status"] == "failed":
         result.failures[row["image"]] = row["reason"]
     elif row["status"] == "ok" and "reason" in row:
         result.not_assessed[row["reason"]] += 1
     if needs_retake(row) and len(result.retakes) < LISTED:
         result.retakes.append(row)
-
-
-def _add_details(
-    tables: dict[str, TableWriter], chunk: pa.Table, photos: np.ndarray, counts: np.ndarray, classes: tuple[str, ...]
-) -> None:
-    """The facings, rows and gaps of some `photos` of a chunk, which have these `counts`."""
-    ids = chunk["id"].combine_chunks()
-    boxes, scores, labels = (chunk[name].combine_chunks() for name in ("boxes", "scores", "labels"))
-    # A photo's detections are best first, so the counted ones are its first.
-    shifts = scores.offsets.to_numpy()[photos] - (np.cumsum(counts) - counts)
-    counted = np.arange(counts.sum()) + np.repeat(shifts, counts)
-    shelves = chunk["row_of"].take(photos).combine_chunks().flatten().to_numpy()
-    corners = boxes.values.to_numpy().reshape(-1, 4).take(counted, axis=0).round(1)
-    tables["detections"].add(
-        {
-            "image": pa.DictionaryArray.from_arrays(np.repeat(photos, counts), ids),
-            **dict(zip(CORNERS, corners.T, strict=True)),
-            "class": pa.DictionaryArray.from_arrays(labels.values.take(counted), pa.array(classes, pa.string())),
-            "score": scores.values.to_numpy()[counted].round(4),
-            "row": pa.array(shelves, mask=shelves == 0),
-        }
-    )
-    for name in ("rows", "gaps"):
-        lists = chunk[name].take(photos).combine_chunks()
-        members = pa.RecordBatch.from_struct_array(lists.flatten())
-        image = ids.take(photos).take(pc.list_parent_indices(lists))
-        tables[name].add({"image": image, **dict(zip(members.column_names, members.columns, strict=True))})

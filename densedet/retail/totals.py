@@ -1,11 +1,12 @@
 """Totals by store and visit, and the stores in the order in which they need one."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from datetime import date
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-Visit = tuple[str | None, date | None]
+from densedet.retail.linked import Visit
+from densedet.retail.tables import STATUSES
 
 MIN_ASSESSED = 0.5
 """The share of a visit's photos that must be assessed for it to be ranked."""
@@ -18,6 +19,8 @@ def needs_retake(photo: Mapping[str, Any]) -> bool:
 
 @dataclass
 class Total:
+    """Of some visits. A facing or a gap counts once in each, however many photos show it."""
+
     photos: int = 0
     """Files: the counted ones, the duplicates and the failed."""
     duplicates: int = 0
@@ -28,6 +31,12 @@ class Total:
     assessed_facings: int = 0
     gaps: int = 0
     missing_facings: int = 0
+    sections: int = 0
+    doubtful_links: int = 0
+    """The photos that may overlap another, and were not linked to it."""
+
+    def __add__(self, other: "Total") -> "Total":
+        return Total(**{name: value + getattr(other, name) for name, value in vars(self).items()})
 
     @property
     def counted(self) -> int:
@@ -40,19 +49,22 @@ class Total:
         self.duplicates += status == "duplicate"
         self.failed += status == "failed"
         self.to_retake += needs_retake(photo)
-        self.facings += photo.get("count", 0)
+        self.doubtful_links += bool(photo.get("may_overlap"))
+        self.facings += photo.get("counted_facings", 0)
         if "gaps" in photo:
             self.assessed += 1
-            self.assessed_facings += photo["count"]
-            self.gaps += photo["gaps"]
-            self.missing_facings += photo["missing_facings"]
+            self.assessed_facings += photo["counted_facings"]
+
+    def add_sections(self, visit: Visit) -> None:
+        self.sections += len(visit.sections)
+        self.gaps += len(gaps := visit.gaps)
+        self.missing_facings += sum(gap.missing_facings for gap in gaps)
 
     def figures(self) -> dict[str, Any]:
         """What was not measured is None, never 0."""
-        figures = asdict(self)
-        room = figures.pop("assessed_facings") + self.missing_facings
+        figures = dict(vars(self))
+        share = _empty_share(figures.pop("assessed_facings"), self.missing_facings)
         unmeasured = ["facings"] * (not self.counted) + ["gaps", "missing_facings"] * (not self.assessed)
-        share = round(self.missing_facings / room, 4) if room else None
         return figures | {"empty_share": share} | dict.fromkeys(unmeasured)
 
     @property
@@ -61,23 +73,37 @@ class Total:
         return self.assessed < MIN_ASSESSED * (self.photos - self.duplicates) or not self.assessed
 
 
-def visit_rows(totals: Mapping[Visit, Total]) -> list[dict[str, Any]]:
-    """By store and date, each with its change since that store's visit before."""
-    rows: list[dict[str, Any]] = []
-    for (store, day), total in sorted(totals.items(), key=lambda item: (item[0][0] or "", item[0][1] or date.min)):
-        row = {"store": store, "date": day, **total.figures(), "retake": total.retake}
-        if total.retake:
-            row["empty_share"] = None
-        before = rows[-1] if store and rows and rows[-1]["store"] == store and rows[-1]["date"] else {}
-        for name in ("facings", "gaps", "empty_share"):
-            known = row[name] is not None and before.get(name) is not None
-            row[f"{name}_change"] = round(row[name] - before[name], 4) if known else None
-        rows.append(row | {"previous_date": before.get("date"), "previous_photos": before.get("photos")})
-    return rows
+def _empty_share(facings: int, missing: int) -> float | None:
+    return round(missing / (facings + missing), 4) if facings + missing else None
+
+
+def change_figures(visit: Visit) -> dict[str, Any]:
+    """The columns of the visits table that compare it with the visit before, over what both saw."""
+    statuses = Counter(change.status for change in visit.changes)
+    if not (both := visit.comparison):
+        return {"not_seen": statuses["not_seen"] or None}
+    before, after = map(_empty_share, both.facings, both.missing_facings)
+    return {status: statuses[status] for status in STATUSES} | {
+        "compared_facings": both.facings[1],
+        "facings_not_seen": both.facings_not_seen,
+        "facings_change": both.facings[1] - both.facings[0],
+        "gaps_change": both.gaps[1] - both.gaps[0],
+        "empty_share_change": None if before is None or after is None else round(after - before, 4),
+    }
+
+
+def mark_latest(visits: Sequence[dict[str, Any]]) -> None:
+    """Of one store's rows of the visits table, the oldest first.
+
+    Photos without a store may be of any shelves, so such a visit stands until most of it has been seen again.
+    """
+    for row, later in zip(visits, [*visits[1:], None], strict=True):
+        seen_again = later and (later["store"] or (later["compared_facings"] or 0) > (later["facings_not_seen"] or 0))
+        row["latest"] = not seen_again
 
 
 def store_rows(visits: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Each store's latest visit, the emptiest first. One that must be taken again has no rank."""
-    latest = {row["store"]: row for row in visits if row["store"]}.values()
+    latest = [row for row in visits if row["store"] and row["latest"]]
     ranked = sorted(latest, key=lambda row: 1 if row["empty_share"] is None else -row["empty_share"])
     return [row | {"rank": None if row["empty_share"] is None else rank} for rank, row in enumerate(ranked, 1)]

@@ -3,15 +3,17 @@
 import datetime
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from densedet.errors import InputError, some_of
 from densedet.formats.columns import heading
 from densedet.formats.dates import read_dates
-from densedet.formats.metadata import Metadata
+from densedet.formats.metadata import Metadata, read_metadata
 from densedet.formats.names import folded
 from densedet.formats.understood import Understood
+from densedet.options.audits import AuditJob
 from densedet.options.files import DateOrder
 
 FIELDS = ("store", "aisle", "bay", "date")
@@ -32,6 +34,32 @@ class Place:
     aisle: str | None = None
     bay: str | None = None
     date: datetime.date | None = None
+    store_id: str | None = None
+    others: tuple[tuple[str, str], ...] = ()
+    """The metadata's other columns, each as its heading and value."""
+
+
+class Located(NamedTuple):
+    places: dict[str, Place]
+    fitting: Container[str] | None
+    """The photos whose path fits the pattern, if there is one."""
+    unmatched: list[str]
+    """The metadata's rows that fit no photo."""
+    understood: Understood
+
+
+def locate(job: AuditJob, stored: Mapping[str, dict[str, str]]) -> Located:
+    """The metadata file overrides the pattern, which overrides the facts that a set has `stored` for each photo."""
+    ids = list(stored)
+    matched = from_pattern(job.pattern, ids) if job.pattern else {}
+    listed = read_metadata(job.metadata, ids, job.encoding)
+    facts = {
+        photo: each for photo in ids if (each := stored[photo] | matched.get(photo, {}) | listed.facts.get(photo, {}))
+    }
+    understood = understood_columns(listed)
+    if job.pattern and (strays := [photo for photo in ids if photo not in matched]):
+        understood |= Understood(warnings=(f"--pattern {job.pattern} does not fit {some_of(strays)}.",))
+    return Located(places(facts, job.date_order), set(matched) or None, listed.unmatched, understood)
 
 
 def from_pattern(pattern: str, ids: list[str]) -> dict[str, dict[str, str]]:
@@ -78,13 +106,22 @@ def places(facts: Mapping[str, Mapping[str, str]], order: DateOrder | None) -> d
             each.get("aisle"),
             each.get("bay"),
             dates.get(each.get("date", "")),
+            store[0] if store else None,
+            _others(facts[photo], columns[tuple(facts[photo])]),
         )
         for photo, each in fields.items()
     }
 
 
+def _others(facts: Mapping[str, str], used: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """A store's id is among them where its name is what is shown."""
+    shown = next((field for field in ("store_name", "store", "store_id") if field in used), None)
+    taken = {title for field, title in used.items() if field == shown or not field.startswith("store")}
+    return tuple((title, value) for title, value in facts.items() if title not in taken and title not in FIELDS)
+
+
 def understood_columns(metadata: Metadata) -> Understood:
-    """`metadata.understood` for an audit, which uses only the columns that give a place or a date."""
+    """`metadata.understood` for an audit, which carries through the columns that give no place or date."""
     if not metadata.understood.files:
         return metadata.understood
     [file] = metadata.understood.files
@@ -95,10 +132,10 @@ def understood_columns(metadata: Metadata) -> Understood:
     warnings = metadata.understood.warnings
     if unused and not ("date" in used and any(field.startswith("store") for field in used)):
         warnings += (
-            f"{file.path}: the columns {some_of(unused)} were not used. If one holds the store, aisle, bay or date, "
-            "name it so.",
+            f"{file.path}: the columns {some_of(unused)} are only copied to the tables. If one holds the store, "
+            "aisle, bay or date, name it so.",
         )
-    read = file.model_copy(update={"used": dict([photo]) | used, "unused": unused})
+    read = file.model_copy(update={"used": dict([photo]) | used | {title: title for title in unused}})
     return metadata.understood.model_copy(update={"files": (read,), "warnings": warnings})
 
 

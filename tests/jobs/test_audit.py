@@ -72,7 +72,8 @@ def test_the_totals_add_up(week):
         name: pq.read_table(folder / f"audit/{name}.parquet").to_pylist()
         for name in ("detections", "rows", "gaps", "visits")
     }
-    assert result["facings"] == len(stored["detections"]) == sum(row["facings"] for row in stored["rows"]) == 104
+    assert len(stored["detections"]) == sum(row["facings"] for row in stored["rows"]) == 104
+    assert result["facings"] == 32 + 36  # of each store's latest visit
     assert result["gaps"] == len(stored["gaps"]) == len(table(folder / "audit", "gaps")) == 1
     visits = [
         (row["store"], row["photos"], row["facings"], row["facings_change"], row["gaps_change"])
@@ -80,7 +81,7 @@ def test_the_totals_add_up(week):
     ]
     assert visits == [
         ("=1+1", 2, 36, None, None),
-        ("=1+1", 1, 32, -4, 1),
+        ("=1+1", 1, 32, None, None),
         ("North", 2, 36, None, None),
         ("South", 1, None, None, None),
     ]

@@ -68,11 +68,11 @@ def read_places(folder, text):
     return places(metadata.facts, None), understood_columns(metadata)
 
 
-def test_usual_headings_are_read_and_the_others_are_named(tmp_path):
+def test_usual_headings_are_read_and_the_others_are_carried(tmp_path):
     read, understood = read_places(tmp_path, "Photo,Store No,Date of visit,Rep\na.jpg,101,2026-03-04,Ann")
     assert (read["a.jpg"].store, read["a.jpg"].date) == ("101", date(2026, 3, 4))
-    assert (understood.files[0].unused, understood.warnings) == (("Rep",), ())
-    assert "Filiale, Tag were not used" in read_places(tmp_path, "image,Filiale,Tag\na.jpg,1,2")[1].warnings[0]
+    assert (read["a.jpg"].others, understood.warnings) == ((("rep", "Ann"),), ())
+    assert "Filiale, Tag are only copied" in read_places(tmp_path, "image,Filiale,Tag\na.jpg,1,2")[1].warnings[0]
 
 
 @pytest.mark.parametrize(

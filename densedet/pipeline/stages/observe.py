@@ -20,6 +20,7 @@ class Observe(Stage):
         "empty_space": pa.list_(pa.float64()),
         "faults": pa.list_(pa.string()),
         "likeness": pa.string(),
+        "taken": pa.date32(),
     }
     runs_network = True
 
@@ -52,6 +53,7 @@ class Observe(Stage):
             "empty_space": seen.empty.ravel().round(3),
             "faults": seen.flags,
             "likeness": seen.likeness,
+            "taken": None,
         }
 
 
