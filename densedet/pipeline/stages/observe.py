@@ -6,10 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from densedet.boxes import Size
+from densedet.pipeline.previews import encode_preview
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Context, Row, Stage, Worker
 from densedet.pipeline.stages.detect import Detect
 from densedet.retail.observation import Observation, observe
+from densedet.storage.images import date_taken
 
 
 class Observe(Stage):
@@ -47,13 +49,14 @@ class Observe(Stage):
                 size_of(detected),
                 self.reader.predictor(photo.worker).shelf_maps,
             )
+        photo.preview = encode_preview(proposal.picture, proposal.photo)
         return {
             "edge_points": np.concatenate([np.empty((0, 2)), *seen.edges]).ravel().round(1),
             "edge_lengths": np.array([len(edge) for edge in seen.edges], np.int64),
             "empty_space": seen.empty.ravel().round(3),
             "faults": seen.flags,
             "likeness": seen.likeness,
-            "taken": None,
+            "taken": date_taken(photo.data),
         }
 
 
