@@ -1,0 +1,77 @@
+"""Naming facings by their likeness to a catalogue's references."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from densedet.boxes import Floats, Ints
+from densedet.inference.embedder import Vectors, unit
+
+LEAST_SCORE = 0.7
+_SHORTLIST = 6
+_BLOCK = 256
+
+
+class Names(NamedTuple):
+    """An item for each facing."""
+
+    products: list[str | None]
+    """None where it is unknown."""
+    scores: Floats
+    """From 0 to 1: how well its guess fits."""
+    guesses: list[str]
+    """The product that fits best, however badly."""
+
+
+class Gallery:
+    """The embeddings of each product's reference pictures."""
+
+    def __init__(self, names: Sequence[str], counts: Sequence[int], vectors: Vectors) -> None:
+        """The first `counts[0]` of `vectors` show `names[0]`, and so on. Each product has at least one."""
+        self.names, self.counts, self.vectors = list(names), np.array(counts), vectors
+        self.starts = np.cumsum(counts) - self.counts
+        self.centres = unit(np.add.reduceat(vectors, self.starts))
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(json.dumps([self.names, self.counts.tolist()]).encode())
+        digest.update(self.vectors.data)
+        return digest.hexdigest()
+
+    def name(self, facings: Vectors) -> Names:
+        """`facings` are those of one photo."""
+        products, similarities = self.nearest(facings)
+        scores = similarities[:, 0].clip(0, 1).astype(np.float64)
+        guesses = [self.names[product] for product in products[:, 0]]
+        known = scores >= LEAST_SCORE
+        return Names([guess if fits else None for guess, fits in zip(guesses, known, strict=True)], scores, guesses)
+
+    def nearest(self, facings: Vectors) -> tuple[Ints, Vectors]:
+        """For each facing, the few products that it is most like, best first, and its similarities to them.
+
+        Only those whose centres are nearest are compared reference by reference, which keeps a large catalogue quick.
+        """
+        listed = min(_SHORTLIST, len(self.names))
+        products, similarities = (
+            np.empty((len(facings), listed), np.int64),
+            np.empty((len(facings), listed), np.float32),
+        )
+        for start in range(0, len(facings), _BLOCK):
+            block = slice(start, start + _BLOCK)
+            to_centres, rows = facings[block] @ self.centres.T, np.arange(len(facings[block]))
+            for place in range(listed):  # several times as quick as argpartition
+                products[block, place] = best = to_centres.argmax(axis=1)
+                similarities[block, place] = (to_centres[rows, best] + self._to_nearest(facings[block], best)) / 2
+                to_centres[rows, best] = -np.inf
+        order = np.argsort(-similarities, axis=1, kind="stable")
+        return np.take_along_axis(products, order, 1), np.take_along_axis(similarities, order, 1)
+
+    def _to_nearest(self, facings: Vectors, products: Ints) -> Vectors:
+        """Each facing's similarity to the nearest reference of its product."""
+        counts = self.counts[products]
+        firsts = np.cumsum(counts) - counts
+        references = np.arange(counts.sum()) + np.repeat(self.starts[products] - firsts, counts)
+        pairs = np.einsum("nd,nd->n", np.repeat(facings, counts, axis=0), self.vectors[references])
+        return np.asarray(np.maximum.reduceat(pairs, firsts))

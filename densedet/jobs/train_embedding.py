@@ -1,0 +1,61 @@
+"""Train the embedding that tells products apart. This makes the bundled one; a catalogue needs no training."""
+
+from random import Random
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat, PositiveInt
+
+from densedet.errors import InputError, some_of
+from densedet.inference.embedder import DIMENSIONS
+from densedet.inference.memory import keep_freed_memory
+from densedet.nets.embedder import EmbeddingNet
+from densedet.options.base import Job, Outcome
+from densedet.progress import track
+from densedet.storage.documents import require_free
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
+from densedet.training.embedding.contrast import fit
+from densedet.training.embedding.export import int8_graph
+from densedet.training.embedding.facings import named_groups, neighbour_groups
+from densedet.training.embedding.views import draw_batch
+
+_CALIBRATION_BATCHES = 8
+
+
+class EmbeddingJob(Job):
+    named: Location
+    """A set whose classes are products."""
+    unnamed: Location
+    """A set with boxes alone."""
+    out: Location
+    held_out: tuple[str, ...] = ()
+    """Classes that are not learnt from, to measure the embedding on."""
+    steps: PositiveInt = 3000
+    learning_rate: PositiveFloat = 0.002
+    pretrained: bool = True
+    seed: int = 0
+
+
+class TrainedEmbedding(Outcome):
+    out: Location
+    products: int
+    loss: float
+    """The mean of the last tenth of the steps."""
+
+
+def train_embedding(job: EmbeddingJob) -> TrainedEmbedding:
+    require_free(job.out, overwrite=False)
+    products, shelves = (PhotoSet.open(each, labelled=True) for each in (job.named, job.unnamed))
+    if absent := sorted(set(job.held_out) - set(products.manifest.classes)):
+        raise InputError(f"{job.named} has no class {some_of(absent)}. Check held_out.")
+    named, unnamed = named_groups(products, job.held_out), neighbour_groups(shelves)
+    if not (named and unnamed):
+        raise InputError(f"{job.unnamed if named else job.named} has no box that is large enough to learn from.")
+
+    keep_freed_memory()
+    torch.manual_seed(job.seed)
+    net, rng = EmbeddingNet(DIMENSIONS, pretrained=job.pretrained), Random(job.seed)
+    losses = list(track(fit(net, named, unnamed, job.steps, job.learning_rate, job.seed), "Training", job.steps))
+    job.out.publish(int8_graph(net, (draw_batch(rng, named, unnamed).crops[::2] for _ in range(_CALIBRATION_BATCHES))))
+    return TrainedEmbedding(out=job.out, products=len(named), loss=float(np.mean(losses[job.steps * 9 // 10 :])))

@@ -1,0 +1,74 @@
+"""Which product each facing is. Embeddings are stored apart from names, so another catalogue needs no pixels."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import pyarrow as pa
+from pydantic import Field
+
+from densedet.inference.embedder import Embedder, embedder_fingerprint, packed, unpacked
+from densedet.inference.naming import Gallery
+from densedet.inference.references import References
+from densedet.pipeline.results import detections_of
+from densedet.pipeline.stage import Context, Row, Stage
+from densedet.pipeline.stages.detect import Detect
+from densedet.pipeline.stages.observe import size_of
+
+NAME_COLUMNS = {
+    "product": pa.list_(pa.string()),
+    "product_score": pa.list_(pa.float64()),
+    "product_guess": pa.list_(pa.string()),
+}
+"""An item for each counted detection. A product is null where it is unknown; its guess is the best fit even then."""
+
+
+class Embed(Stage):
+    name = "embed"
+    columns: ClassVar[dict[str, pa.DataType]] = {"embeddings": pa.binary()}
+
+    detect: Detect
+    weights: str
+    least_score: float
+    """Of the detections that are embedded."""
+
+    def run(self, photo: Context) -> Row:
+        detected = photo.row(self.detect)
+        boxes = detections_of(detected).counted(self.least_score).boxes
+        embedder = photo.worker.once(self.weights, Embedder)
+        return {"embeddings": packed(embedder.in_photo(photo.data, size_of(detected), boxes))}
+
+
+class Identify(Stage):
+    name = "identify"
+    columns: ClassVar[dict[str, pa.DataType]] = NAME_COLUMNS
+    needs_pixels = False
+
+    detect: Detect
+    embed: Embed
+    count_threshold: float
+    gallery: Gallery = Field(exclude=True)
+    references: str
+    """The gallery's fingerprint."""
+
+    def run(self, photo: Context) -> Row:
+        count = len(detections_of(photo.row(self.detect)).counted(self.count_threshold))
+        names = self.gallery.name(unpacked(photo.row(self.embed)["embeddings"])[:count])
+        return dict(zip(NAME_COLUMNS, (names.products, names.scores.round(4), names.guesses), strict=True))
+
+
+def identify_stages(detect: Detect, count_threshold: float, references: References | None) -> Sequence[Stage]:
+    """What the model's own threshold counts is always embedded, so that a higher one needs no pixels either."""
+    if references is None:
+        return []
+    least_score = min(count_threshold, detect.model.count_thresholds.get(detect.merger.key, 1))
+    embed, gallery = Embed(detect=detect, weights=embedder_fingerprint(), least_score=least_score), references.gallery
+    return [
+        embed,
+        Identify(
+            detect=detect,
+            embed=embed,
+            count_threshold=count_threshold,
+            gallery=gallery,
+            references=gallery.fingerprint(),
+        ),
+    ]

@@ -1,0 +1,1 @@
+"""Training the embedding that tells products apart."""

@@ -1,0 +1,60 @@
+"""Contrastive training: each view must be nearer to its own product's other views than to anything else."""
+
+from collections.abc import Iterator, Sequence
+from random import Random
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from densedet.nets.embedder import EmbeddingNet
+from densedet.training.embedding.facings import Group
+from densedet.training.embedding.views import draw_batch
+from densedet.training.muon import Muon
+
+_TEMPERATURE = 0.08
+_BORDER = 0.5
+"""The similarity that a product's own views must pass and others' must not, which lets one threshold mean unknown."""
+_REMEMBERED = 2048
+"""Views of earlier steps serve as further opposites."""
+_SPREAD = 10.0
+"""The weight of opposites' squared similarity. Without it, a dozen of the dimensions do all the work."""
+_WARM_UP = 30
+
+
+def fit(
+    net: EmbeddingNet, named: Sequence[Group], unnamed: Sequence[Group], steps: int, rate: float, seed: int
+) -> Iterator[float]:
+    """Train in place, yielding each step's loss. The stem stays as it is: it would take a third of the time."""
+    net.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    net.stem.requires_grad_(False).eval()
+    learning = [weight for weight in net.parameters() if weight.requires_grad]
+    matrices = {weight for weight in learning if weight.ndim > 1 and weight.shape[1] > 16}
+    optimisers = [
+        Muon([{"params": [weight for weight in learning if weight in matrices]}], 0.01, torch.float32),
+        torch.optim.AdamW([weight for weight in learning if weight not in matrices], weight_decay=0, fused=True),
+    ]
+    rng, memory, remembered = Random(seed), torch.empty(0, net.head[-1].out_features), torch.empty(0)
+    for step in range(steps):
+        crops, products, families = map(torch.from_numpy, draw_batch(rng, named, unnamed))
+        vectors = functional.normalize(net(crops))
+        earlier = (vectors @ memory.T).masked_fill(families[:, None] == remembered, -1)
+        loss = _loss(vectors @ vectors.T, earlier, products)
+        net.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = rate * min((step + 1) / _WARM_UP, 1, (1 - step / steps) / 0.7)
+            optimiser.step()
+        memory = torch.cat([vectors.detach(), memory])[:_REMEMBERED]
+        remembered = torch.cat([families, remembered])[:_REMEMBERED]
+        yield loss.item()
+
+
+def _loss(similar: Tensor, earlier: Tensor, products: Tensor) -> Tensor:
+    """InfoNCE for each pair of one product, and the same against the border, from both sides."""
+    same = products[:, None] == products
+    opposites = (torch.cat([similar.masked_fill(same, -1), earlier], dim=1) / _TEMPERATURE).logsumexp(1, keepdim=True)
+    pairs, own, border = same.clone().fill_diagonal_(False), similar / _TEMPERATURE, _BORDER / _TEMPERATURE
+    ranking = functional.softplus(opposites - own)[pairs].mean()
+    threshold = functional.softplus(border - own)[pairs].mean() + functional.softplus(opposites - border - 2).mean()
+    return ranking + 0.3 * threshold + _SPREAD * similar[~same].square().mean()
