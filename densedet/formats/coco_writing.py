@@ -1,9 +1,26 @@
-"""The parts of a COCO file."""
+"""A COCO file, and its parts."""
 
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from densedet.boxes import Detections, Floats, Size, Targets
+from densedet.formats.writers import Detected
+from densedet.storage.location import Location
+
+
+def write(out: Location, photos: Detected, classes: Sequence[str]) -> None:
+    """A whole file, since a bare list of results would not say which photo an id means."""
+    images, written = [], 0
+    with out.writing() as file:
+        file.write(b'{"annotations": [')
+        for number, (photo, detections) in enumerate(photos, 1):
+            images.append(image(number, photo.id, photo.size) | ({"error": photo.error} if photo.error else {}))
+            for annotation in detected(number, detections):
+                written += 1
+                file.write(f"{',' if written > 1 else ''}\n{json.dumps({'id': written} | annotation)}".encode())
+        rest = {"info": {}, "categories": categories(classes), "images": images}
+        file.write(f"\n], {json.dumps(rest).removeprefix('{')}\n".encode())
 
 
 def categories(classes: Sequence[str]) -> list[dict[str, Any]]:

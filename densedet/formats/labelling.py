@@ -1,6 +1,7 @@
 """Putting labels on the photos of a folder: which photo each one means, and in which frame its boxes were drawn."""
 
 import math
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -71,15 +72,7 @@ def label_photos(folder: Location, ids: Sequence[str], options: LabelledPhotos) 
 
 
 def _match(labels: BoxFile, folder: Location, ids: Sequence[str], options: LabelledPhotos) -> dict[int, int]:
-    """A name that leads to a photo from the label file's folder, or from above the photos' folder, needs no search."""
-    root, beside = folder.absolute().joined("."), Location(labels.understood.files[0].path).absolute().parent
-    by_location = {f"{root}/{name}": place for place, name in enumerate(ids)}
-    known = {}
-    for place, entry in enumerate(labels.photos):
-        name = path_of(entry.name)
-        locations = [entry.file.joined(".")] if entry.file else [beside.joined(name), root.parent.joined(name)]
-        if photos := [by_location[each.uri] for each in locations if each.uri in by_location]:
-            known[place] = photos[0]
+    known = _located(labels, folder, ids)
     index = PhotoIndex([(name, *filter(None, [upload_spelling(name, labels.photos)])) for name in ids])
     entries = match_photos(labels.photos, index, known)
 
@@ -89,6 +82,19 @@ def _match(labels: BoxFile, folder: Location, ids: Sequence[str], options: Label
         mend = "Add what is missing, or pass --only-present to leave those labels out" if entries else "Check the paths"
         raise InputError(f"{missing[0].origin}: {folder} lacks {some_of([entry.name for entry in missing])}. {mend}.")
     return entries
+
+
+def _located(labels: BoxFile, folder: Location, ids: Sequence[str]) -> dict[int, int]:
+    """The photo of each entry whose name is a path to it. The folder from which most names lead to photos comes first."""
+    root, beside = folder.absolute().joined("."), Location(labels.understood.files[0].path).absolute().parent
+    by_location = {f"{root}/{name}": place for place, name in enumerate(ids)}
+    readings = []
+    for start in (beside, root.parent, root, Location("/")):  # Label Studio's local files start at the disk's root
+        paths = (entry.file.joined(".") if entry.file else start.joined(path_of(entry.name)) for entry in labels.photos)
+        readings.append({place: by_location[path.uri] for place, path in enumerate(paths) if path.uri in by_location})
+        if len(readings[-1]) == len(labels.photos):
+            break
+    return dict(ChainMap(*sorted(readings, key=len, reverse=True)))
 
 
 def _header(folder: Location, name: str) -> Header | str:

@@ -26,6 +26,9 @@ JOBS = {
         "Count facings, find rows and gap candidates, rank the stores, and list the photos to take again.",
     ),
     "eval": Entry("evaluate", "runs.EvalJob", "Detect and count objects in photos, and score them against any labels."),
+    "predict": Entry(
+        "predict", "predicting.PredictJob", "Write counted boxes for a labelling tool, and name the photos to label."
+    ),
     "score": Entry("score", "files.ScoreJob", "Score anyone's predictions against labels. It needs no photos."),
     "compare": Entry("compare", "runs.CompareJob", "The regression gate: exit 1 if RUN is worse than its baseline."),
     "pack": Entry("pack", "files.PackJob", "Pack photos, with or without labels, into Parquet shards."),

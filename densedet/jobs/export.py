@@ -1,72 +1,141 @@
 """Write a run's detections in another tool's format."""
 
-import csv
-import io
-import json
-from collections.abc import Iterable
-from typing import TextIO
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from pydantic import ConfigDict
 
 from densedet.boxes import Detections
-from densedet.formats import coco_writing as coco
-from densedet.formats.csv_writing import as_text, csv_file
+from densedet.errors import InputError, PhotoError
+from densedet.formats import coco_writing
+from densedet.formats.writers import Detected, box_csv, cvat, label_studio, yolo
 from densedet.options.base import Outcome
-from densedet.options.files import ExportJob
+from densedet.options.files import ExportJob, Writing
+from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
-from densedet.storage.documents import require_free
+from densedet.settings import Settings
+from densedet.storage.documents import read_document, require_free
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
+from densedet.storage.sets import is_set
 
-Detected = Iterable[tuple[Photo, Detections]]
+_FOR_LABELLING = ("yolo", "cvat", "label-studio")
+"""These hold counted boxes only, and leave a failed photo out, since it would pass for an empty shelf."""
+_SETUPS = {"cvat": (cvat.SETUP, cvat.setup), "label-studio": (label_studio.SETUP, label_studio.setup)}
 
 
 class Exported(Outcome):
     out: Location
+    setup: Location | None
+    """The labels to set a labelling tool's project up with."""
     photos: int
     detections: int
     count_threshold: float
+    counted: bool
+    """Whether only the boxes at or above the count threshold were written."""
     failures: dict[str, str]
-    """These photos have no rows, which does not mean that they hold nothing."""
+    """These photos have no boxes, which does not mean that they hold nothing."""
+
+
+class _AuditSummary(Settings):
+    model_config = ConfigDict(extra="ignore")
+
+    format_version: int = 2
+    count_threshold: float
 
 
 def export(job: ExportJob) -> Exported:
     run = Run.open(job.run)
-    summary = run.read_summary()
-    require_free(job.out, overwrite=job.overwrite)
+    if run.spec.kind == "audit" and run.summary.is_file():
+        threshold = read_document(_AuditSummary, run.summary).count_threshold
+    else:
+        threshold = run.read_summary().protocol.count_threshold
+    require_writable(job, run.attempt.source, unrotated=run.attempt.ignore_exif_rotation)
+    return write_run(run, job, threshold, counted=job.counted)
 
-    least = summary.protocol.count_threshold if job.counted else 0
-    photos = ((result.photo, result.detections.counted(least)) for result in run.results())
-    with csv_file(job.out) if job.format == "csv" else job.out.writing() as file:
-        text = io.TextIOWrapper(file, "utf-8", newline="")
-        written = (_write_coco if job.format == "coco" else _write_csv)(text, photos, run.spec.model.classes)
-        text.detach()
+
+def require_writable(job: Writing, photos: Location, *, unrotated: bool) -> None:
+    """Refuse what would lose a file, or show boxes in the wrong place."""
+    if job.image_url and job.format != "label-studio":
+        raise InputError("--image-url is for --format label-studio.")
+    if job.format == "yolo":
+        yolo.require_free(job.out, overwrite=job.overwrite)
+        out, source = (f"{Path(each.uri).resolve() if each.is_local else each}/" for each in (job.out, photos))
+        if out.startswith(source) or source.startswith(out):
+            raise InputError(f"{job.out} and {photos} lie one within the other. Choose an --out apart from the photos.")
+        return
+    if unrotated and job.format in _FOR_LABELLING:
+        raise InputError(
+            f"{job.format} would turn these photos by the EXIF rotation that was ignored, and misplace their boxes. "
+            "Use --format yolo, which writes the photos without it."
+        )
+    if job.format == "label-studio" and not job.image_url and is_set(photos):
+        raise InputError(f"Label Studio cannot show the photos in the set {photos}. Give their --image-url.")
+    for file in filter(None, (job.out, _setup_file(job))):
+        require_free(file, overwrite=job.overwrite)
+
+
+def write_run(
+    run: Run, job: Writing, threshold: float, *, counted: bool, only: Collection[str] | None = None
+) -> Exported:
+    """Write all of a run's photos, or `only` those."""
+    counted |= job.format in _FOR_LABELLING
+    classes, failures, written = run.spec.model.classes, {}, []
+    waiting: dict[str, PhotoResult] = {}
+
+    def detected() -> Iterator[tuple[Photo, Detections]]:
+        for result in run.results():
+            photo, detections = result.photo, result.detections.counted(threshold if counted else 0)
+            if photo.error:
+                failures[photo.id] = photo.error
+            if (only is not None and photo.id not in only) or (photo.error and job.format in _FOR_LABELLING):
+                continue
+            if not photo.error:
+                written.append(len(detections))
+            if job.format == "yolo":
+                waiting[photo.id] = result
+            yield photo, detections
+
+    if job.format == "yolo":
+        yolo.require_file_names(
+            photo.id for chunk in run.chunks() for photo in chunk.only(()).read().photos() if not photo.error
+        )
+        linked = job.out.is_local and run.attempt.source.is_local and not is_set(run.attempt.source)
+        yolo.write(job.out, detected(), classes, lambda photo: _original(run, waiting.pop(photo.id), linked=linked))
+    else:
+        _write_file(job, detected(), classes, run.attempt.source)
     return Exported(
         out=job.out,
-        photos=summary.images.scored,
-        detections=written,
-        count_threshold=summary.protocol.count_threshold,
-        failures=summary.failures,
+        setup=_setup_file(job),
+        photos=len(written),
+        detections=sum(written),
+        count_threshold=threshold,
+        counted=counted,
+        failures=failures,
     )
 
 
-def _write_csv(file: TextIO, photos: Detected, classes: tuple[str, ...]) -> int:
-    writer, written = csv.writer(file, lineterminator="\n"), 0
-    writer.writerow(["image_name", "x1", "y1", "x2", "y2", "class", "score"])
-    for photo, detections in photos:
-        rows = zip(detections.boxes.round(2).tolist(), detections.labels, detections.scores.tolist(), strict=True)
-        writer.writerows([as_text(photo.id), *box, as_text(classes[label]), score] for box, label, score in rows)
-        written += len(detections)
-    return written
+def _write_file(job: Writing, photos: Detected, classes: tuple[str, ...], source: Location) -> None:
+    if job.format == "label-studio":
+        label_studio.write(job.out, photos, classes, label_studio.urls_below(source, job.image_url))
+    else:
+        {"coco": coco_writing, "csv": box_csv, "cvat": cvat}[job.format].write(job.out, photos, classes)
+    if setup := _setup_file(job):
+        setup.publish(_SETUPS[job.format][1](classes))
 
 
-def _write_coco(file: TextIO, photos: Detected, classes: tuple[str, ...]) -> int:
-    """A whole COCO file, since a bare list of results would not say which photo an id means."""
-    images, written = [], 0
-    file.write('{"annotations": [')
-    for number, (photo, detections) in enumerate(photos, 1):
-        images.append(coco.image(number, photo.id, photo.size) | ({"error": photo.error} if photo.error else {}))
-        for annotation in coco.detected(number, detections):
-            written += 1
-            file.write(("," if written > 1 else "") + "\n" + json.dumps({"id": written} | annotation))
-    rest = {"info": {}, "categories": coco.categories(classes), "images": images}
-    file.write("\n], " + json.dumps(rest).removeprefix("{") + "\n")
-    return written
+def _setup_file(job: Writing) -> Location | None:
+    if job.format not in _SETUPS:
+        return None
+    return Location(job.out.uri.removesuffix(".json").removesuffix(".xml") + _SETUPS[job.format][0])
+
+
+def _original(run: Run, result: PhotoResult, *, linked: bool) -> Path | bytes | None:
+    """A photo's file or, where no link would show it as the model saw it, its bytes. None if it is not to be had."""
+    if linked and not run.attempt.ignore_exif_rotation:
+        file = run.attempt.source / result.row["id"]
+        return Path(file.uri) if file.is_file() else None
+    try:
+        return run.read_photo(result)
+    except PhotoError:
+        return None

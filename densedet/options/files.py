@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import PositiveInt
 
-from densedet.options.base import Argument, Job, Option, OverwriteOption, RunArgument
+from densedet.options.base import Argument, Job, Option, OverwriteOption
 from densedet.settings import Share
 from densedet.storage.location import Location
 
@@ -78,9 +78,18 @@ class ScoreJob(Reading, Scoring):
     skip_unknown_photos: Annotated[bool, Option("Leave out photos without labels.")] = False
 
 
-class ExportJob(Job):
-    run: RunArgument
-    format: Annotated[Literal["coco", "csv"], Option("COCO JSON, or a CSV row for each box.")]
-    out: Annotated[Location, Option("The file to write.", "FILE")]
-    counted: Annotated[bool, Option("Only those at or above the count threshold. AP needs the others too.")] = False
+class Writing(Job):
+    """Where boxes go, and for which tool."""
+
+    out: Annotated[Location, Option("The file to write, or the folder for yolo.", "PATH")]
+    format: Annotated[Literal["coco", "csv", "yolo", "cvat", "label-studio"], Option("How the boxes are written.")]
+    image_url: Annotated[
+        str | None,
+        Option("For label-studio: the URL of the photos' folder.", "URL", "its storage of local files or S3"),
+    ] = None
     overwrite: OverwriteOption = False
+
+
+class ExportJob(Writing):
+    run: Annotated[Location, Argument("A folder or s3:// URI that `eval`, `audit` or `score` wrote.", "RUN")]
+    counted: Annotated[bool, Option("In coco and csv too, only the boxes that count. AP needs the others.")] = False

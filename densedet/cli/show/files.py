@@ -6,12 +6,13 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from densedet.cli.show.layout import coverage, print_list, skipped
+from densedet.cli.show.layout import coverage, print_list, print_table, skipped
 from densedet.errors import some_of
 
 if TYPE_CHECKING:
     from densedet.jobs.export import Exported
     from densedet.jobs.pack import Packed
+    from densedet.jobs.predict import Predicted
     from densedet.jobs.status import Status
     from densedet.jobs.submit import Submitted
 
@@ -38,8 +39,22 @@ def _packed(packed: Packed) -> None:
 
 def _exported(exported: Exported) -> None:
     print(f"Wrote {exported.detections:,} detections of {exported.photos:,} photos to {exported.out}.")
-    print(f"Those with a score of at least {exported.count_threshold:g} count; --counted writes only them.")
+    if exported.counted:
+        print(f"They are those that count, with a score of at least {exported.count_threshold:g}.")
+    else:
+        print(f"Those with a score of at least {exported.count_threshold:g} count; --counted writes only them.")
+    if exported.setup:
+        print(f"Before you import them, paste {exported.setup} into the labels of the tool's project.")
     print_list("Failed, and so without detections", exported.failures)
+
+
+def _predicted(predicted: Predicted) -> None:
+    _exported(predicted)
+    if predicted.skipped:
+        print(f"Skipped {skipped(predicted.skipped)}.")
+    if doubtful := predicted.worth_labelling:
+        rows = ((each.image, f"{each.doubt:.2f}", f"{each.count:,}") for each in doubtful)
+        print_table(("Most worth labelling", "Doubt", "Count"), rows)
 
 
 def _status(status: Status) -> None:
@@ -58,4 +73,10 @@ def _submitted(result: Submitted) -> None:
     print(f"Submitted job {result.job}." if result.exit_code is None else f"Job {result.job} has ended.")
 
 
-SHOW: dict[str, Callable[[Any], None]] = {"pack": _packed, "export": _exported, "status": _status, "submit": _submitted}
+SHOW: dict[str, Callable[[Any], None]] = {
+    "pack": _packed,
+    "export": _exported,
+    "predict": _predicted,
+    "status": _status,
+    "submit": _submitted,
+}

@@ -30,8 +30,12 @@ def read(file: Location, source: Source) -> BoxFile:
                 _add(collector, file, shape, shape.get("label"))
     if root.find("track") is not None:
         _add_frames(collector, file, root)
-    labels = root.iterfind("meta/*/labels/label")
-    return collector.build([label.findtext("name", "").strip() for label in labels if label.find("parent") is None])
+    labels = [label for label in root.iterfind("meta/*/labels/label") if label.find("parent") is None]
+    # CVAT has shown photos upright since before its labels had a type.
+    upright = any(label.find("type") is not None for label in labels)
+    return collector.build(
+        [label.findtext("name", "").strip() for label in labels], frame="upright" if upright else None
+    )
 
 
 def _add_frames(collector: Collector, file: Location, root: Element) -> None:

@@ -11,6 +11,7 @@ from densedet.formats.box_file import BoxFile, Collector, Source, blaming, numbe
 from densedet.formats.names import Entry, name_before_upload
 from densedet.formats.readers import shapes
 from densedet.formats.readers.json_file import JsonFile
+from densedet.formats.understood import Understood
 from densedet.storage.folders import is_photo
 
 Object = dict[str, Any]
@@ -24,7 +25,10 @@ def is_label_studio(file: JsonFile) -> bool:
 
 
 def read(file: JsonFile, source: Source) -> BoxFile:
-    """As predictions, a file gives its tasks' `predictions` if it has any, and otherwise their annotations."""
+    """As predictions, a file gives its tasks' `predictions` if it has any, and otherwise their annotations.
+
+    As labels it gives their annotations, and its predictions only if it has none at all.
+    """
     try:
         return _read(file.decode(list[Object], item="task"), file, source)
     except TypeError as error:  # the keys depend on the project, so they cannot be checked beforehand
@@ -35,7 +39,8 @@ def read(file: JsonFile, source: Source) -> BoxFile:
 
 def _read(tasks: list[Object], file: JsonFile, source: Source) -> BoxFile:
     collector = Collector(source, "Label Studio JSON")
-    predicted = source.scored and any(
+    annotated = any(task.get("annotations") or task.get("completions") for task in tasks)
+    predicted = (source.scored or not annotated) and any(
         isinstance(each, dict) for task in tasks for each in task.get("predictions") or ()
     )
     if source.scored and not predicted and (count := sum(len(task.get("predictions") or ()) for task in tasks)):
@@ -58,7 +63,9 @@ def _read(tasks: list[Object], file: JsonFile, source: Source) -> BoxFile:
             collector.photos.append(Entry(name, origin, size, alias=None if in_storage else name_before_upload(name)))
             for region in regions:
                 _add(collector, region, size, origin)
-    return replace(collector.build(frame="upright"), relative=True)
+    boxes = replace(collector.build(frame="upright"), relative=True)
+    warning = f"{file.place} has no annotations, so its predictions are the labels. Nobody has corrected them."
+    return boxes.noting(Understood(warnings=(warning,))) if predicted and not source.scored else boxes
 
 
 def _photo_name(task: Object) -> str:

@@ -58,6 +58,8 @@ class Config:
             for key, value in self.settings.items()
             if key.casefold() in USUAL_SPLITS or key == split or str(value).endswith(".txt")
         ]
+        if split is None and len({str(self.settings[key]) for key in offered}) == 1:  # they are all the same photos
+            offered = offered[:1]
         paths = self.settings[choose_split(offered, split, self.file)]
         return [str(path).replace("\\", "/") for path in (paths if isinstance(paths, list) else [paths])]
 

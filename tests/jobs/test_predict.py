@@ -1,0 +1,129 @@
+"""Boxes for labelling tools, and back."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+import yaml
+from lxml import etree
+from PIL import Image, ImageFilter
+
+from densedet.storage.location import Location
+from densedet.storage.sets import PhotoSet
+from tests.driving import densedet, encoded, refusal, write_files
+
+OUTS = {"coco": "b.json", "csv": "b.csv", "yolo": "b", "cvat": "b.xml", "label-studio": "tasks.json"}
+NAMES = ["a.jpg", "photos/a.jpg", "Süd & <Nord>/50% off #1.jpg", "turned.jpg", "wall.png"]
+HERE = ("--workers", 0)
+
+
+@pytest.fixture(scope="module")
+def folder(scenes, tmp_path_factory):
+    """Photos with awkward names, their run, and its counted boxes by photo."""
+    folder = tmp_path_factory.mktemp("predict")
+    crops = [Image.open(scenes / f"images/scene-00{n}.jpg").crop((0, 100, 400, 400)) for n in range(4)]
+    files = [*map(encoded, crops[:3]), encoded(crops[3].rotate(90, expand=True), orientation=6), encoded(kind="PNG")]
+    write_files(folder / "photos", dict(zip(NAMES, files, strict=True)))
+    densedet("eval", folder / "photos", "--out", folder / "run", *HERE)
+    densedet("export", folder / "run", "--format", "csv", "--counted", "--out", folder / "counted.csv")
+    return folder
+
+
+def boxes_in(file):
+    boxes = {}
+    for name, *box, _, _ in list(csv.reader(file.read_text("utf-8-sig").splitlines()))[1:]:
+        boxes.setdefault(name, []).append(list(map(float, box)))
+    return boxes
+
+
+def read_back(folder, labels, out, *options):
+    densedet("pack", folder / "photos", "--labels", labels, "--out", out, *options)
+    return {sample.photo.id: sample.photo.targets.boxes for sample in PhotoSet.open(Location.of(out))}
+
+
+@pytest.mark.parametrize("format", OUTS)
+def test_boxes_survive_the_round_trip(folder, tmp_path, format):
+    densedet("export", folder / "run", "--format", format, "--counted", "--out", tmp_path / OUTS[format])
+    frame = ("--label-frame", "upright") if format == "csv" else ()
+    back, counted = (
+        read_back(folder, tmp_path / OUTS[format], tmp_path / "set", *frame),
+        boxes_in(folder / "counted.csv"),
+    )
+    assert set(counted) == set(NAMES[:4])
+    assert len(back.pop("wall.png", ())) == 0
+    assert back.keys() == counted.keys()
+    for name, boxes in counted.items():
+        np.testing.assert_allclose(back[name], boxes, atol=0.02)
+
+
+def test_a_corrected_label_studio_export_has_only_what_was_corrected(folder, tmp_path):
+    exported = densedet("export", folder / "run", "--format", "label-studio", "--out", tmp_path / "tasks.json")
+    tasks = json.loads((tmp_path / "tasks.json").read_text())
+    region = tasks[1]["predictions"][0]["result"][0]
+    interface = etree.parse(exported["setup"])
+    assert interface.find("RectangleLabels").attrib == {"name": region["from_name"], "toName": region["to_name"]}
+    assert [label.get("value") for label in interface.iter("Label")] == region["value"]["rectanglelabels"]
+    tasks[1]["annotations"] = [{"result": [region]}]
+    (tmp_path / "corrected.json").write_text(json.dumps(tasks))
+    back = read_back(folder, tmp_path / "corrected.json", tmp_path / "set")
+    assert {name: len(boxes) for name, boxes in back.items()} == {"a.jpg": 1}
+
+
+@pytest.mark.slow
+def test_predict_writes_what_counts_and_leaves_nothing_else(folder, tmp_path):
+    result = densedet("predict", folder / "photos", "--format", "csv", "--out", tmp_path / "boxes.csv", *HERE)
+    assert (tmp_path / "boxes.csv").read_bytes() == (folder / "counted.csv").read_bytes()
+    assert [file.name for file in tmp_path.iterdir()] == ["boxes.csv"]
+    assert {each["image"] for each in result["worth_labelling"]} == set(NAMES)
+    assert result["worth_labelling"][-1]["image"] == "wall.png"
+
+
+@pytest.mark.slow
+def test_it_picks_the_doubtful_photo_and_a_failed_one_is_no_empty_shelf(scenes, tmp_path):
+    scene = Image.open(scenes / "images/scene-000.jpg")
+    blurred = encoded(scene.filter(ImageFilter.GaussianBlur(5)))
+    files = {"clear.jpg": encoded(scene), "blurred.jpg": blurred, "copy.jpg": blurred, "cut.jpg": blurred[:2000]}
+    command = ["predict", write_files(tmp_path / "photos", files), "--format", "yolo", "--out", tmp_path / "out", *HERE]
+    result = densedet(*command, exits=3)
+    assert [each["image"] for each in result["worth_labelling"]] == ["blurred.jpg", "clear.jpg"]
+    assert list(result["failures"]) == ["cut.jpg"]
+    assert sorted(file.stem for file in (tmp_path / "out/labels").iterdir()) == ["blurred", "clear", "copy"]
+
+    assert "already exists" in refusal(*command)
+    (tmp_path / "photos/cut.jpg").unlink()
+    densedet(*command, "--overwrite", "--pick", 1)
+    assert [file.name for file in (tmp_path / "out/labels").iterdir()] == ["blurred.txt"]
+    assert [file.read_bytes() for file in (tmp_path / "out/images").iterdir()] == [blurred]
+    assert yaml.safe_load((tmp_path / "out/data.yaml").read_text())["names"] == {0: "object"}
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["out", "photos"]
+    assert len(list((tmp_path / "photos").iterdir())) == 3
+
+
+def test_no_users_files_are_written_over(folder, tmp_path):
+    write_files(tmp_path, {"set/labels/a.txt": "0 .5 .5 .1 .1", "set/data.yaml": "names: [mine]", "b.labels.json": "1"})
+    yolo = ["predict", folder / "photos", "--format", "yolo", "--overwrite", "--out"]
+    assert "already exists" in refusal(*yolo, tmp_path / "set")
+    assert "within the other" in refusal(*yolo, folder / "photos/yolo")
+    assert "b.labels.json" in refusal("predict", folder / "photos", "--format", "cvat", "--out", tmp_path / "b.xml")
+    twins = write_files(tmp_path / "twins", {"a.jpg": encoded(), "a.png": encoded(kind="PNG")})
+    assert "one YOLO label file" in refusal("predict", twins, "--format", "yolo", "--out", tmp_path / "new")
+
+
+@pytest.mark.slow
+def test_ignored_rotations_do_not_misplace_boxes_in_the_tool(folder, tmp_path):
+    photos = write_files(tmp_path / "photos", {"a.jpg": encoded(Image.open(folder / "photos/a.jpg"), orientation=6)})
+    command = ["predict", photos, "--ignore-exif-rotation", *HERE, "--out", tmp_path / "out", "--format"]
+    assert "EXIF" in refusal(*command, "cvat")
+    densedet(*command, "yolo")
+    assert Image.open(tmp_path / "out/images/a.jpg").getexif()[0x0112] == 1
+
+
+@pytest.mark.slow
+def test_an_audit_exports_its_facings(folder, tmp_path):
+    (tmp_path / "photos").mkdir()
+    shutil.copy(folder / "photos/a.jpg", tmp_path / "photos")
+    densedet("audit", tmp_path / "photos", "--out", tmp_path / "audit", *HERE)
+    densedet("export", tmp_path / "audit", "--format", "csv", "--counted", "--out", tmp_path / "boxes.csv")
+    assert boxes_in(tmp_path / "boxes.csv") == {"a.jpg": boxes_in(folder / "counted.csv")["a.jpg"]}
