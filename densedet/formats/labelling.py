@@ -85,7 +85,7 @@ def _match(labels: BoxFile, folder: Location, ids: Sequence[str], options: Label
 
 
 def _located(labels: BoxFile, folder: Location, ids: Sequence[str]) -> dict[int, int]:
-    """The photo of each entry whose name is a path to it. The folder from which most names lead to photos comes first."""
+    """The photo of each entry whose name is a path to it. The folder that most such paths start from comes first."""
     root, beside = folder.absolute().joined("."), Location(labels.understood.files[0].path).absolute().parent
     by_location = {f"{root}/{name}": place for place, name in enumerate(ids)}
     readings = []

@@ -18,7 +18,7 @@ def write(out: Location, photos: Detected, classes: Sequence[str], url_of: Calla
     with out.writing() as file:
         file.write(b"[")
         for number, (photo, detections) in enumerate(photos):
-            prediction = {"model_version": "densedet", "result": _regions(photo, detections, classes)}
+            prediction: dict[str, Any] = {"model_version": "densedet", "result": _regions(photo, detections, classes)}
             if len(detections):
                 prediction["score"] = round(float(detections.scores.mean()), 4)
             task = {"data": {"image": url_of(photo.id)}, "predictions": [prediction]}
