@@ -4,14 +4,43 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from densedet.api import Detections, Targets, load_model, merge_boxes, score_arrays
+    from densedet.api.arrays import merge_boxes, score_arrays
+    from densedet.api.jobs import audit, evaluate, score, train
+    from densedet.api.model import load_model
+    from densedet.api.predictions import Prediction, Predictions
+    from densedet.boxes import Detections, Targets
 
 __version__ = "0.4.0"
-__all__ = ["Detections", "Targets", "load_model", "merge_boxes", "score_arrays"]
+__all__ = [
+    "Detections",
+    "Prediction",
+    "Predictions",
+    "Targets",
+    "audit",
+    "evaluate",
+    "load_model",
+    "merge_boxes",
+    "score",
+    "score_arrays",
+    "train",
+]
+_MODULES = {
+    **dict.fromkeys(("merge_boxes", "score_arrays"), "api.arrays"),
+    **dict.fromkeys(("audit", "evaluate", "score", "train"), "api.jobs"),
+    **dict.fromkeys(("Prediction", "Predictions"), "api.predictions"),
+    **dict.fromkeys(("Detections", "Targets"), "boxes"),
+    "load_model": "api.model",
+}
 
 
 def __getattr__(name: str) -> Any:
     """The API is imported on first use, which keeps the command line quick."""
-    if name not in __all__:
+    if name == "errors":  # so that `except densedet.errors.InputError` needs no import of its own
+        return import_module("densedet.errors")
+    if name not in _MODULES:
         raise AttributeError(f"module 'densedet' has no attribute '{name}'")
-    return getattr(import_module("densedet.api"), name)
+    return getattr(import_module(f"densedet.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "errors"]

@@ -10,12 +10,24 @@ import pytest
 from PIL import Image
 
 import densedet
-from densedet import api
+from densedet.api import arrays, jobs, model
+from densedet.errors import IncompleteError, InputError
+from tests.driving import encoded, write_files
 
 
-def test_the_documented_examples_run(scenes, tmp_path, monkeypatch):
+@pytest.fixture
+def desk(scenes, tmp_path, monkeypatch):
+    """The working directory that the manual's examples assume."""
     shutil.copy(scenes / "images/scene-000.jpg", tmp_path / "shelf.jpg")
+    write_files(tmp_path, {"photos/scene-000.jpg": (tmp_path / "shelf.jpg").read_bytes()})
+    lines = (scenes / "labels.csv").read_text().splitlines(keepends=True)
+    (tmp_path / "labels.csv").write_text("".join(line for line in lines if not re.match("scene-00[1-9]", line)))
     monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.slow
+def test_the_documented_examples_run(desk):
     names = {}
     for example in re.findall(
         r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/python.md").read_text(), re.DOTALL
@@ -24,8 +36,11 @@ def test_the_documented_examples_run(scenes, tmp_path, monkeypatch):
     assert len(names["detections"]) > 50
     assert len(names["merged"].counted(0.3)) == 2
     assert names["metrics"].ap == pytest.approx(51 / 101)
-    failed, tried = doctest.testmod(api, extraglobs={"densedet": densedet})
-    assert (failed, tried > 5) == (0, True)
+    assert names["week"].counts() == {"scene-000.jpg": len(names["detections"])}
+    assert names["run"].objects == names["shelves"].facings == len(names["table"]) == len(names["detections"])
+    for module in (arrays, jobs, model):
+        failed, tried = doctest.testmod(module, extraglobs={"densedet": densedet})
+        assert (failed, tried > 2) == (0, True)
 
 
 @pytest.mark.slow
@@ -51,9 +66,9 @@ assert state() == before
 
 
 def test_a_photo_may_be_a_path_bytes_a_picture_or_an_array(scenes, tmp_path):
-    picture, model = Image.open(scenes / "images/scene-000.jpg").crop((0, 0, 256, 256)), densedet.load_model()
+    picture, bundled = Image.open(scenes / "images/scene-000.jpg").crop((0, 0, 256, 256)), densedet.load_model()
     picture.save(path := tmp_path / "photo.png")
-    first, *others = (model.predict(photo).boxes for photo in (path, path.read_bytes(), picture, np.array(picture)))
+    first, *others = (bundled.predict(photo).boxes for photo in (path, path.read_bytes(), picture, np.array(picture)))
     assert len(first) > 3
     assert all(np.array_equal(first, other) for other in others)
 
@@ -70,3 +85,53 @@ def test_a_photo_may_be_a_path_bytes_a_picture_or_an_array(scenes, tmp_path):
 def test_bad_arrays_are_refused(arguments, message):
     with pytest.raises(ValueError, match=message):
         densedet.merge_boxes(*arguments)
+
+
+@pytest.fixture(scope="module")
+def crop(scenes):
+    return Image.open(scenes / "images/scene-000.jpg").crop((0, 100, 320, 320))
+
+
+@pytest.mark.slow
+def test_many_photos_keep_their_order_and_a_folders_bad_photo_fails_alone(crop, tmp_path):
+    bundled, wall = densedet.load_model(), Image.new("RGB", crop.size)
+    alone = bundled.predict(np.array(crop))
+    listed = bundled.predict(iter([wall, crop]))
+    assert listed.counts() == {"0": 0, "1": len(alone)}
+    assert listed[1].plot(crop) == alone.plot() != crop
+    assert listed.to_pandas().iloc[0].tolist() == ["1", *alone.boxes[0], "object", alone.scores[0]]
+    assert len(alone[:2].plot().size) == len(alone[:2]) == 2
+
+    write_files(tmp_path, {"<b>/a.png": encoded(crop, "PNG"), "cut.jpg": encoded(crop)[:900]})
+    with pytest.warns(UserWarning, match="cut.jpg"):
+        folder = bundled.predict(tmp_path)
+    assert (folder.counts(), list(folder.failures)) == ({"<b>/a.png": len(alone)}, ["cut.jpg"])
+    assert "&lt;b&gt;/a.png" in folder._repr_html_()
+    assert bundled.predict([]).to_arrow().column_names == folder.to_arrow().column_names
+
+
+@pytest.mark.parametrize(
+    "photo", ["gone.jpg", "", b"text", None, np.zeros((9, 9, 3)), np.zeros((3, 9, 9), "uint8"), [7]]
+)
+def test_what_is_no_photo_is_an_input_error(photo):
+    with pytest.raises(InputError):
+        densedet.load_model().predict(photo)
+
+
+@pytest.mark.slow
+def test_a_call_raises_what_its_command_reports(crop, tmp_path):
+    photos = write_files(tmp_path / "photos", {"a.jpg": encoded(crop), "cut.jpg": encoded(crop)[:900]})
+    with pytest.raises(InputError, match="colour"):
+        densedet.audit(photos, colour="red")
+    with pytest.raises(InputError, match="gone"):
+        densedet.evaluate(photos, tmp_path / "gone.csv")
+    with pytest.raises(IncompleteError) as caught:
+        densedet.audit(photos)
+    result = caught.value.result
+    assert result.to_pandas()["status"].tolist() == ["ok", "failed"]
+    assert result.to_dict()["images"]["failed"] == 1
+    assert result.plot("a.jpg").size == crop.size
+    assert "cut.jpg" in repr(result)
+    assert result._repr_html_().startswith("<iframe sandbox=")
+    with pytest.raises(InputError, match="photos"):
+        result.to_arrow("pictures")

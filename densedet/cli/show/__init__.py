@@ -19,12 +19,16 @@ _SHOW = audits.SHOW | files.SHOW | models.SHOW | scores.SHOW
 def present(job: str, outcome: Outcome, as_json: dict[str, Any] | None) -> None:
     """Print the outcome, or put it in `as_json`; then raise its failure, if it has one."""
     if as_json is None:
-        with redirect_stdout(io.StringIO()) as text:
-            for line in understood.lines() if (understood := getattr(outcome, "understood", None)) else ():
-                print(line)
-            _SHOW[job](outcome)
-        write_out(printable(text.getvalue()))
+        write_out(as_text(job, outcome))
     else:
         as_json.update(outcome.model_dump(mode="json"))
     if failure := outcome.failure():
         raise failure
+
+
+def as_text(job: str, outcome: Outcome) -> str:
+    with redirect_stdout(io.StringIO()) as text:
+        for line in understood.lines() if (understood := getattr(outcome, "understood", None)) else ():
+            print(line)
+        _SHOW[job](outcome)
+    return printable(text.getvalue())

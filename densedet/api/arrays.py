@@ -1,103 +1,20 @@
-"""The Python API: load a model and predict, merge boxes, score arrays. `densedet` itself offers these names."""
+"""Merging and scoring boxes that are already in memory."""
 
-import io
-import os
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image, ImageOps
 from pydantic import TypeAdapter
 
 from densedet.boxes import Candidates, Detections, Floats, Size, Targets, as_boxes
 from densedet.compiled import compiled
 from densedet.merge import AnyMerger, Merger
-from densedet.storage.location import Location
 
 if TYPE_CHECKING:
     from densedet.evaluation.scorer import Metrics
-    from densedet.inference.base import BasePredictor
-    from densedet.inference.devices import DeviceName, Precision, Runtime
-
-__all__ = ["Detections", "Targets", "load_model", "merge_boxes", "score_arrays"]
 
 _MERGER: TypeAdapter[AnyMerger] = TypeAdapter(Merger)
-
-
-@dataclass(frozen=True)
-class LoadedModel:
-    """What `load_model` returns. Threads may share one."""
-
-    classes: tuple[str, ...]
-    """The names that a detection's label numbers."""
-    count_threshold: float
-    """The least score of a detection that counts."""
-    runtime: "Runtime"
-    """The engine, device and precision in use."""
-    _predictor: "BasePredictor"
-    _merger: AnyMerger
-
-    def predict(
-        self, photo: str | os.PathLike[str] | bytes | Image.Image | np.ndarray, min_score: float | None = None
-    ) -> Detections:
-        """Find the objects in a photo.
-
-        Args:
-            photo: A path or s3:// URI, a file's bytes, a Pillow image, or a `uint8` RGB array of height x width x 3.
-            min_score: By default `count_threshold`, so that `len` of the result is the count. Pass 0 to measure AP.
-
-        Returns:
-            `boxes` (N x 4, `x1, y1, x2, y2` in pixels of the upright photo), `scores` and `labels`, best first.
-
-        Raises:
-            densedet.errors.InputError: If the photo cannot be decoded.
-
-        Example:
-            >>> detections = densedet.load_model().predict("shelf.jpg")
-            >>> detections.boxes.shape == (len(detections), 4)
-            True
-        """
-        detections = self._predictor.detect(_encoded(photo), self._merger)
-        return detections.counted(self.count_threshold if min_score is None else min_score)
-
-
-def load_model(
-    name: str | os.PathLike[str] = "bundled",
-    *,
-    merger: str | None = None,
-    device: "DeviceName" = "auto",
-    precision: "Precision" = "auto",
-    threads: int | None = None,
-) -> LoadedModel:
-    """Load a model to run in this process.
-
-    Args:
-        name: Whatever `--model` takes: "bundled", a path, an s3:// or hf:// URI, or a YOLO .onnx file.
-        merger: "em", "em-paper", "nms", "soft-nms" or "none". By default, the model's own.
-        device: "cpu", "cuda", or "auto" for a GPU if there is one.
-        precision: "fp32", or "auto" for the fastest: int8 on a CPU and fp16 on a GPU.
-        threads: How many work on each photo. By default, one for each core. If you call `predict` from several
-            threads, 1 is quickest.
-
-    Raises:
-        densedet.errors.InputError: If the model cannot be read, or has no count threshold for the merger.
-
-    Example:
-        >>> model = densedet.load_model(device="cpu")
-        >>> model.runtime.precision
-        'int8'
-    """
-    from densedet.inference.devices import pick_device
-    from densedet.inference.loading import open_model
-
-    if device not in ("auto", "cpu", "cuda") or precision not in ("auto", "fp32"):
-        raise ValueError(f"device is auto, cpu or cuda, and precision auto or fp32; not {device!r} and {precision!r}")
-    model = open_model(os.fspath(name))
-    chosen = _MERGER.validate_python(merger) if merger else model.default_merger
-    threshold, runtime = model.count_threshold(chosen), model.runtime(pick_device(device), precision)
-    return LoadedModel(model.classes, threshold, runtime, model.predictor(runtime, threads), chosen)
 
 
 def merge_boxes(
@@ -194,14 +111,3 @@ def _probabilities(scores: ArrayLike) -> Floats:
     if not ((values >= 0) & (values <= 1)).all():
         raise ValueError("scores must lie between 0 and 1")
     return values
-
-
-def _encoded(photo: str | os.PathLike[str] | bytes | Image.Image | np.ndarray) -> bytes:
-    if isinstance(photo, bytes):
-        return photo
-    if isinstance(photo, str | os.PathLike):
-        return Location.of(os.fspath(photo)).read_bytes()
-    buffer = io.BytesIO()
-    picture = Image.fromarray(photo) if isinstance(photo, np.ndarray) else ImageOps.exif_transpose(photo)
-    picture.save(buffer, "TIFF", compression="raw")
-    return buffer.getvalue()

@@ -1,0 +1,62 @@
+"""Any one photo of a finished run, drawn on request."""
+
+import numpy as np
+import pyarrow.parquet as pq
+from PIL import Image
+
+from densedet.boxes import Floats
+from densedet.errors import InputError, PhotoError
+from densedet.pipeline.reducing import scored_classes
+from densedet.pipeline.results import PhotoResult
+from densedet.pipeline.run import Run
+from densedet.report import overlay
+from densedet.report.gallery import blank
+from densedet.report.named_boxes import draw_named
+from densedet.retail.tables import CORNERS
+
+
+def find_photo(run: Run, image: str | int) -> PhotoResult:
+    """By its name, or its position in the run."""
+    names = [photo.id for chunk in run.chunks() for photo in chunk.only(()).read().photos()]
+    if image not in (names if isinstance(image, str) else range(len(names))):
+        raise InputError(f"The run has no photo {image!r}. It has {len(names):,}, such as {names[0]!r}.")
+    [result] = run.results_at([names.index(image) if isinstance(image, str) else image])
+    if error := result.photo.error:
+        raise PhotoError(f"{result.photo.id} failed: {error}")
+    if not all(result.photo.size):
+        raise PhotoError(f"the size of {result.photo.id} is not known, so its boxes cannot be drawn")
+    return result
+
+
+def draw_scored(run: Run, result: PhotoResult, long_side: int) -> Image.Image:
+    """The counted boxes and the missed labels, each in the colour of its outcome."""
+    protocol = run.read_summary().protocol
+    counted, targets = result.detections.counted(protocol.count_threshold), result.photo.targets
+    if (classes := scored_classes(run, protocol)) and targets is not None:
+        counted, targets = classes.apply(counted, targets)
+    picture = _picture(run, result, long_side)
+    for colour, boxes in overlay.by_outcome(counted, targets).items():
+        overlay.draw_boxes(picture, boxes, result.photo.size, colour)
+    return picture
+
+
+def draw_audited(run: Run, result: PhotoResult, long_side: int) -> Image.Image:
+    """The facings, with their products where the audit names any, and the gaps."""
+
+    def rows(table: str) -> tuple[Floats, dict[str, list[str | None]]]:
+        with (run.folder / f"{table}.parquet").open() as file:
+            own = pq.read_table(file, filters=[("image", "=", result.photo.id)]).to_pydict()
+        return np.column_stack([own[corner] for corner in CORNERS]).astype(float), own
+
+    (facings, columns), (gaps, _) = rows("detections"), rows("gap_sightings")
+    names = [product or "unknown" for product in columns["product"]] if any(columns["product"]) else None
+    picture = draw_named(_picture(run, result, long_side), facings, result.photo.size, names)
+    overlay.draw_boxes(picture, gaps, result.photo.size, overlay.FALSE, 6)
+    return picture
+
+
+def _picture(run: Run, result: PhotoResult, long_side: int) -> Image.Image:
+    try:
+        return overlay.reduced(run.read_photo(result), result.photo.size, long_side)
+    except PhotoError:
+        return blank(result.photo.size)
