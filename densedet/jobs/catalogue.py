@@ -25,6 +25,11 @@ JOBS = {
         "audits.AuditJob",
         "Count facings, find rows and gap candidates, rank the stores, and list the photos to take again.",
     ),
+    "catalog": Entry(
+        "catalog",
+        "catalogs.CatalogJob",
+        "Make a catalogue of products from labelled boxes, like facings or pack shots.",
+    ),
     "eval": Entry("evaluate", "runs.EvalJob", "Detect and count objects in photos, and score them against any labels."),
     "predict": Entry(
         "predict", "predicting.PredictJob", "Write counted boxes for a labelling tool, and name the photos to label."
@@ -40,6 +45,7 @@ JOBS = {
         "explain", "models.ExplainJob", "Draw a photo's candidates, their Gaussian heat map and the merged boxes."
     ),
     "nightly": Entry("nightly"),
+    "train-embedding": Entry("train_embedding"),
     "ablate": Entry("ablate"),
     "leaderboard": Entry("leaderboard"),
 }
