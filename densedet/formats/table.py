@@ -164,7 +164,7 @@ def _read_workbook(file: Location) -> list[Table]:
     try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(file.read_bytes()))
         sheets = {
-            sheet.name: book.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
+            sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python(skip_empty_area=False)
             for sheet in book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible
         }

@@ -1,0 +1,43 @@
+"""What a planogram says of one bay, whichever format it came in."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from densedet.boxes import Floats, Ints
+from densedet.formats.names import folded
+
+
+class Mention(NamedTuple):
+    """A product as a plan names it."""
+
+    name: str
+    gtin: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Bay:
+    """The lists and arrays have an item for each planned facing, shelf by shelf and from left to right."""
+
+    store: str | None
+    """None for a bay of every store."""
+    aisle: str | None
+    name: str | None
+    products: list[str]
+    shelves: list[str]
+    positions: list[str]
+    levels: Ints
+    """Each one's shelf, counted from 0. A shelf that the plan leaves out is counted too."""
+    boxes: Floats
+    """N x 4, with x from 0 to 1 across the bay. y grows downward, and only tells what is stacked on what."""
+    from_top: bool
+    """Whether level 0 is known to be the top shelf. If not, it may be the bottom one."""
+
+    @property
+    def label(self) -> str | None:
+        return " / ".join(filter(None, (self.aisle, self.name))) or None
+
+
+def place_key(name: str | None) -> str:
+    """Equal for two spellings of a store, aisle or bay. A spreadsheet drops the zeros of store 007."""
+    key = folded(name or "")
+    return str(int(key)) if key.isdecimal() else key
