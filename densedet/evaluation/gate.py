@@ -10,6 +10,14 @@ from densedet.errors import NotComparableError, some_of
 from densedet.evaluation.bootstrap import deviations, interval
 from densedet.evaluation.reducer import Reduction
 from densedet.evaluation.summary import Summary
+from densedet.evaluation.worsening import (
+    WorseClass,
+    WorseConfusion,
+    WorseSlice,
+    worse_classes,
+    worse_confusions,
+    worse_slices,
+)
 from densedet.formats.names import folded, stem
 from densedet.options.runs import Tolerances
 from densedet.settings import Settings
@@ -96,6 +104,11 @@ class Comparison(Settings):
     lost: list[str]
     """The photos that had a result and now have none."""
     worsened: list[Worsened]
+    count_thresholds: tuple[float, float]
+    """The baseline's and the run's. Each side's counts are at its own."""
+    worse_classes: list[WorseClass]
+    worse_confusions: list[WorseConfusion]
+    worse_slices: list[WorseSlice]
 
 
 def compare_runs(baseline: Evaluated, run: Evaluated, tolerances: Tolerances) -> Comparison:
@@ -135,6 +148,10 @@ def compare_runs(baseline: Evaluated, run: Evaluated, tolerances: Tolerances) ->
         changes=run.setup.changes_from(baseline.setup),
         lost=[ids[position] for position in lost],
         worsened=worsened,
+        count_thresholds=(baseline.setup.count_threshold, run.setup.count_threshold),
+        worse_classes=worse_classes(baseline.reduction, run.reduction, tolerances),
+        worse_confusions=worse_confusions(baseline.reduction, run.reduction),
+        worse_slices=worse_slices(baseline.reduction, run.reduction, baseline.order[np.argsort(run.order)], tolerances),
     )
 
 
@@ -181,7 +198,9 @@ def _require_comparable(baseline: Evaluated, run: Evaluated) -> None:
 def _other_protocol(baseline: Evaluated, run: Evaluated) -> str | None:
     before, after = baseline.summary.protocol, run.summary.protocol
     before = before.model_copy(update={"class_map": after.class_map})  # it belongs to the model's names
-    if baseline.summary.own_threshold and run.summary.own_threshold:  # then the threshold is part of the model
+    two_detectors = (baseline.setup.weights, baseline.setup.merger) != (run.setup.weights, run.setup.merger)
+    # One detector's scores say nothing of another's, so a threshold is part of what is judged.
+    if two_detectors or (baseline.summary.own_threshold and run.summary.own_threshold):
         before = before.model_copy(update={"count_threshold": after.count_threshold})
     if changes := after.changes_from(before):
         return f"the protocol differs ({'; '.join(changes)}). Run either command again with the other's options."

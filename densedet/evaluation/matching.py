@@ -22,8 +22,8 @@ class Matches(NamedTuple):
     """For each detection, the curves on which it is a true positive."""
     ignored: Ints
     """For each detection, the curves on which it is neither right nor wrong: on a crowd region, or of another size."""
-    taken: Ints
-    """For each label, the curves on which a detection matched it."""
+    finders: Ints
+    """For each label, the row of the detection that is its hit at an IoU of 0.5, or -1."""
 
 
 class Batch(NamedTuple):
@@ -62,7 +62,8 @@ class Batch(NamedTuple):
         return self.sum_by_photo(~self.targets.crowd, self.target_starts)
 
 
-def match(batch: Batch) -> Matches:
+def match(batch: Batch, thresholds: Floats = IOU_THRESHOLDS) -> Matches:
+    """`thresholds` are ten rising IoUs, from 0.5."""
     detections, targets = batch.detections, batch.targets
     matches = Matches(*(np.zeros(len(side), np.int64) for side in (detections, detections, targets)))
     _match_photos(
@@ -74,6 +75,7 @@ def match(batch: Batch) -> Matches:
         targets.labels,
         targets.crowd,
         targets.areas,
+        thresholds,
         *matches,
     )
     return matches
@@ -89,15 +91,18 @@ def _match_photos(
     true_labels: Ints,
     crowd: Flags,
     areas: Floats,
+    thresholds: Floats,
     hits: Ints,
     ignored: Ints,
-    taken: Ints,
+    finders: Ints,
 ) -> None:
     for photo in range(len(starts) - 1):
         own, true = slice(starts[photo], starts[photo + 1]), slice(true_starts[photo], true_starts[photo + 1])
-        hits[own], ignored[own], taken[true] = _match(
-            boxes[own], labels[own], true_boxes[true], true_labels[true], crowd[true], areas[true]
+        hits[own], ignored[own], found_by = _match(
+            boxes[own], labels[own], true_boxes[true], true_labels[true], crowd[true], areas[true], thresholds
         )
+        for label, box in enumerate(found_by):
+            finders[true.start + label] = box if box < 0 else own.start + box
 
 
 @compiled
@@ -112,11 +117,11 @@ def curves_of_size(area: float) -> int:
 
 @compiled
 def _match(
-    boxes: Floats, labels: Ints, true_boxes: Floats, true_labels: Ints, crowd: Flags, areas: Floats
+    boxes: Floats, labels: Ints, true_boxes: Floats, true_labels: Ints, crowd: Flags, areas: Floats, thresholds: Floats
 ) -> tuple[Ints, Ints, Ints]:
     """One photo. All curves are matched at once, as bits."""
     hits, ignored = np.zeros(len(boxes), np.int64), np.zeros(len(boxes), np.int64)
-    taken = np.zeros(len(true_boxes), np.int64)
+    taken, finders = np.zeros(len(true_boxes), np.int64), np.full(len(true_boxes), -1)
     counted = np.array([0 if crowd[label] else curves_of_size(areas[label]) for label in range(len(areas))])
     nearby, overlaps = np.empty(len(true_boxes), np.int64), np.empty(len(true_boxes))
     crowds, by_centre = np.flatnonzero(crowd), np.flatnonzero(~crowd)
@@ -137,7 +142,7 @@ def _match(
         for place in range(near + len(crowds)):
             label = nearby[place] if place < near else crowds[place - near]
             overlap = overlap_of(boxes, box, true_boxes, label, crowd[label])
-            if overlap >= IOU_THRESHOLDS[0] and true_labels[label] == labels[box]:
+            if overlap >= thresholds[0] and true_labels[label] == labels[box]:
                 rank, count = count, count + 1
                 while rank and (overlaps[rank - 1], nearby[rank - 1]) < (overlap, label):
                     overlaps[rank], nearby[rank], rank = overlaps[rank - 1], nearby[rank - 1], rank - 1
@@ -148,19 +153,20 @@ def _match(
         for outcome, flip in ((hits, 0), (ignored, _ALL_CURVES)):
             for rank in range(count):
                 label = nearby[rank]
-                won = _curves_reached(overlaps[rank]) & (counted[label] ^ flip) & unmatched & ~taken[label]
+                won = _curves_reached(overlaps[rank], thresholds) & (counted[label] ^ flip) & unmatched & ~taken[label]
                 outcome[box] |= won
                 unmatched &= ~won
                 taken[label] |= 0 if crowd[label] else won
+                finders[label] = box if won & 1 and not crowd[label] else finders[label]
         ignored[box] |= unmatched & ~curves_of_size((right - left) * (bottom - top))
-    return hits, ignored, taken
+    return hits, ignored, finders
 
 
 @compiled
-def _curves_reached(overlap: float) -> int:
+def _curves_reached(overlap: float, thresholds: Floats) -> int:
     passed = 0
-    for threshold in IOU_THRESHOLDS:
-        passed += overlap >= threshold
+    for place in range(len(IOU_THRESHOLDS)):
+        passed += overlap >= thresholds[place]
     return ((1 << passed) - 1) * (_ALL_CURVES // ONE_RANGE)
 
 

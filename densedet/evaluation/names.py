@@ -29,3 +29,17 @@ NAMES = {
     "bias": Name("Bias", "mean of predicted minus true count", "+.1f"),
     "coverage": Name("Coverage", "photos with a result", ".2%"),
 }
+
+ERRORS = {
+    "missed": Name("Missed", "a label that was not found"),
+    "duplicate": Name("Duplicate", "on a label that a better box took"),
+    "wrong_class": Name("Wrong class", "on a label of another class"),
+    "badly_placed": Name("Badly placed", "IoU 0.1 to 0.5"),
+    "wrong_class_and_place": Name("Class and place", "both wrong; counted as badly placed"),
+    "background": Name("On background", "near no label"),
+}
+
+
+def kinds_of_error(classes: int) -> dict[str, Name]:
+    """Those that so many classes allow."""
+    return {kind: name for kind, name in ERRORS.items() if classes > 1 or not kind.startswith("wrong_class")}

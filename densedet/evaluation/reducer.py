@@ -1,4 +1,4 @@
-"""All that an evaluation learns from its photos: the metrics, a line for each photo, and the errors by kind."""
+"""What an evaluation learns from its photos: the metrics, a line for each photo, and the errors by kind and class."""
 
 import zlib
 from collections.abc import Sequence
@@ -8,18 +8,32 @@ import numpy as np
 
 from densedet.boxes import Floats
 from densedet.evaluation.bootstrap import deviations
-from densedet.evaluation.matching import Batch
-from densedet.evaluation.mistakes import Outcomes, outcomes
+from densedet.evaluation.by_class import ClassScores, ClassTally, Confusions
+from densedet.evaluation.error_log import ErrorLog
+from densedet.evaluation.matching import IOU_THRESHOLDS, ONE_RANGE, Batch
+from densedet.evaluation.mistakes import KINDS, MISSED, Outcomes, list_mistakes
 from densedet.evaluation.precision import Mapper
 from densedet.evaluation.scorer import Protocol, Scorer, Scores
-from densedet.evaluation.slices import Slice, Slices
+from densedet.evaluation.slices import Members, Slices
 from densedet.formats.classes import ClassMap
 from densedet.storage.photos import Photo
 from densedet.threads import map_on_cores
 
-LINE = np.dtype([("counted", "i8"), ("labelled", "i8"), ("mistakes", "i8"), ("covered", "?"), ("checksum", "f8", 5)])
+LINE = np.dtype(
+    [
+        ("counted", "i8"),
+        ("labelled", "i8"),
+        ("mistakes", "i8"),
+        ("outcomes", "i4", len(KINDS)),
+        ("recalled", "f8"),
+        ("pixels", "i8"),
+        ("covered", "?"),
+        ("checksum", "f8", 5),
+    ]
+)
 """One photo's figures. It is `covered` unless it failed, or has labels and no detection.
 
+`recalled` is the number of labels that the counted detections found, as a mean over the IoU thresholds.
 `checksum` holds the sums of its labels' x1, y1, x2, y2 and class codes, by which the gate notices other labels.
 """
 
@@ -34,17 +48,21 @@ class Reduction:
     """A `LINE` for each of `ids`. Without labels, every counted detection is a mistake."""
     failures: dict[str, str]
     outcomes: Outcomes | None
-    slices: dict[str, list[tuple[str, Slice]]]
+    classes: dict[str, ClassScores]
+    confusions: Confusions
+    slices: Members
+    errors: ErrorLog
 
 
 class Reducer:
     """An aggregate. A failed photo has no detections, so its labels count as missed."""
 
     def __init__(self, classes: ClassMap | None, protocol: Protocol, *, sliced: bool = True) -> None:
-        """`classes` is None for photos without labels. Only a report needs the errors to be `sliced`."""
+        """`classes` is None for photos without labels. Only a run's folder needs the errors `sliced` and logged."""
         self._classes, self._threshold, self._sliced = classes, protocol.count_threshold, sliced
-        self._scorer, self._slices = Scorer(len(classes.names) if classes else 0, protocol), Slices()
-        self._outcomes = np.zeros(len(Outcomes._fields), np.int64)
+        names = classes.names if classes else ()
+        self._scorer, self._by_class = Scorer(len(names), protocol, costs=True), ClassTally(names)
+        self._slices, self._errors = Slices(), ErrorLog()
         self._batches: dict[int, tuple[list[str], np.ndarray, dict[str, str]]] = {}
 
     def add(self, photos: Sequence[Photo], batch: Batch, first_photo: int) -> None:
@@ -52,38 +70,49 @@ class Reducer:
         lines = np.zeros(len(photos), LINE)
         lines["counted"] = lines["mistakes"] = batch.counted(self._threshold)
         lines["labelled"] = batch.labelled()
+        lines["pixels"] = [photo.size.width * photo.size.height for photo in photos]
         lines["covered"] = [not photo.error for photo in photos]
         lines["covered"] &= (np.diff(batch.detection_starts) > 0) | (lines["labelled"] == 0)
         if self._classes:
             detections, targets = self._classes.apply(batch.detections, batch.targets)
             batch = batch._replace(detections=detections, targets=targets)
-            kinds = outcomes(batch, self._scorer.add_batch(batch, first_photo), self._threshold)
-            self._outcomes += kinds.sum(axis=0)
-            lines["mistakes"] = kinds[:, 1:].sum(axis=1)
+            matches, nearest = self._scorer.add_batch(batch, first_photo)
+            assert nearest
+            mistakes = list_mistakes(batch, matches, nearest, self._threshold)
+            self._by_class.add(batch, mistakes, self._threshold)
+            lines["outcomes"] = mistakes.outcomes(mistakes.photos, lines["labelled"])
+            lines["mistakes"] = lines["outcomes"][:, MISSED:].sum(axis=1)
+            hits = np.bitwise_count(matches.hits & ONE_RANGE) * (detections.scores >= self._threshold)
+            lines["recalled"] = batch.sum_by_photo(hits, batch.detection_starts) / len(IOU_THRESHOLDS)
             lines["checksum"][:, :4] = batch.sum_by_photo(targets.boxes, batch.target_starts)
             # By name, since two label files may number their classes differently.
             codes = np.array([zlib.crc32(name.encode()) for name in self._classes.names], np.int64)
             lines["checksum"][:, 4] = batch.sum_by_photo(codes[targets.labels], batch.target_starts)
             if self._sliced:
-                self._slices.add(photos, batch, lines["counted"], kinds[:, 0])
+                self._slices.add(photos, batch, first_photo)
+                self._errors.add(batch, mistakes, first_photo)
         failures = {photo.id: photo.error for photo in photos if photo.error}
         self._batches[first_photo] = [photo.id for photo in photos], lines, failures
 
     def merge(self, other: "Reducer") -> None:
         self._scorer.merge(other._scorer)
         self._slices.merge(other._slices)
-        self._outcomes += other._outcomes
+        self._by_class.merge(other._by_class)
+        self._errors.merge(other._errors)
         self._batches |= other._batches
 
     def result(self, mapper: Mapper = map_on_cores) -> Reduction:
         scores = self._scorer.result(mapper)
         ids, lines, failures = zip(*(self._batches[first] for first in sorted(self._batches)), strict=True)
+        joined = np.concatenate(lines)
         return Reduction(
             scores,
             deviations(scores) if self._classes else {},
             [photo for batch in ids for photo in batch],
-            np.concatenate(lines),
+            joined,
             {photo: cause for batch in failures for photo, cause in batch.items()},
-            Outcomes(*self._outcomes.tolist()) if self._classes else None,
+            Outcomes(*joined["outcomes"].sum(axis=0).tolist()) if self._classes else None,
+            *self._by_class.result(scores),
             self._slices.result(),
+            self._errors,
         )

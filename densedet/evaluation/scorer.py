@@ -1,5 +1,6 @@
 """COCO AP and count errors, as an aggregate: workers `add` photos, and the driver `merge`s what they made."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,8 +8,19 @@ from pydantic import Field, PositiveInt
 
 from densedet.boxes import Detections, Floats, Ints, Targets
 from densedet.compiled import compiled
-from densedet.evaluation.matching import AREA_RANGES, CURVES, IOU_THRESHOLDS, Batch, Matches, match
-from densedet.evaluation.precision import Curves, Mapper, count_outcomes, precision_curves
+from densedet.evaluation.costs import FIXES, costs_of, with_fixes
+from densedet.evaluation.matching import AREA_RANGES, CURVES, IOU_THRESHOLDS, ONE_RANGE, Batch, Matches, match
+from densedet.evaluation.mistakes import Nearest, nearest_labels
+from densedet.evaluation.precision import (
+    BITS,
+    COCO_GRID,
+    Curves,
+    Grid,
+    Labels,
+    Mapper,
+    count_outcomes,
+    precision_curves,
+)
 from densedet.evaluation.ranking import Ranking, fields
 from densedet.settings import Settings, Share
 from densedet.threads import map_on_cores
@@ -61,16 +73,37 @@ class Scores:
     """For each photo, the predicted minus the true count."""
     influence: Floats
     """For each photo, how much AP would rise, to first order, if the photo were there once more."""
+    recall: Floats
+    """Classes x area ranges x IoU thresholds, of the detections that AP takes; NaN where there is no label."""
+    capped_recall: dict[int, float | None]
+    """AR, by the number of detections that are taken of each photo and class."""
+    costs: dict[str, float] | None
+    """The AP50 that each of `FIXES` would gain, if the scorer was asked for it and there are labels."""
+
+    def mean_recall(self, area_range: int) -> float | None:
+        return _mean(self.recall[:, area_range])
 
 
 class Scorer:
     """Photos are numbered from 0, without gaps. Of equal scores, the one in the earlier photo ranks first."""
 
-    def __init__(self, classes: int, protocol: Protocol, ranking: Ranking | None = None) -> None:
-        self._protocol, self._ranking = protocol, ranking or Ranking()
+    def __init__(
+        self,
+        classes: int,
+        protocol: Protocol,
+        ranking: Ranking | None = None,
+        *,
+        costs: bool = False,
+        grid: Grid = COCO_GRID,
+        recall_caps: Sequence[int] = (RECALL_DETECTIONS,),
+    ) -> None:
+        self._protocol, self._ranking, self._grid = protocol, ranking or Ranking(), grid
+        self._caps = np.array(recall_caps, np.int64)
         self._positives = np.zeros((classes, len(AREA_RANGES)), np.int64)
-        self._recalled = np.zeros((classes, len(IOU_THRESHOLDS)), np.int64)
-        self._counts = np.zeros((classes, 2, CURVES), np.int64)
+        self._dropped = np.zeros((classes, len(FIXES) if costs else 0), np.int64)
+        self._recalled = np.zeros((classes, len(recall_caps)), np.int64)
+        """Hits under each cap, summed over the IoU thresholds."""
+        self._counts = np.zeros((classes, 2, BITS), np.int64)
         self._count_errors: dict[int, Ints] = {}
         """Of each batch, by the number of its first photo."""
         self._labels: list[np.ndarray] = []
@@ -83,26 +116,35 @@ class Scorer:
         if len(self._waiting) == BATCH_PHOTOS:
             self._add_waiting()
 
-    def add_batch(self, batch: Batch, first_photo: int) -> Matches:
-        matches, protocol = match(batch), self._protocol
+    def add_batch(self, batch: Batch, first_photo: int) -> tuple[Matches, Nearest | None]:
+        """Returns what it learnt of each box. The nearest labels are looked for only where `costs` need them."""
+        matches, nearest, protocol = match(batch, self._grid.ious), None, self._protocol
         self._count_errors[first_photo] = batch.counted(protocol.count_threshold) - batch.labelled()
         self._add_labels(batch, first_photo)
 
         detections, starts = batch.detections, batch.detection_starts
         ranks = np.zeros(len(detections), np.int64)
-        _rank_in_class(starts, detections.labels, matches.hits, ranks, self._recalled)
+        _rank_in_class(
+            starts, detections.labels, np.bitwise_count(matches.hits & ONE_RANGE), self._caps, ranks, self._recalled
+        )
         records = np.column_stack([ranks, detections.scores.view(np.int64), matches.hits, matches.ignored])
         fields(records)["label"] = detections.labels
         fields(records)["photo"] = np.repeat(np.arange(batch.photos) + first_photo, np.diff(starts))
-        if protocol.max_detections and ranks.max(initial=0) >= protocol.max_detections:
-            records = records.compress(ranks < protocol.max_detections, axis=0)
+        kept = ranks < (protocol.max_detections or len(ranks))
+        if self._dropped.shape[1]:
+            nearest = nearest_labels(batch, matches)
+            records, dropped = with_fixes(records, kept, batch, matches, nearest, len(self._dropped))
+            self._dropped += dropped
+        elif not kept.all():
+            records = records.compress(kept, axis=0)
         self._counts += count_outcomes(records, len(self._counts))
         self._ranking.add(records[::-1], first_photo)
-        return matches
+        return matches, nearest
 
     def merge(self, other: "Scorer") -> None:
         """Take in the batches of another scorer, in any order."""
         self._positives += other._positives
+        self._dropped += other._dropped
         self._recalled += other._recalled
         self._counts += other._counts
         self._count_errors |= other._count_errors
@@ -113,15 +155,19 @@ class Scorer:
         """Call it once. `mapper` does the sorting and most of the rest."""
         self._add_waiting()
         errors = np.concatenate([np.zeros(0, np.int64), *(each for _, each in sorted(self._count_errors.items()))])
-        curves = precision_curves(self._ranking, self._positives, self._counts, len(errors), mapper)
+        labels = Labels(self._positives, self._positives[:, :1] - self._dropped)
+        curves = precision_curves(self._ranking, labels, self._counts, len(errors), self._grid.recalls, mapper)
+        ap, totals = curves.precision.mean(axis=-1), np.where(self._positives, self._positives, np.nan)
+        recall = self._counts[:, 0, :CURVES].reshape(ap.shape) / totals[..., None]
+        recalled = self._recalled / totals[:, :1] / len(IOU_THRESHOLDS)
+        capped = dict(zip(self._caps.tolist(), map(_mean, recalled.T), strict=True))
         if not len(errors):
-            return Scores(Metrics(), curves.precision, errors, curves.photo_influence)
-        labelled, ap = self._positives[:, 0] > 0, curves.precision.mean(axis=-1)
+            return Scores(Metrics(), curves.precision, errors, curves.photo_influence, recall, capped, None)
         metrics = Metrics(
             ap=_mean(ap[:, 0]),
             ap50=_mean(ap[:, 0, 0]),
             ap75=_mean(ap[:, 0, 5]),
-            ar300=_mean(self._recalled[labelled] / self._positives[labelled, :1]),
+            ar300=capped.get(RECALL_DETECTIONS),
             precision_at_recall_50=_mean(curves.precision[:, 0, 5, 50]),
             ap_small=_mean(ap[:, 1]),
             ap_medium=_mean(ap[:, 2]),
@@ -130,7 +176,10 @@ class Scorer:
             rmse=np.square(errors).mean() ** 0.5,
             bias=errors.mean(),
         )
-        return Scores(metrics, curves.precision, errors, self._influence(curves))
+        costs = None
+        if self._dropped.size and metrics.ap is not None:
+            costs = costs_of(ap[:, 0, 0], curves.fixed_ap50, labels.by_fix, self._counts[:, 1, CURVES:])
+        return Scores(metrics, curves.precision, errors, self._influence(curves), recall, capped, costs)
 
     def _add_waiting(self) -> None:
         if self._waiting:
@@ -160,17 +209,16 @@ class Scorer:
 
 
 @compiled
-def _rank_in_class(starts: Ints, labels: Ints, hits: Ints, ranks: Ints, recalled: Ints) -> None:
-    """Number each photo's detections within their class, and add the hits among the first 300 to `recalled`."""
+def _rank_in_class(starts: Ints, labels: Ints, hits: np.ndarray, caps: Ints, ranks: Ints, recalled: Ints) -> None:
+    """Number each photo's detections within their class, and add the numbers of hits under each cap to `recalled`."""
     seen = np.zeros(len(recalled), np.int64)
     for photo in range(len(starts) - 1):
         for row in range(starts[photo], starts[photo + 1]):
             label = labels[row]
             ranks[row] = seen[label]
             seen[label] += 1
-            if hits[row] and ranks[row] < RECALL_DETECTIONS:
-                for threshold in range(len(IOU_THRESHOLDS)):
-                    recalled[label, threshold] += hits[row] >> threshold & 1
+            for cap in range(len(caps)):
+                recalled[label, cap] += hits[row] * (ranks[row] < caps[cap])
         for row in range(starts[photo], starts[photo + 1]):
             seen[labels[row]] = 0
 

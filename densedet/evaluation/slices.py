@@ -1,7 +1,7 @@
 """Errors by kind of photo: density, object size, folder and metadata."""
 
 import bisect
-from collections import defaultdict
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -34,41 +34,51 @@ class Slice(NamedTuple):
     found: int
 
 
-class Slices:
-    def __init__(self) -> None:
-        self._kinds: dict[str, dict[str, Slice]] = {DENSITY: {}, SIZE: {}}
+Members = dict[str, dict[str, Sequence[int]]]
+"""The photos' positions, by kind and value."""
 
-    def add(self, photos: Sequence[Photo], batch: Batch, counted: Ints, found: Ints) -> None:
-        """`counted` and `found` have a number for each photo. The labels are taken from `batch`."""
-        labelled, members = batch.labelled(), defaultdict(list)
+
+class Slices:
+    """An aggregate of which photos are in each slice."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[str, dict[str, array[int]]] = {DENSITY: {}, SIZE: {}}
+
+    def add(self, photos: Sequence[Photo], batch: Batch, first_photo: int) -> None:
+        """The labels are taken from `batch`."""
         starts = batch.target_starts.tolist()
-        for row, (photo, count) in enumerate(zip(photos, labelled.tolist(), strict=True)):
-            for key in _memberships(photo, batch.targets.boxes[starts[row] : starts[row + 1]], count):
-                members[key].append(row)
-        errors = counted - labelled
-        values = np.column_stack([np.ones_like(errors), np.abs(errors), errors, labelled, counted, found])
-        for (kind, value), rows in members.items():
-            self._add(kind, value, Slice(*values[rows].sum(axis=0).tolist()))
+        for row, (photo, count) in enumerate(zip(photos, batch.labelled().tolist(), strict=True)):
+            for kind, value in _memberships(photo, batch.targets.boxes[starts[row] : starts[row + 1]], count):
+                self._add(kind, value, [first_photo + row])
 
     def merge(self, other: "Slices") -> None:
         for kind, parts in other._kinds.items():
-            for value, part in parts.items():
-                self._add(kind, value, part)
+            for value, positions in parts.items():
+                self._add(kind, value, positions)
 
-    def result(self) -> dict[str, list[tuple[str, Slice]]]:
-        """Ranges in their order; other values with the largest mean error first."""
-        tables = {}
-        for kind, parts in sorted(self._kinds.items(), key=lambda item: (item[0] not in (DENSITY, SIZE), item[0])):
-            if kind in (DENSITY, SIZE) and parts:
-                tables[kind] = sorted(parts.items(), key=lambda item: _ORDER[item[0]])
-            elif 1 < len(parts) <= _MOST_VALUES and len(tables) < SHOWN_KINDS:
-                worst = sorted(parts.items(), key=lambda item: (-item[1].absolute_error / item[1].photos, item[0]))
-                tables[kind] = worst[:SHOWN_VALUES]
-        return tables
+    def result(self) -> Members:
+        """Density and size come first. A column with one value, or with too many, is left out."""
+        kinds = sorted(self._kinds.items(), key=lambda item: (item[0] not in (DENSITY, SIZE), item[0]))
+        return {
+            kind: dict(parts) for kind, parts in kinds if (kind not in (DENSITY, SIZE)) < len(parts) <= _MOST_VALUES
+        }
 
-    def _add(self, kind: str, value: str, part: Slice) -> None:
+    def _add(self, kind: str, value: str, positions: Sequence[int]) -> None:
         if len(parts := self._kinds.setdefault(kind, {})) <= _MOST_VALUES:
-            parts[value] = Slice(*map(int.__add__, parts[value], part)) if value in parts else part
+            parts.setdefault(value, array("i")).extend(positions)
+
+
+def slice_tables(members: Members, labelled: Ints, counted: Ints, found: Ints) -> dict[str, list[tuple[str, Slice]]]:
+    """What a report shows, from a number for each photo: ranges in their order, other values the worst first."""
+    errors, tables = counted - labelled, {}
+    values = np.column_stack([np.ones_like(errors), np.abs(errors), errors, labelled, counted, found])
+    for kind, parts in list(members.items())[:SHOWN_KINDS]:
+        rows = [(value, Slice(*values.take(own, axis=0).sum(axis=0).tolist())) for value, own in parts.items()]
+        if kind in (DENSITY, SIZE):
+            tables[kind] = sorted(rows, key=lambda row: _ORDER[row[0]])
+        else:
+            tables[kind] = sorted(rows, key=lambda row: (-row[1].absolute_error / row[1].photos, row[0]))[:SHOWN_VALUES]
+    return tables
 
 
 def _memberships(photo: Photo, boxes: Floats, labelled: int) -> Iterator[tuple[str, str]]:

@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from densedet.evaluation.by_class import ClassScores, Confusion
 from densedet.evaluation.scorer import Metrics, Protocol
 from densedet.formats.health import SKU110K_SPLITS, sku110k_splits
 from densedet.formats.understood import Understood
@@ -10,6 +11,7 @@ from densedet.storage.location import Location
 
 PAPER = Metrics(ap=0.492, ap75=0.556, ar300=0.554, precision_at_recall_50=0.834, mae=14.52, rmse=23.99)
 """Soft-IoU with the EM-Merger on SKU-110K's test split (Goldman et al., CVPR 2019)."""
+LISTED_CONFUSIONS = 100
 
 
 class Coverage(Settings):
@@ -59,6 +61,11 @@ class Summary(Settings):
     """Photos that have labels and did not fail, yet have no detection at any score."""
     objects: int
     outcomes: dict[str, int] | None
+    ap50_costs: dict[str, float] | None = None
+    """What AP50 would gain without each kind of error, as TIDE defines them."""
+    classes: dict[str, ClassScores] = Field(default_factory=dict)
+    confusions: tuple[Confusion, ...] = ()
+    """The commonest `LISTED_CONFUSIONS`."""
     paper: Published | None
     merger: str | None = None
     runtime: dict[str, str | None] | None = None
@@ -69,3 +76,7 @@ class Summary(Settings):
     worker_seconds: dict[str, float] = Field(default_factory=dict)
     """What this command spent on each step, summed over the workers."""
     report: Location | None = None
+    tables: dict[str, Location] = Field(default_factory=dict)
+    """The files `photos`, `classes` and `errors`, beside the report."""
+    photo_folder: Location | None = Field(default=None, exclude_if=lambda folder: folder is None)
+    """Where `score` was told that the photos are."""

@@ -8,7 +8,7 @@ from densedet.options.runs import CompareJob
 from densedet.pipeline.reducing import Finished
 from densedet.pipeline.run import REPORT, VERDICTS
 from densedet.report.page import render_report
-from densedet.report.verdict import as_junit, as_markdown, headline
+from densedet.report.verdict import as_junit, as_markdown, culprits, headline
 from densedet.settings import Settings
 from densedet.storage.documents import claim, write_document
 from densedet.storage.location import Location
@@ -18,7 +18,7 @@ class Compared(Outcome, Comparison):
     report: Location
 
     def failure(self) -> DensedetError | None:
-        return None if self.passed else RegressionError(f"{headline(self)}. See {self.report}.")
+        return None if self.passed else RegressionError(f"{headline(self)}.{culprits(self)} See {self.report}.")
 
 
 class _Mark(Settings):

@@ -13,7 +13,7 @@ from densedet.formats.metadata import read_metadata
 from densedet.formats.understood import Understood
 from densedet.inference.loading import open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
-from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify
+from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify, with_tables
 from densedet.options.files import LabelledPhotos
 from densedet.options.runs import EvalJob
 from densedet.pipeline.driver import Driver
@@ -78,6 +78,7 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
             worker_seconds=seconds,
             report=run.report,
         )
+        scored = with_tables(scored, run.folder, reduction)
         yield scored, Finished(run, scored, reduction)
 
 

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from densedet.boxes import Detections, Targets
+from densedet.errors import InputError
 from densedet.evaluation.matching import Batch
 from densedet.evaluation.reducer import Reducer, Reduction
 from densedet.evaluation.scorer import Protocol
 from densedet.formats.classes import ClassMap
 from densedet.formats.metadata import read_metadata
 from densedet.formats.pairing import pair_files
-from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify
+from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify, with_tables
 from densedet.options.files import ScoreJob
 from densedet.storage.photos import Photo
 from densedet.threads import map_on_cores
@@ -23,7 +24,13 @@ BATCH_PHOTOS = 512
 
 def score(job: ScoreJob) -> Scored:
     started, protocol = time.monotonic(), protocol_of(job, lambda: COUNT_THRESHOLD)
+    if job.images and not job.out:
+        raise InputError("--images is for the pictures in the report. Give --out too.")
     paired = pair_files(job)
+    if job.images:
+        from densedet.report.originals import PhotoFolder
+
+        PhotoFolder(job.images).require_any([photo.id for photo, _ in paired.photos])
     classes = ClassMap.between(paired.classes, paired.labelled_classes, agnostic=job.class_agnostic)
     metadata = read_metadata(job.metadata, [photo.id for photo, _ in paired.photos], job.encoding)
     understood = paired.understood | metadata.understood
@@ -50,7 +57,8 @@ def score(job: ScoreJob) -> Scored:
     with run_of(
         job.out, photos, detections, paired.labelled_classes, paired.classes, job.labels, str(job.predictions)
     ) as run:
-        scored = scored.model_copy(update={"report": run.report})
+        places = {"report": run.report, "photo_folder": job.images and job.images.absolute()}
+        scored = with_tables(scored.model_copy(update=places), run.folder, reduction)
         publish(Finished(run, scored, reduction))
     return scored
 

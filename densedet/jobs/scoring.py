@@ -8,7 +8,7 @@ from densedet.errors import DensedetError, is_complete, too_many_failed
 from densedet.evaluation.bootstrap import interval
 from densedet.evaluation.reducer import Reduction
 from densedet.evaluation.scorer import Protocol, Scores
-from densedet.evaluation.summary import Coverage, Published, Summary
+from densedet.evaluation.summary import LISTED_CONFUSIONS, Coverage, Published, Summary
 from densedet.options.base import Outcome
 from densedet.options.files import Scoring
 from densedet.progress import say
@@ -45,6 +45,9 @@ def summarise(
         without_predictions=photos - failed - reduction.lines["covered"].sum(),
         objects=reduction.lines["counted"].sum(),
         outcomes=reduction.outcomes._asdict() if reduction.outcomes else None,
+        ap50_costs=reduction.scores.costs,
+        classes=reduction.classes,
+        confusions=tuple(reduction.confusions.commonest(LISTED_CONFUSIONS)),
         paper=Published.beside(reduction.ids, protocol) if reduction.outcomes else None,
         **facts,
     )
@@ -64,6 +67,13 @@ def verify(
         verify_files(scores, *originals, protocol)
     elif (gap := difference_from_pycocotools(scores, list(photos), protocol.max_detections)) > TOLERANCE:
         raise DensedetError(f"The scores differ from pycocotools' by up to {gap:.3g}. Do not rely on this run.")
+
+
+def with_tables(scored: Scored, folder: Location, reduction: Reduction) -> Scored:
+    """Write the tables into a run's folder, and name them in its summary."""
+    from densedet.report.score_tables import write_tables
+
+    return scored.model_copy(update={"tables": write_tables(folder, reduction)})
 
 
 def publish(finished: "Finished") -> None:

@@ -1,16 +1,19 @@
 """The photos that a report shows, with their boxes drawn."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
-from densedet.boxes import Floats, Size
+from densedet.boxes import Detections, Floats, Size, Targets
 from densedet.errors import PhotoError
+from densedet.evaluation.matching import Batch, match
 from densedet.pipeline.reducing import Finished, scored_classes
 from densedet.pipeline.results import PhotoResult
 from densedet.report import overlay
+from densedet.report.originals import Originals
 from densedet.storage.images import encode_jpeg
 from densedet.threads import map_on_cores
 
@@ -38,7 +41,7 @@ def most_mistaken(finished: Finished) -> list[int]:
     return [position for position in ranked if reduction.ids[position] not in reduction.failures][:PHOTOS]
 
 
-def pictures(finished: Finished, positions: Sequence[int]) -> list[Picture]:
+def pictures(finished: Finished, positions: Sequence[int], originals: Originals) -> list[Picture]:
     """Where a photo is not at hand, its boxes are drawn on a blank."""
     run, protocol = finished.run, finished.summary.protocol
     classes = scored_classes(run, protocol)
@@ -48,12 +51,10 @@ def pictures(finished: Finished, positions: Sequence[int]) -> list[Picture]:
         counted, targets = result.detections.counted(protocol.count_threshold), photo.targets
         if classes and targets is not None:
             counted, targets = classes.apply(counted, targets)
-        outcomes = overlay.by_outcome(counted, targets)
-        frame = photo.size if all(photo.size) else _enclosing(np.vstack(list(outcomes.values())))
-        try:
-            picture = overlay.reduced(run.read_photo(result), frame, SIDE)
-        except PhotoError:
-            picture = blank(frame)
+        outcomes, (data, size, frame) = _by_outcome(counted, targets), originals.of(result)
+        picture = blank(size)
+        with suppress(PhotoError):
+            picture = overlay.reduced(data, size, SIDE) if data else picture
         for colour, boxes in outcomes.items():
             overlay.draw_boxes(picture, boxes, frame, colour)
         sizes = {colour: len(boxes) for colour, boxes in outcomes.items()}
@@ -62,8 +63,8 @@ def pictures(finished: Finished, positions: Sequence[int]) -> list[Picture]:
     return list(map_on_cores(drawn, run.results_at(positions), min(len(positions), 2)))
 
 
-def bounded_jpeg(picture: Image.Image) -> bytes:
-    return next(data for quality in (80, 50, 20, 1) if len(data := encode_jpeg(picture, quality)) <= MAX_BYTES)
+def bounded_jpeg(picture: Image.Image, max_bytes: int = MAX_BYTES) -> bytes:
+    return next(data for quality in (80, 60, 40, 20, 1) if len(data := encode_jpeg(picture, quality)) <= max_bytes)
 
 
 def blank(frame: Size) -> Image.Image:
@@ -71,5 +72,13 @@ def blank(frame: Size) -> Image.Image:
     return Image.new("RGB", frame.scaled(SIDE / max(frame)), _BLANK)
 
 
-def _enclosing(boxes: Floats) -> Size:
-    return Size(*np.ceil(boxes[:, 2:].max(axis=0, initial=1) - 0.1).astype(int).tolist())
+def _by_outcome(counted: Detections, targets: Targets | None) -> dict[str, Floats]:
+    """Boxes by the colour of their outcome at an IoU of 0.5."""
+    if targets is None:
+        return {overlay.HIT: counted.boxes}
+    hits, ignored, finders = match(Batch.of([(counted, targets)]))
+    return {
+        overlay.HIT: counted.boxes[hits & 1 == 1],
+        overlay.MISSED: targets.boxes[(finders < 0) & ~targets.crowd],
+        overlay.FALSE: counted.boxes[(hits | ignored) & 1 == 0],
+    }

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from densedet.cli.show.layout import coverage, print_lines, print_list, print_table, reused, skipped
+from densedet.cli.show.layout import LISTED, coverage, print_lines, print_list, print_table, reused, skipped
 from densedet.errors import some_of
-from densedet.evaluation.names import NAMES
+from densedet.evaluation.names import NAMES, kinds_of_error
 
 if TYPE_CHECKING:
     from densedet.jobs.compare import Compared
@@ -20,6 +20,7 @@ def _scored(run: Scored) -> None:
         print("These scenes are generated: they show the pipeline at work, not its accuracy on real shelves.")
     if run.metrics.mae is not None:
         _metrics(run)
+        _errors(run)
     cap = run.protocol.max_detections
     lines = {
         "Paper": run.paper and run.paper.not_comparable and f"not comparable, as {run.paper.not_comparable}",
@@ -32,6 +33,8 @@ def _scored(run: Scored) -> None:
         "Merger": run.merger,
         "Verified": run.verified and "pycocotools gives the same precision and recall",
         "Report": run.report,
+        "Tables": run.tables
+        and f"{', '.join(str(file).rpartition('/')[2] for file in run.tables.values())}, beside it",
     }
     print_lines(lines)
     print_list("Failed", run.failures)
@@ -46,11 +49,48 @@ def _metrics(run: Scored) -> None:
     print_table(("Metric", "Value", "95% interval", "Paper" if run.paper else ""), rows, text=(0, 3))
 
 
+def _errors(run: Scored) -> None:
+    from densedet.evaluation.by_class import most_mistaken
+
+    counts, costs, classes = run.outcomes or {}, run.ap50_costs or {}, most_mistaken(run.classes)
+    kinds = [
+        (name.title, f"{counts[key]:,}" if key in counts else "", name.show(costs.get(key)), name.meaning)
+        for key, name in kinds_of_error(len(run.classes)).items()
+    ]
+    print_table(("Error", "Counted", "AP50 cost", ""), kinds, text=(0, 3))
+    if len(classes) > 1:
+        rows = [
+            (
+                _plain(name),
+                *map(NAMES["ap"].show, (own.ap, own.ap50)),
+                f"{own.mae:.2f}",
+                f"{own.bias:+.2f}",
+                *(f"{count:,}" for count in (own.labelled, own.missed, own.mistakes - own.missed)),
+            )
+            for name, own in classes[:LISTED]
+        ]
+        title = f"Class (the {LISTED} most mistaken of {len(classes):,})" if len(classes) > LISTED else "Class"
+        print_table((title, "AP", "AP50", "MAE", "Bias", "Labels", "Missed", "False"), rows)
+    if run.confusions:
+        pairs = [(_plain(pair.labelled), _plain(pair.predicted), f"{pair.boxes:,}") for pair in run.confusions[:5]]
+        print_table(("Labelled as", "Taken for", "Boxes"), pairs, text=(0, 1))
+
+
+def _plain(name: str) -> str:
+    """On one line, and without what a terminal would obey."""
+    return "".join(letter if letter.isprintable() else " " for letter in name)
+
+
 def _compared(result: Compared) -> None:
-    from densedet.report.verdict import HEADINGS, headline, row_of
+    from densedet.report.verdict import HEADINGS, headline, row_of, thresholds, worse_tables
 
     print(f"{headline(result)}.")
     print_table(HEADINGS, map(row_of, result.checks), text=(0, 6))
+    for table in worse_tables(result, LISTED):
+        print(f"{table.title}:", end="")
+        print_table(table.headings, (map(_plain, row) for row in table.rows), text=range(table.names))
+    if note := thresholds(result):
+        print(note)
     print(*(f"Changed: {change}\n" for change in result.changes), sep="", end="")
     if result.lost:
         print(f"Lost their results: {some_of(result.lost)}")
