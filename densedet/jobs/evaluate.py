@@ -3,26 +3,19 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
-from densedet.boxes import Size, Targets
+from densedet.boxes import Targets
 from densedet.errors import InputError
 from densedet.formats.classes import ClassMap, implied_class_map
-from densedet.formats.labelling import label_photos
-from densedet.formats.metadata import read_metadata
-from densedet.formats.understood import Understood
 from densedet.inference.loading import open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
+from densedet.jobs.photos import labelled_source
 from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify, with_tables
-from densedet.options.files import LabelledPhotos
 from densedet.options.runs import EvalJob
 from densedet.pipeline.driver import Driver
 from densedet.pipeline.reducing import Finished, reduce_run
 from densedet.pipeline.run import Run
-from densedet.pipeline.sources import FolderSource, Source
 from densedet.pipeline.workers import Workers
-from densedet.storage.folders import is_photo
-from densedet.storage.photos import Photo
 
 
 def evaluate(job: EvalJob) -> Scored:
@@ -35,7 +28,7 @@ def evaluate(job: EvalJob) -> Scored:
 def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Scored, Finished]]:
     """Bring the run up to date. The caller writes its report and summary, while the run is still locked."""
     started, model = time.monotonic(), open_model(job.model)
-    source, understood = _source(job)
+    source, understood = labelled_source(job.set, job)
     if (needs_labels or job.verify) and not source.labelled:
         raise InputError(f"{job.set} has no labels. Give --labels, here or to `pack`.")
     if not (job.class_map or job.class_agnostic):
@@ -80,20 +73,3 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
         )
         scored = with_tables(scored, run.folder, reduction)
         yield scored, Finished(run, scored, reduction)
-
-
-def _source(job: EvalJob) -> tuple[Source, Understood]:
-    source = Source.open(job.set)
-    if not isinstance(source, FolderSource):
-        if given := [name for name in LabelledPhotos.model_fields if getattr(job, name)]:
-            option = f"--{given[0].replace('_', '-')}"
-            raise InputError(f"{job.set} is a set, whose photos and labels are fixed. Give {option} to `pack`.")
-        return source, Understood()
-    if job.labels:
-        labelled = label_photos(job.set, [file.path for file in source.files.values() if is_photo(file.path)], job)
-        photos, classes, understood = labelled.photos, labelled.classes, labelled.understood
-    else:
-        photos, classes, understood = [Photo(name, Size(0, 0)) for name in source.files], None, Understood()
-    metadata = read_metadata(job.metadata, list(source.files), job.encoding)
-    source.keep([replace(photo, metadata=metadata.facts.get(photo.id, {})) for photo in photos], classes)
-    return source, understood | metadata.understood

@@ -1,8 +1,8 @@
-"""An evaluation's tables: photos.csv, classes.csv and errors.parquet."""
+"""An evaluation's tables: photos and classes, as CSV and Parquet, and errors.parquet."""
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -20,37 +20,45 @@ _CORNERS = ("x1", "y1", "x2", "y2")
 _TEXTS = ("image", "kind", "labelled_class", "predicted_class")
 _NUMBERS = ("score", "iou", *_CORNERS, *(f"label_{corner}" for corner in _CORNERS))
 _ERRORS = pa.schema(dict.fromkeys(_TEXTS, pa.string()) | dict.fromkeys(_NUMBERS, pa.float64()))
+_TYPES: dict[object, pa.DataType] = {int: pa.int64(), str | None: pa.string()}
+_CLASSES = pa.schema(
+    {"class": pa.string()}
+    | {name: _TYPES.get(field.annotation, pa.float64()) for name, field in ClassScores.model_fields.items()}
+)
 
 
 def write_tables(folder: Location, reduction: Reduction) -> dict[str, Location]:
     """Returns the files by table. Photos without labels have only the first."""
     files = {name: folder / file for name, file in FILES.items()}
-    _write_csv(
-        files["photos"], ("image", "status", "count", "labelled", "count_error", *KINDS, "reason"), _photos(reduction)
-    )
+    _write_both(folder, "photos", _photos(reduction))
     if not reduction.outcomes:
-        for name in ("classes", "errors"):  # from when the run had labels
-            files.pop(name).remove()
-        return files
-    rows = ((name, *vars(scores).values()) for name, scores in reduction.classes.items())
-    _write_csv(files["classes"], ("class", *ClassScores.model_fields), rows)
+        for file in ("classes.parquet", FILES["classes"], FILES["errors"]):  # from when the run had labels
+            (folder / file).remove()
+        return {"photos": files["photos"]}
+    rows = [{"class": name, **vars(scores)} for name, scores in reduction.classes.items()]
+    _write_both(folder, "classes", pa.Table.from_pylist(rows, _CLASSES))
     options = {"compression": "zstd", "use_dictionary": _TEXTS, "write_statistics": _TEXTS}
-    with files["errors"].writing() as file, pq.ParquetWriter(file, _ERRORS, **options) as writer:
+    with files["errors"].writing() as sink, pq.ParquetWriter(sink, _ERRORS, **options) as writer:
         for table in _errors(reduction):
             writer.write_table(table)
     return files
 
 
-def _photos(reduction: Reduction) -> Iterator[Sequence[object]]:
+def _photos(reduction: Reduction) -> pa.Table:
     """A failed photo has no count, but its labels are missed, as in the metrics."""
-    lines = reduction.lines
-    figures = np.column_stack(
-        [lines["counted"], lines["labelled"], lines["counted"] - lines["labelled"], lines["outcomes"]]
+    lines, reasons = reduction.lines, [reduction.failures.get(image) for image in reduction.ids]
+    failed, unlabelled = np.array([bool(each) for each in reasons]), np.full(len(lines), not reduction.outcomes)
+    scored = {"labelled": lines["labelled"], "count_error": lines["counted"] - lines["labelled"]}
+    scored |= dict(zip(KINDS, lines["outcomes"].astype(np.int64).T, strict=True))
+    return pa.table(
+        {
+            "image": reduction.ids,
+            "status": ["failed" if reason else "ok" for reason in reasons],
+            "count": _array(lines["counted"], failed),
+            **{name: _array(values, unlabelled) for name, values in scored.items()},
+            "reason": pa.array(reasons, pa.string()),
+        }
     )
-    for image, row in zip(reduction.ids, figures, strict=True):
-        (count, *scored), reason = row.tolist(), reduction.failures.get(image)
-        scored = scored if reduction.outcomes else [None] * len(scored)
-        yield image, "failed" if reason else "ok", None if reason else count, *scored, reason
 
 
 def _errors(reduction: Reduction) -> Iterator[pa.Table]:
@@ -66,10 +74,12 @@ def _array(values: np.ndarray, absent: np.ndarray) -> pa.Array:
     return pa.array(np.ascontiguousarray(values), mask=absent)
 
 
-def _write_csv(place: Location, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    text = io.StringIO()
+def _write_both(folder: Location, name: str, table: pa.Table) -> None:
+    with (folder / f"{name}.parquet").writing() as file:
+        pq.write_table(table, file, compression="zstd")
+    text, rows = io.StringIO(), zip(*table.to_pydict().values(), strict=True)
     writer = csv.writer(text)
-    writer.writerow(headings)
+    writer.writerow(table.column_names)
     writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    with csv_file(place) as file:
+    with csv_file(folder / FILES[name]) as file:
         file.write(text.getvalue().encode())

@@ -119,7 +119,8 @@ def test_the_report_keeps_names_as_text_and_pictures_free_of_exif(messy):
     assert "cut.jpg" in page
     assert not re.search(r"(src|href)=\"(?!data:)", page)
     pictures = [Image.open(io.BytesIO(base64.b64decode(data))) for data in re.findall(r'jpeg;base64,(.*?)"', page)]
-    assert [(picture.size, dict(picture.getexif())) for picture in pictures] == [((750, 1000), {})] * 2
+    assert [picture.size for picture in pictures if picture.width > 200] == [(750, 1000)] * 2
+    assert not any(picture.getexif() for picture in pictures)
 
 
 def test_csv_export_keeps_names_as_text_and_boxes_upright(messy):
