@@ -152,7 +152,7 @@ def _judged(placing: Placing, taken: Flags) -> BayCheck:
             if slot.holds >= UNKNOWN and number not in paired and line.inside[number] and not taken[slot.number]
         ]
     _judge_unplaced(check, placing)
-    _find_moved(check)
+    _find_moved(check, lineup)
     return check
 
 
@@ -201,19 +201,33 @@ def _judge_unplaced(check: BayCheck, placing: Placing) -> None:
                 check.verdicts[facing] = Verdict("unknown", placing.lineup, None, "its shelf was not found")
 
 
-def _find_moved(check: BayCheck) -> None:
-    """Say where a product stands instead. That it does also settles that its own bare place is empty."""
-    bay = check.layout.bay
+def _find_moved(check: BayCheck, lineup: Lineup) -> None:
+    """Say where a product stands instead of in its place.
+
+    That also settles two doubts. Its own place is empty if nothing was found there. And a facing that is too unlike any
+    product to be named is the wrong one, if it is nearest to a product that is wanted elsewhere, or if the product of
+    its own place has turned up elsewhere.
+    """
+    bay, products, verdicts = check.layout.bay, check.layout.products.tolist(), check.verdicts
+    levels = bay.levels.tolist()
+    lacking = [facing for facing, verdict in enumerate(verdicts) if verdict.status not in ("ok", "not_seen")]
+    strays: list[tuple[Slot, int, int | None]] = [(extra.slot, extra.level, None) for extra in check.extras]
+    strays += [(slot, levels[at], at) for at in lacking if (slot := verdicts[at].slot) and slot.holds >= UNKNOWN]
     astray = defaultdict(list)
-    for extra in check.extras:
-        astray[extra.slot.holds].append(extra.level)
-    for level, verdict in zip(bay.levels.tolist(), check.verdicts, strict=True):
-        if verdict.status == "wrong_product" and verdict.slot:
-            astray[verdict.slot.holds].append(level)
-    for facing, (product, verdict) in enumerate(zip(check.layout.products.tolist(), check.verdicts, strict=True)):
-        bare = verdict.slot is not None and verdict.slot.holds == BLANK
-        if astray.get(product) and (bare or verdict.status in ("empty", "wrong_product")):
-            level = astray[product].pop(0)
-            shelf = bay.shelves[int(np.searchsorted(bay.levels, level))]
-            note = "stands elsewhere on its shelf" if level == bay.levels[facing] else f"stands on shelf {shelf}"
-            check.verdicts[facing] = verdict._replace(status="empty" if bare else verdict.status, note=note)
+    for slot, level, at in sorted(strays, key=lambda stray: stray[0].holds == UNKNOWN):
+        if not lineup.is_cut(slot.number):
+            astray[int(lineup.guesses[slot.number])].append((slot, level, at))
+    for facing in lacking:
+        if not astray.get(products[facing]):
+            continue
+        slot, level, at = astray[products[facing]].pop(0)
+        own = verdicts[facing].slot
+        if slot.holds == UNKNOWN and verdicts[facing].status == "unknown" and (own is None or own.holds == BLANK):
+            continue
+        shelf = bay.shelves[levels.index(level)]
+        note = "stands elsewhere on its shelf" if level == levels[facing] else f"stands on shelf {shelf}"
+        if own is not None or verdicts[facing].status != "unknown":
+            status: Status = "empty" if own and own.holds < UNKNOWN else "wrong_product"
+            verdicts[facing] = verdicts[facing]._replace(status=status, note=note)
+        if at is not None and verdicts[at].status == "unknown" and check.layout.pictured[at]:
+            verdicts[at] = verdicts[at]._replace(status="wrong_product")

@@ -3,6 +3,7 @@
 A slot is a facing, the room of one facing in a gap, or a blank: room in which neither a facing nor a gap was found.
 """
 
+import itertools
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator
@@ -79,9 +80,10 @@ class Lineup:
                 inside.append(line._replace(slots=slots))
         joined: list[Line] = []
         for line in sorted(inside, key=lambda line: -len(line.slots)):
-            x = (line.slots[0].left + line.slots[-1].right) / 2
+            start, stop = line.slots[0].left, line.slots[-1].right
             for place, other in enumerate(joined):
-                level = abs(other.floor_at(x) - line.floor_at(x)) < 0.4 * min(line.height, other.height)
+                x = (max(start, other.slots[0].left) + min(stop, other.slots[-1].right)) / 2  # where they meet
+                level = abs(other.floor_at(x) - line.floor_at(x)) < 0.5 * min(line.height, other.height)
                 if level and bool(line.tier) == bool(other.tier):
                     joined[place] = other._replace(slots=_in_order(other.slots + line.slots))
                     break
@@ -176,10 +178,13 @@ def _pitch(slots: list[Slot]) -> float:
 
 
 def _with_blanks(line: Line) -> Line:
+    """Where products stand apart, as in a vending machine, their usual spacing is no room."""
     slots, width = line.slots[:1], _pitch(line.slots)
-    for slot in line.slots[1:]:
-        if slot.left - slots[-1].right > _ROOM * width:
-            slots += _blanks(slots[-1].right, slot.left, width)
+    spaces = [slot.left - before.right for before, slot in itertools.pairwise(line.slots)]
+    spacing = min(max(statistics.median_low(spaces or [0]), 0), width / 2)
+    for slot, space in zip(line.slots[1:], spaces, strict=True):
+        if space - spacing > _ROOM * width:
+            slots += _blanks(slots[-1].right + spacing / 2, slot.left - spacing / 2, width + spacing)
         slots.append(slot)
     return line._replace(slots=slots)
 

@@ -24,6 +24,8 @@ _SKIPS = {UNKNOWN: 2.2, GAP: 2.1, BLANK: 0.3}
 _LEFT_OUT, _DROPPED_IN_ROOM = 2.5, 1.2
 _ASTRAY = 0.08
 """The cost of each facing's width between a slot and the planned place. It settles runs of one product."""
+_OVERHANG = 1.2
+"""In facings."""
 
 _HALF_SURE = 6.0
 """The score of two lines that counts as half of all that a pair of shelves can gain, which is 1."""
@@ -206,7 +208,10 @@ class _Aligner:
         roomy = [slot.holds < UNKNOWN for slot in slots]
         drops = [_DROPPED_IN_ROOM if any(sides) else _LEFT_OUT for sides in itertools.pairwise([False, *roomy, False])]
         drops[0], drops[-1] = drops[0] * (not cut_left), drops[-1] * (not cut_right)
-        inside, skips = (across > 0) & (across < 1), self._skips(slots)
+        # A line that ends just beyond a border does not go on into another bay.
+        slack = _OVERHANG * float(np.mean(stop - start))
+        inside = ((across > 0) | (across[0] > -slack)) & ((across < 1) | (across[-1] < 1 + slack))
+        skips = self._skips(slots)
         score, places = align(gains - _ASTRAY * astray, np.tile(drops, (len(gains), 1)), skips, skips * inside)
         return score, PlacedLine(planned, slots, places, (cut_left, cut_right), inside, above)
 
