@@ -1,112 +1,160 @@
-"""An audit's report.html."""
+"""What an analyst gets from an audit: report.html, the folder of files beside it, and the workbook.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+The page is of bounded size, and works alone: it holds as much of its data and pictures as a mail can carry, the
+emptiest stores' first. The rest lies in the folder, and is loaded when it is looked at.
+"""
 
-import numpy as np
-from PIL import Image, ImageDraw
+import base64
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
 
-from densedet.boxes import Floats, Size, as_boxes, rescaled
+import pyarrow as pa
+import pyarrow.compute as pc
+from markupsafe import Markup
+
 from densedet.errors import PhotoError
-from densedet.pipeline.results import PhotoResult
+from densedet.pipeline import previews
 from densedet.pipeline.run import Run
-from densedet.pipeline.stage import Row, Stage
-from densedet.report import gallery, overlay
+from densedet.report import audit_parts
+from densedet.report.audit_overview import PRODUCT_SOURCES, Overview, counted
+from densedet.report.audit_parts import as_json, packed
+from densedet.report.audit_pictures import Previews, crop
+from densedet.report.audit_tables import AuditTables
 from densedet.report.page import TEMPLATES
-from densedet.retail.tables import CORNERS
-from densedet.retail.tally import LISTED, Tally
-from densedet.retail.visits import Place
-from densedet.storage.folders import STORE
-from densedet.storage.images import decode, encode_jpeg
-from densedet.threads import map_on_cores
+from densedet.report.workbook import WORKBOOK, write_workbook
+from densedet.retail.tally import Tally
+from densedet.storage.folders import REPORT_FILES
+from densedet.storage.location import Location
+from densedet.threads import in_threads
 
-OVERLAYS, CROPS_PER_PHOTO, CROP_SIDE = 6, 2, 260
-PICTURE_SIDE = 1500
-
-
-@dataclass(frozen=True)
-class _Shown:
-    name: str
-    place: Place
-    jpeg: bytes
-    gap: Row | None = None
+FIRST_GAPS = 12
+EMBEDDED_DATA_BYTES = {"lists": 2_500_000, "boxes": 1_500_000, "names": 300_000}
+DATA = f"{REPORT_FILES}/data"
+_SCRIPTS = ("data", "elements", "scene", "refill", "products", "plan", "photos", "pages")
+_NAMED = 10
 
 
-def render_audit(
-    run: Run, stages: Sequence[Stage], tally: Tally, threshold: float, unmatched: list[str], skipped: Sequence[str]
-) -> bytes:
-    results = run.results_at([-notable.minus_position for notable in tally.emptiest], stages)
+def write_report(run: Run, tally: Tally, threshold: float, unmatched: Sequence[str], skipped: Sequence[str]) -> None:
+    """Call it once the run's tables are written."""
+    tables = AuditTables(run.folder)
+    overview = Overview.of(tables, tally)
+    notices = list(_notices(overview, tally, unmatched, skipped))
+    first = _first_gaps(tables)
+    with ThreadPoolExecutor(1) as beside:
+        workbook = beside.submit(write_workbook, run.folder / WORKBOOK, tables, overview, notices)
+        _write_page(run, tables, overview, first, notices, threshold)
+        workbook.result()
 
-    def pictures_of(rank: int) -> list[_Shown]:
-        result, place = results[rank], tally.emptiest[rank].place
-        name, picture, gaps = result.row["id"], _kept_picture(run, result), result.row["gaps"][:CROPS_PER_PHOTO]
-        shown = [_Shown(name, place, _crop(picture, result.photo.size, gap), gap) for gap in gaps]
-        if rank < OVERLAYS:
-            picture.thumbnail((gallery.SIDE, gallery.SIDE), Image.Resampling.BILINEAR)
-            shown.append(_Shown(name, place, gallery.bounded_jpeg(draw_survey(picture, result, threshold))))
-        return shown
 
-    shown = [each for own in map_on_cores(pictures_of, range(len(results)), min(len(results), 2)) for each in own]
-    _forget_pictures(run, keep=results)
+def _write_page(
+    run: Run, tables: AuditTables, overview: Overview, first: pa.Table, notices: list[str], threshold: float
+) -> None:
+    pictures, data = Previews(run, tables), _Data(run.folder / DATA)
+    pictures.update()
+    embedded, names = pictures.embedded(first), pa.array(pictures.names, pa.string())
+    first = audit_parts.with_photos(first, tables.photos.append_column("picture", names))
+    data.add(_data_files(tables, names))
+    index = {
+        "headline": overview.headline,
+        "scope": overview.scope,
+        "totals": overview.totals,
+        "visits": packed(overview.visits.append_column("first_photo", pa.array(audit_parts.first_photos(tables)))),
+        "first": packed(first),
+        "products": overview.products and packed(overview.products),
+        "brands": overview.brands and packed(overview.brands),
+        "sources": PRODUCT_SOURCES,
+        "part_photos": audit_parts.PART_PHOTOS,
+        "files": data.names,
+        "data_folder": DATA,
+        "picture_folder": previews.FOLDER,
+        "probe": None if embedded.is_all else next(filter(None, pictures.names), None),
+    }
+    script = "\n".join(_source(f"audit/{name}.js") for name in _SCRIPTS)
     page = TEMPLATES.get_template("audit.html").render(
-        tally=tally,
-        overlays=[each for each in shown if not each.gap],
-        crops=sorted((each for each in shown if each.gap), key=lambda each: -(each.gap or {})["confidence"]),
+        overview=overview,
+        notices=notices,
+        crops=list(_crops(first, embedded.pictures, overview)),
         attempt=run.attempt,
         threshold=threshold,
-        unmatched=unmatched,
-        skipped=skipped,
-        listed=LISTED,
+        data={name: Markup(text.decode()) for name, text in ({"index": as_json(index)} | data.embedded).items()},
+        pictures={name: Markup(base64.b64encode(jpeg).decode()) for name, jpeg in embedded.pictures.items() if jpeg},
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    return page.encode()
+    run.report.publish(page.encode())
+    data.remove_unused()
 
 
-def _kept_picture(run: Run, result: PhotoResult) -> Image.Image:
-    """The store keeps a reduced copy of each photo in the report, so that the next command need not read it."""
-    file = run.folder / STORE / "pictures" / _picture_name(run, result)
-    try:
-        return decode(file.read_bytes())
-    except (FileNotFoundError, PhotoError):
-        pass
-    try:
-        picture = overlay.reduced(run.read_photo(result), result.photo.size, PICTURE_SIDE)
-    except PhotoError:
-        return gallery.blank(result.photo.size)
-    file.publish(encode_jpeg(picture, 90))
-    return picture
+def _data_files(tables: AuditTables, pictures: pa.Array) -> Iterator[tuple[str, bytes]]:
+    for part in audit_parts.parts(tables, pictures):
+        yield from part._asdict().items()
+    yield "names", as_json(tables.photos["image"].to_pylist())
 
 
-def _forget_pictures(run: Run, keep: Sequence[PhotoResult]) -> None:
-    folder = run.folder / STORE / "pictures"
-    for name in set(folder.names()) - {_picture_name(run, result) for result in keep}:
-        (folder / name).remove()
+class _Data:
+    """The page's data. A file is named by its hash, so that a copy of an older page can never show a newer one's."""
+
+    def __init__(self, folder: Location) -> None:
+        self._folder, self._present, self._room = folder, set(folder.names()), dict(EMBEDDED_DATA_BYTES)
+        self.names: dict[str, list[str]] = {kind: [] for kind in self._room}
+        self.embedded: dict[str, bytes] = {}
+
+    def add(self, files: Iterator[tuple[str, bytes]]) -> None:
+        """Each is a kind and its JSON. Once one does not fit in the page, the later ones of its kind go beside it."""
+
+        def beside() -> Iterator[tuple[str, bytes]]:
+            for kind, text in files:
+                name = f"{kind}-{hashlib.sha256(text).hexdigest()[:16]}.js"
+                self.names[kind].append(name)
+                self._room[kind] -= len(text)
+                if self._room[kind] >= 0:
+                    self.embedded[name] = text
+                elif name not in self._present:
+                    yield name, b'loaded("%s", %s);\n' % (name.encode(), text)
+
+        list(in_threads(lambda file: (self._folder / file[0]).publish(file[1]), beside()))
+
+    def remove_unused(self) -> None:
+        used = {name for names in self.names.values() for name in names if name not in self.embedded}
+        list(in_threads(lambda name: (self._folder / name).remove(), self._present - used))
 
 
-def _picture_name(run: Run, result: PhotoResult) -> str:
-    return f"{result.row['content']}{'-unrotated' * run.attempt.ignore_exif_rotation}.jpg"
+def _first_gaps(tables: AuditTables) -> pa.Table:
+    """The most urgent of the latest visits' gaps, but only a few of any one store's."""
+    gaps, each = tables.gaps, max(math.ceil(FIRST_GAPS / max(tables.latest, 1)), 2)
+    gaps = gaps.filter(pc.and_(pc.less(gaps["visit"], tables.latest), pc.less(gaps["rank"], each)))
+    return gaps.sort_by([("urgency", "descending")]).slice(0, FIRST_GAPS)
 
 
-def _corners(members: Sequence[Row]) -> Floats:
-    return as_boxes([[member[corner] for corner in CORNERS] for member in members])
+def _crops(gaps: pa.Table, pictures: dict[str, bytes], overview: Overview) -> Iterator[dict[str, Any]]:
+    for gap in gaps.to_pylist():
+        with suppress(KeyError, PhotoError):
+            store = overview.visits["store"][gap["visit"]].as_py()
+            yield gap | {"store": store, "jpeg": crop(pictures[gap["picture"]], gap)}
 
 
-def draw_survey(picture: Image.Image, result: PhotoResult, threshold: float) -> Image.Image:
-    """Facings, shelf edges and gap candidates."""
-    size, width = result.photo.size, max(round(max(picture.size) / 900), 1)
-    overlay.draw_boxes(picture, result.detections.counted(threshold).boxes, size, overlay.HIT, width)
-    for line in rescaled(_corners(result.row["rows"]), size, Size(*picture.size)).tolist():
-        ImageDraw.Draw(picture).line(line, overlay.MISSED, 3 * width)
-    overlay.draw_boxes(picture, _corners(result.row["gaps"]), size, overlay.FALSE, 4 * width)
-    return picture
+def _notices(overview: Overview, tally: Tally, unmatched: Sequence[str], skipped: Sequence[str]) -> Iterator[str]:
+    retakes = overview.latest.filter(overview.latest["retake"])["store"].drop_null().to_pylist()
+    listed = {
+        "Visits to take again, since under half of their photos could be assessed": retakes,
+        "Photos that fit no --pattern": tally.unfitted,
+        "Metadata rows that fit no photo": unmatched,
+        "Files that are in no format of photo, and were skipped": skipped,
+    }
+    for text, names in listed.items():
+        if names:
+            some = ", ".join(name[:120] for name in names[:_NAMED])
+            yield f"{text} ({len(names):,}): {some}{' and others' * (len(names) > _NAMED)}."
+    if 0 < tally.without_store < tally.total.photos:
+        yield f"No store is known for {counted(tally.without_store, 'photo')}, listed under 'No store'."
+    if tally.near_copies:
+        yield f"Photos that look like a copy of another: {tally.near_copies:,}. See near_copy_of in the photos table."
 
 
-def _crop(picture: Image.Image, frame: Size, gap: Row) -> bytes:
-    """A square about the gap, with enough of its neighbours to judge it by."""
-    box = rescaled(_corners([gap])[0], frame, Size(*picture.size))
-    side = min(2.2 * (box[2:] - box[:2]).max(), *picture.size)
-    corner = ((box[:2] + box[2:] - side) / 2).clip(0, np.subtract(picture.size, side))
-    crop = picture.resize((CROP_SIDE, CROP_SIDE), Image.Resampling.BILINEAR, (*corner, *(corner + side - 1e-6)))
-    ImageDraw.Draw(crop).rectangle(
-        ((box - np.tile(corner, 2)) * CROP_SIDE / side).tolist(), outline=overlay.FALSE, width=3
-    )
-    return encode_jpeg(crop, 80)
+def _source(name: str) -> str:
+    assert TEMPLATES.loader
+    return TEMPLATES.loader.get_source(TEMPLATES, name)[0]

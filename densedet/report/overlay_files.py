@@ -4,12 +4,16 @@ import hashlib
 import os
 from collections.abc import Sequence
 
+from PIL import Image, ImageDraw
+
+from densedet.boxes import Floats, Size, as_boxes, rescaled
 from densedet.errors import InputError, PhotoError
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
-from densedet.pipeline.stage import Stage
+from densedet.pipeline.stage import Row, Stage
 from densedet.progress import bar, say
-from densedet.report.audit import draw_survey
+from densedet.report import overlay
+from densedet.retail.tables import CORNERS
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, write_document
 from densedet.storage.folders import OVERLAYS, STORE
@@ -76,3 +80,17 @@ def _draw(run: Run, positions: set[int], stages: Sequence[Stage], threshold: flo
             largest = max((result.row["width"] * result.row["height"] for result in results), default=1)
             for _ in map_on_cores(write, results, PIXELS_AT_ONCE // largest):
                 progress.advance()
+
+
+def _corners(members: Sequence[Row]) -> Floats:
+    return as_boxes([[member[corner] for corner in CORNERS] for member in members])
+
+
+def draw_survey(picture: Image.Image, result: PhotoResult, threshold: float) -> Image.Image:
+    """Facings, shelf edges and gap candidates."""
+    size, width = result.photo.size, max(round(max(picture.size) / 900), 1)
+    overlay.draw_boxes(picture, result.detections.counted(threshold).boxes, size, overlay.HIT, width)
+    for line in rescaled(_corners(result.row["rows"]), size, Size(*picture.size)).tolist():
+        ImageDraw.Draw(picture).line(line, overlay.MISSED, 3 * width)
+    overlay.draw_boxes(picture, _corners(result.row["gaps"]), size, overlay.FALSE, 4 * width)
+    return picture

@@ -1,0 +1,129 @@
+// The opening page, a visit's page, the search, and the address that says which is shown.
+
+const main = document.getElementById("page"), notices = document.getElementById("notices");
+const opening = latestVisits.length === 1 ? latestVisits[0] : null;
+const FOUND = 8;
+
+const partedNotice = (subject) =>
+  h("p.notice", `${subject} not in this file, which is kept small enough to mail. To see everything, open it beside its folder report_files.`);
+
+function tiles(totals) {
+  const tile = (label, figure, note) => h("div.tile", h("span", label), h("b", figure), h("small", note));
+  const compared = totals.newly_empty || totals.still_empty || totals.refilled || totals.not_seen || totals.compared_facings;
+  const change = isKnown(totals.facings_change) && `${signed(totals.facings_change)} on the shelves that both visits saw`;
+  return h("div.tiles",
+    tile("Looks empty", percent(totals.empty_share), isKnown(totals.gaps) && `room for about ${counted(totals.missing_facings, "facing")}`),
+    tile("Facings", number(totals.facings), change || "each counted once"),
+    compared && [
+      tile("Newly empty", number(totals.newly_empty), `and ${number(totals.still_empty)} still empty`),
+      tile("Refilled", number(totals.refilled), totals.not_seen ? `and ${number(totals.not_seen)} not seen this time` : "since the visit before"),
+    ],
+    isKnown(totals.plan_ok) && tile("As planned", percent(totals.compliance, 0), `${number(totals.plan_unknown)} unknown, ${number(totals.plan_not_seen)} not seen`),
+    tile("Photos", number(totals.photos), totals.to_retake ? `${number(totals.to_retake)} to take again` : "none to take again"));
+}
+
+function storeSection() {
+  const emptiest = latestVisits[0].empty_share || 1;
+  const empty = (visit) => (visit.retake ? badge("still_empty", "Take again") : [bar(visit.empty_share / emptiest, "gap"), percent(visit.empty_share)]);
+  const hasStores = latestVisits.some((visit) => visit.store);
+  const name = (visit) => h("a.store", { href: address(visit) }, hasStores ? storeName(visit) : day(visit.date) || "No date");
+  return section(hasStores ? "Stores" : "Visits", "The emptiest first. Open one for its gaps, changes and photos.", table([
+    { title: hasStores ? "Store" : "Visit", text: true, by: hasStores ? "store" : "date", cell: name },
+    hasStores && latestVisits.some((visit) => visit.date) && { title: "Visit", text: true, by: "date", cell: (visit) => h("span.day", day(visit.date)) },
+    { title: "Looks empty", by: "empty_share", cell: empty },
+    countColumn(latestVisits, "Gaps", "gaps", false),
+    countColumn(latestVisits, "Newly empty", "newly_empty"),
+    countColumn(latestVisits, "Refilled", "refilled"),
+    countColumn(latestVisits, "As planned", "compliance", true, (share) => percent(share, 0)),
+    countColumn(latestVisits, "Facings", "facings"),
+    countColumn(latestVisits, "Photos", "photos"),
+    latestVisits.some((visit) => visit.to_retake) && countColumn(latestVisits, "Take again", "to_retake"),
+  ], latestVisits, 8));
+}
+
+function openingPage() {
+  const first = rowsOf(index.first), products = rowsOf(index.products);
+  return [
+    h("h1", index.headline), h("p.scope", index.scope), tiles(index.totals), notices, storeSection(),
+    first.length && section("Refill first", "The largest and likeliest gaps, and only the first few of any one visit.", cards(first, null, first.length)),
+    missingSection(products),
+    shareSection(products, rowsOf(index.brands), "In the share by width, each visit weighs as much as its facings."),
+  ];
+}
+
+function visitNotices(visit) {
+  const unmatched = visit.previous_date && !isKnown(visit.facings_change);
+  return [
+    !visit.latest && "This is not the latest visit.",
+    visit.retake && "Take this visit again: under half of its photos could be assessed, so it has no share of empty shelf.",
+    visit.doubtful_links && `Some photos may overlap (${number(visit.doubtful_links)}), but the evidence was too weak to link them. Their facings may count twice.`,
+    unmatched && `No shelf was recognised from the visit of ${day(visit.previous_date)}, so nothing is compared with it.`,
+  ].map((text) => text && h("p.notice", text));
+}
+
+async function visitPage(visit) {
+  const lists = await listsOf(visit), dateOf = (each) => each.date ?? "";
+  const history = visits.filter((each) => each.store === visit.store).sort((a, b) => dateOf(b).localeCompare(dateOf(a)));
+  const found = isKnown(visit.gaps) ? `${counted(visit.gaps, "gap")}${visit.latest ? " to refill" : ""}` : "No shelf could be assessed";
+  const sections = present(lists ? [
+    refillSection(visit, lists), changeSections(visit, lists), missingSection(lists.products ?? []),
+    shareSection(lists.products ?? [], lists.brands ?? [], ""), planSection(visit, lists), retakeSection(visit, lists), photoSection(visit, lists),
+  ] : []);
+  const choice = (each) => h("option", { selected: each === visit }, `${day(each.date) || "No date"}${each.latest ? " (latest)" : ""}`);
+  const chosen = (event) => (location.hash = address(history[event.target.selectedIndex]));
+  return [
+    !opening && h("a.back", { href: "#" }, "‹ Overview"),
+    h("div.title",
+      h("div", h("h1", visit.store ? `${found} at ${visit.store}` : found),
+        h("p.scope", joined(visit.date && `Visit of ${day(visit.date)}`, visit.previous_date && `the one before was on ${day(visit.previous_date)}`) || "The photos have no date")),
+      history.length > 1 && h("select", { "aria-label": "Visit", onchange: chosen }, history.map(choice))),
+    tiles(visit), visitNotices(visit), visit === opening && notices, !lists && partedNotice("This visit's gaps and photos are"),
+    sections.length > 2 && h("nav", sections.map((each) => h("button", { onclick: () => each.scrollIntoView() }, each.dataset.title))),
+    sections,
+  ];
+}
+
+function search() {
+  const results = h("div.results"), input = h("input", { type: "search", placeholder: "Find a store or photo", "aria-label": "Find a store or photo" });
+  const visitOf = (photo) => visits.findLast((visit) => visit.first_photo <= photo);
+  input.oninput = async () => {
+    const names = (await photoNames()) ?? [], text = input.value.trim().toLowerCase(), photos = [];
+    const fits = (name) => text && name?.toLowerCase().includes(text);
+    const stores = latestVisits.filter((visit) => fits(visit.store)).slice(0, FOUND);
+    for (let n = 0; n < names.length && photos.length < FOUND; n++) if (fits(names[n])) photos.push(n);
+    fill(results,
+      stores.map((visit) => h("a", { href: address(visit) }, h("b", visit.store), ` ${day(visit.date)}`)),
+      photos.map((photo) => h("a", { href: address(visitOf(photo), photo) }, names[photo])),
+      text && !stores.length && !photos.length && h("span", "Nothing found"));
+  };
+  input.onkeydown = (event) => event.key === "Enter" && results.querySelector("a")?.click();
+  results.onclick = () => ((input.value = ""), fill(results));
+  return h("div.search", input, results);
+}
+
+let shown;
+
+async function route() {
+  const asked = location.hash, fields = new URLSearchParams(asked.slice(1));
+  const isAsked = (each) => (each.store ?? "") === fields.get("store") && each.date === fields.get("date");
+  const visit = visits.find(isAsked) ?? opening, photo = Number(fields.get("photo") ?? NaN);
+  if (visit !== shown) {
+    const content = visit ? await visitPage(visit) : openingPage();
+    const parted = index.probe && !(await hasFolder()) && partedNotice("Some pictures are reduced or");
+    if (location.hash !== asked) return;
+    fill(main, content, parted);
+    shown = visit;
+    scrollTo(0, 0);
+  }
+  if (!(photo >= 0 && photo < sum(visits, "photos"))) return viewer.close();
+  const content = await viewerContent(visit, photo, fields.get("box")?.split("_").map(Number));
+  if (location.hash !== asked) return;
+  fill(viewer, content);
+  if (!viewer.open) viewer.showModal();
+}
+
+// An empty address would scroll to the top.
+viewer.onclose = () => location.hash.includes("photo=") && location.replace(shown ? address(shown) : "#overview");
+fill(document.getElementById("tools"), search(), h("button", { onclick: () => print() }, "Print"));
+addEventListener("hashchange", route);
+route();

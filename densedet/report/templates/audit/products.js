@@ -1,0 +1,59 @@
+// Share of shelf, and the products that are missing, gone or new.
+
+const BRAND_COLOURS = ["#1d5fd1", "#0e9488", "#e08a00", "#8250df", "#d6336c", "#4d9a2a", "#00a3d9", "#a0643b"];
+const productName = (row) => h("span.product", thumbnail(row.product), h("span", row.product, row.brand && h("small", row.brand)));
+
+/** One bar of all facings: the largest brands, the others, and those that have no name. */
+function stackedShares(known, unknown, nameOf) {
+  const largest = known.slice(0, BRAND_COLOURS.length).map((row, n) => [nameOf(row), row.share, BRAND_COLOURS[n]]);
+  const others = ["Others", sum(known.slice(BRAND_COLOURS.length), "share"), "#94a0b0"];
+  const pieces = [...largest, others, ["Unknown", sum(unknown, "share"), "var(--hatched)"]].filter(([, share]) => share);
+  return h("div.panel.stacked",
+    h("div.stack", pieces.map(([name, share, colour]) => h("i", { title: name, style: `flex: ${1000 * share}; background: ${colour}` }))),
+    h("p.legend", pieces.map(([name, share, colour]) => h("span", h("i", { style: `background: ${colour}` }), `${name} `, h("b", percent(share))))));
+}
+
+function shareTable(title, known, unknown, nameOf) {
+  const all = [...known, ...unknown], largest = Math.max(...unknown.map((row) => row.share), known[0]?.share ?? 0, 1e-9);
+  const isUnknown = (row) => unknown.includes(row);
+  return table([
+    { title, text: true, by: title.toLowerCase(), cell: (row) => (isUnknown(row) ? h("i", "Unknown") : nameOf(row)) },
+    countColumn(all, "Facings", "facings", false),
+    countColumn(all, "Change", "facings_change", true, signed),
+    { title: "Share", by: "share", cell: (row) => [bar(row.share / largest, isUnknown(row) ? "unknown" : "plain"), percent(row.share)] },
+    countColumn(all, "By width", "width_share", false, percent),
+  ], known, 8, unknown);
+}
+
+function shareSection(products, brands, note) {
+  if (!products.length) return null;
+  const split = (rows, isNamed) => [rows.filter((row) => isNamed(row) && row.facings), rows.filter((row) => !isNamed(row))];
+  const byProduct = split(products, (row) => isKnown(row.product)), byBrand = split(brands, (row) => row.known);
+  const brandName = (row) => row.brand ?? "No brand given";
+  const unknown = `${percent(sum(byProduct[1], "share"))} of the facings could not be named, and count as unknown.`;
+  return section("Share of shelf", `${unknown} ${note}`,
+    brands.length ? stackedShares(...byBrand, brandName) : stackedShares(...byProduct, (row) => row.product),
+    h("div.pair", brands.length && shareTable("Brand", ...byBrand, brandName), shareTable("Product", ...byProduct, productName)));
+}
+
+function missingSection(products) {
+  const missing = products.filter((row) => row.product && row.missing_facings).sort((a, b) => b.missing_facings - a.missing_facings);
+  const withStatus = (status) => products.filter((row) => row.product && row.status === status);
+  const moves = [
+    ["gone", "Gone since the last visit", (row) => `had ${counted(row.previous_facings, "facing")}`],
+    ["new", "New since the last visit", (row) => counted(row.facings, "facing")],
+    ["not_seen", "Their place was not photographed", (row) => `had ${counted(row.previous_facings, "facing")}`],
+  ].filter(([status]) => withStatus(status).length);
+  if (!missing.length && !moves.length) return null;
+  const left = (row) => (row.facings ? number(row.facings) : badge("newly_empty", "None"));
+  return section(moves.length ? "Missing, gone and new" : "Missing products", "A gap's product is a guess, from the last visit, the plan or its neighbours.",
+    h("div.pair",
+      missing.length && table([
+        { title: "Probably missing", text: true, by: "product", cell: productName },
+        countColumn(missing, "Stores", "stores_out", false),
+        countColumn(missing, "Room for", "missing_facings", false),
+        { title: "On the shelf", by: "facings", cell: left },
+      ], missing, 8),
+      moves.length && h("div.column", moves.map(([status, title, words]) =>
+        table([{ title, text: true, cell: productName }, { title: "", cell: words }], withStatus(status), 5)))));
+}

@@ -1,0 +1,67 @@
+// Gaps to refill, and what became of the last visit's, as cards with the place before and now.
+
+const STATUS_WORDS = {
+  newly_empty: () => "Newly empty",
+  still_empty: (place) => (place.empty_since ? `Empty since ${day(place.empty_since)}` : "Still empty"),
+  refilled: () => "Refilled",
+  not_seen: () => "Not seen this time",
+};
+
+function thumbnail(product) {
+  const picture = product && inPage(`product ${product}`);
+  return picture && h("img.thumbnail", { src: picture, alt: "" });
+}
+
+/** The crops of a place, each a link to its photo. `page` is the visit whose page the card is on, or null. */
+function beforeAndNow(place, page, aspect) {
+  const visit = visits[place.visit];
+  const sides = [
+    { prefix: "before_", word: "Before", date: visit.previous_date, kind: place.status === "newly_empty" ? "stocked" : "gap" },
+    { prefix: "", word: "Now", date: visit.date, kind: place.status === "refilled" ? "stocked" : "gap" },
+  ].filter(({ prefix }) => place[`${prefix}picture`]);
+  return sides.map(({ prefix, word, date, kind }) => {
+    const photo = Object.fromEntries(["picture", "width", "height"].map((name) => [name, place[prefix + name]]));
+    const box = cornersOf(place, prefix), caption = place.before_picture && h("span.when", joined(word, day(date)));
+    const link = { href: address(page, place[`${prefix}photo`], box), "aria-label": "Open the photo" };
+    return h("a", link, crop(photo, box, aspect / sides.length, kind), caption);
+  });
+}
+
+function placeCard(place, page, aspect, priority) {
+  const visit = visits[place.visit], isGap = isKnown(place.confidence);
+  const room = isGap ? `Room for ${place.missing_facings}` : `Had room for ${place.missing_facings}`;
+  const where = place.image && joined(placeName(place), isGap && `Row ${place.row}`, fileName(place.image));
+  const product = place.product && h("p.product", thumbnail(place.product), h("span",
+    h("b", `Probably ${place.product}`), place.product_source && h("small", `because ${index.sources[place.product_source]}`)));
+  return h("article.card",
+    h("div.crops", beforeAndNow(place, page, aspect)),
+    h("div.text",
+      h("h3", priority && h("span.priority", `${priority}`), room, place.status && badge(place.status, STATUS_WORDS[place.status](place))),
+      !page && h("p", h("a", { href: address(visit) }, joined(storeName(visit), day(visit.date)))),
+      product,
+      h("small", { title: place.image }, joined(where, isGap && `${percent(place.confidence, 0)} likely`))));
+}
+
+/** `total` is how many there are, of which the page may hold only the first. */
+function cards(places, page, step, total = places.length) {
+  const grid = h("div.cards"), aspect = places.some((place) => place.before_picture && place.picture) ? 2 : 1.7;
+  const card = (place, n) => placeCard(place, page, aspect, isKnown(place.confidence) && n + 1);
+  const rest = total > places.length && `This page lists the first ${number(places.length)} of ${number(total)}. The tables have them all.`;
+  return [grid, inSteps(grid, places, card, step), rest && h("p.note", rest)];
+}
+
+function refillSection(visit, lists) {
+  if (!isKnown(visit.gaps)) return null;
+  if (!visit.gaps) return section("Refill first", null, h("p.notice.good", "No gap was found in these photos."));
+  const note = `${visit.latest ? "" : "As it stood at this earlier visit. "}The largest and likeliest gaps come first.`;
+  return section("Refill first", note, cards(lists.gaps, visit, 9, visit.gaps));
+}
+
+function changeSections(visit, lists) {
+  const since = day(visit.previous_date);
+  return [
+    visit.refilled && section("Refilled", `Empty on ${since}, and stocked now.`, cards(lists.refilled, visit, 3, visit.refilled)),
+    visit.not_seen && section("Not seen", `Empty on ${since}. No photo of this visit shows these places, so they may still be.`,
+      cards(lists.not_seen, visit, 3, visit.not_seen)),
+  ];
+}
