@@ -17,7 +17,7 @@ from densedet.pipeline.stages.detect import Detect
 from densedet.pipeline.stages.observe import Observe
 from densedet.pipeline.stages.survey import Survey
 from densedet.pipeline.workers import Workers
-from densedet.report.audit import render_audit
+from densedet.report.audit import write_report
 from densedet.report.overlay_files import update_overlays
 from densedet.retail.roster import roster
 from densedet.retail.tally import Tally, tally
@@ -97,7 +97,7 @@ def audit(job: AuditJob) -> Audited:
             run = earlier.begin(attempt_of(job, source, stages))
             driver = Driver(run, source, stages, workers)
             tallied = driver.update(lambda: _tally(run, stages, located))
-        run.report.publish(render_audit(run, stages, tallied, threshold, located.unmatched, source.skipped))
+        write_report(run, tallied, threshold, located.unmatched, source.skipped)
         update_overlays(run, [entry.id for entry in source.entries], stages, threshold, draw=job.overlays)
 
         total, figures = tallied.total, tallied.latest.figures()

@@ -17,12 +17,13 @@ import pyarrow.compute as pc
 from markupsafe import Markup
 
 from densedet.errors import PhotoError
+from densedet.formats.catalog import Catalog
 from densedet.pipeline import previews
 from densedet.pipeline.run import Run
 from densedet.report import audit_parts
 from densedet.report.audit_overview import PRODUCT_SOURCES, Overview, counted
 from densedet.report.audit_parts import as_json, packed
-from densedet.report.audit_pictures import Previews, crop
+from densedet.report.audit_pictures import Previews, crop, thumbnails
 from densedet.report.audit_tables import AuditTables
 from densedet.report.page import TEMPLATES
 from densedet.report.workbook import WORKBOOK, write_workbook
@@ -38,7 +39,14 @@ _SCRIPTS = ("data", "elements", "scene", "refill", "products", "plan", "photos",
 _NAMED = 10
 
 
-def write_report(run: Run, tally: Tally, threshold: float, unmatched: Sequence[str], skipped: Sequence[str]) -> None:
+def write_report(
+    run: Run,
+    tally: Tally,
+    threshold: float,
+    unmatched: Sequence[str],
+    skipped: Sequence[str],
+    catalog: Catalog | None = None,
+) -> None:
     """Call it once the run's tables are written."""
     tables = AuditTables(run.folder)
     overview = Overview.of(tables, tally)
@@ -46,12 +54,18 @@ def write_report(run: Run, tally: Tally, threshold: float, unmatched: Sequence[s
     first = _first_gaps(tables)
     with ThreadPoolExecutor(1) as beside:
         workbook = beside.submit(write_workbook, run.folder / WORKBOOK, tables, overview, notices)
-        _write_page(run, tables, overview, first, notices, threshold)
+        _write_page(run, tables, overview, first, notices, threshold, catalog)
         workbook.result()
 
 
 def _write_page(
-    run: Run, tables: AuditTables, overview: Overview, first: pa.Table, notices: list[str], threshold: float
+    run: Run,
+    tables: AuditTables,
+    overview: Overview,
+    first: pa.Table,
+    notices: list[str],
+    threshold: float,
+    catalog: Catalog | None,
 ) -> None:
     pictures, data = Previews(run, tables), _Data(run.folder / DATA)
     pictures.update()
@@ -73,6 +87,9 @@ def _write_page(
         "picture_folder": previews.FOLDER,
         "probe": None if embedded.is_all else next(filter(None, pictures.names), None),
     }
+    jpegs = embedded.pictures | {
+        f"product {name}": each for name, each in thumbnails(run, catalog, overview.products).items()
+    }
     script = "\n".join(_source(f"audit/{name}.js") for name in _SCRIPTS)
     page = TEMPLATES.get_template("audit.html").render(
         overview=overview,
@@ -81,7 +98,7 @@ def _write_page(
         attempt=run.attempt,
         threshold=threshold,
         data={name: Markup(text.decode()) for name, text in ({"index": as_json(index)} | data.embedded).items()},
-        pictures={name: Markup(base64.b64encode(jpeg).decode()) for name, jpeg in embedded.pictures.items() if jpeg},
+        pictures={name: Markup(base64.b64encode(jpeg).decode()) for name, jpeg in jpegs.items() if jpeg},
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

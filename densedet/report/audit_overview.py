@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from densedet.report.audit_tables import AuditTables, extended
+from densedet.retail.tables import STATUSES
 from densedet.retail.tally import Tally
 
 PLAN_STATUSES = ("ok", "empty", "wrong_product", "unknown", "not_seen")
@@ -17,7 +18,6 @@ PRODUCT_SOURCES = {
     "plan": "the plan has it here",
     "neighbours": "it stands beside the gap",
 }
-_CHANGES = ("newly_empty", "still_empty", "refilled", "not_seen")
 _PLAN_COLUMNS = tuple(f"plan_{status}" for status in PLAN_STATUSES)
 
 
@@ -44,7 +44,7 @@ class Overview:
     def of(cls, tables: AuditTables, tally: Tally) -> Self:
         visits = extended(tables.visits, _plan_counts(tables)) if "planograms" in tables else tables.visits
         latest, total = visits.slice(0, tables.latest), tally.total
-        summed = [name for name in (*_CHANGES, *_PLAN_COLUMNS, "doubtful_links") if name in visits.column_names]
+        summed = [name for name in (*STATUSES, *_PLAN_COLUMNS, "doubtful_links") if name in visits.column_names]
         totals = tally.latest.figures() | {name: pc.sum(latest[name]).as_py() for name in summed}
         if "planograms" in tables:
             totals["compliance"] = _compliance(pa.Table.from_pylist([totals], visits.select(summed).schema))[0].as_py()
@@ -84,7 +84,7 @@ class Overview:
             Figure("Missing facings", totals["missing_facings"], "How many products the gaps have room for."),
             Figure("Looks empty", totals["empty_share"], "Missing facings over facings plus missing ones."),
         ]
-        if any(totals[name] for name in _CHANGES):
+        if any(totals[name] for name in STATUSES):
             figures += [
                 Figure("Newly empty", totals["newly_empty"], "Gaps that were stocked at the visit before."),
                 Figure("Still empty", totals["still_empty"], "Gaps that the visit before found too."),

@@ -25,7 +25,7 @@ LISTED = 500
 """Of a visit's gaps, and of its refilled and unseen places. The page says where the rest are."""
 _BOXES = {
     "detections": [*CORNERS, "row", "counted", "product"],
-    "rows": [*CORNERS, "row", "shelf", "facings"],
+    "rows": [*CORNERS, "row", "shelf", "facings", "occupancy"],
     "gap_sightings": [*CORNERS, "row", "gap", "missing_facings", "confidence", "counted"],
 }
 _SHARES = ["brand", "facings", "share", "width_share", "missing_facings"]
@@ -60,7 +60,9 @@ def parts(tables: AuditTables, pictures: pa.Array) -> Iterator[Part]:
             lists.add(name, batch, starts[batch["visit"].to_numpy()] // PART_PHOTOS)
         for part, first in enumerate(range(0, len(photos), PART_PHOTOS)):
             own = {"photos": photos.slice(first, PART_PHOTOS)} | lists.read(part)
-            yield Part(*(as_json({name: packed(rows) for name, rows in each.items()}) for each in (own, boxes.read(part))))
+            yield Part(
+                *(as_json({name: packed(rows) for name, rows in each.items()}) for each in (own, boxes.read(part)))
+            )
 
 
 def first_photos(tables: AuditTables) -> Ints:
@@ -76,7 +78,7 @@ def with_photos(places: pa.Table, photos: pa.Table) -> pa.Table:
 
 
 def packed(table: pa.Table) -> dict[str, Any]:
-    """By column. Small whole numbers are base64 of 16 bits each, and text is a list of names with a code for each row."""
+    """By column. Small whole numbers are base64 of 16 bits each, and text is names with a code for each row."""
     table = _in_whole_pixels(table)
     columns = {name: _packed(table[name].combine_chunks()) for name in table.column_names}
     return {"length": len(table), "columns": columns}

@@ -1,5 +1,6 @@
 """The pictures of an audit's report: a preview of every photo beside it, and as many inside it as a mail can carry."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from PIL import Image, ImageDraw
 
 from densedet.boxes import Size, rescaled
 from densedet.errors import PhotoError
+from densedet.formats.catalog import Catalog
 from densedet.pipeline import previews
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
@@ -19,6 +21,7 @@ from densedet.progress import track
 from densedet.report import overlay
 from densedet.report.audit_tables import AuditTables
 from densedet.retail.tables import CORNERS
+from densedet.storage.folders import REPORT_FILES
 from densedet.storage.images import decode, encode_jpeg, read_header
 from densedet.threads import in_threads, map_on_cores
 
@@ -27,6 +30,7 @@ EMBEDDED_BYTES = 6_500_000
 _MOST_EMBEDDED = 500
 _SHORT_SIDE = 704
 _CROP_SIDE = 240
+_THUMBNAILS = 200
 
 
 class Embedded(NamedTuple):
@@ -99,6 +103,29 @@ class Previews:
         with suppress(PhotoError):  # the page then draws its boxes on a blank
             picture = decode(self._run.read_photo(result), size.scaled(min(_SHORT_SIDE / min(size), 1)))
             (self._folder / str(self.names[number])).publish(previews.encode_preview(picture, size))
+
+
+def thumbnails(run: Run, catalog: Catalog | None, products: pa.Table | None) -> dict[str, bytes]:
+    """Pictures of the products that are missing most, then of the commonest. The run keeps them for next time."""
+    folder, files = run.folder / REPORT_FILES / "products", {}
+    if catalog and products:
+        names = products.sort_by([("missing_facings", "descending")])["product"].to_pylist()
+        pictured = [each for name in names if (each := catalog.products.get(name)) and each.pictures]
+        for product in pictured[:_THUMBNAILS]:
+            stamp = f"{product.pictures[0]} {catalog.stamps.get(product.pictures[0])}"
+            files[product.name] = f"{hashlib.sha256(stamp.encode()).hexdigest()[:20]}.jpg"
+    present = set(folder.names())
+    for stale in present.difference(files.values()):
+        (folder / stale).remove()
+
+    def kept(name: str) -> bytes:
+        if files[name] in present:
+            return (folder / files[name]).read_bytes()
+        picture = catalog and catalog.thumbnail(name)
+        (folder / files[name]).publish(jpeg := encode_jpeg(picture, 75) if picture else b"")
+        return jpeg
+
+    return dict(zip(files, map_on_cores(kept, files, min(len(files), 4)), strict=True))
 
 
 def crop(preview: bytes, gap: Row) -> bytes:

@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from densedet.retail.tables import CORNERS
+from densedet.retail.tables import CORNERS, HOMOGRAPHY
 from densedet.storage.location import Location
 
 BEFORE = tuple(f"before_{corner}" for corner in CORNERS)
-HOMOGRAPHY = tuple(f"h{row}{column}" for row in "123" for column in "123")
 _PHOTO_COLUMNS = {"image": "photo", "before_image": "before_photo"}
 _GAP = ("gap", "section", "row", "missing_facings", "confidence", "status", "empty_since", "product", "product_source")
 _BATCH_ROWS = 1 << 17

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Sequence
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
 from densedet.boxes import Floats, Size, as_boxes, rescaled
 from densedet.errors import InputError, PhotoError
@@ -87,10 +87,17 @@ def _corners(members: Sequence[Row]) -> Floats:
 
 
 def draw_survey(picture: Image.Image, result: PhotoResult, threshold: float) -> Image.Image:
-    """Facings, shelf edges and gap candidates."""
+    """Facings, gaps, and shelf edges with each row's number and count."""
     size, width = result.photo.size, max(round(max(picture.size) / 900), 1)
     overlay.draw_boxes(picture, result.detections.counted(threshold).boxes, size, overlay.HIT, width)
-    for line in rescaled(_corners(result.row["rows"]), size, Size(*picture.size)).tolist():
-        ImageDraw.Draw(picture).line(line, overlay.MISSED, 3 * width)
+    draw, rows = ImageDraw.Draw(picture), result.row["rows"]
+    edges = rescaled(_corners(rows), size, Size(*picture.size)).tolist()
+    for edge in edges:
+        draw.line(edge, overlay.MISSED, 3 * width)
     overlay.draw_boxes(picture, _corners(result.row["gaps"]), size, overlay.FALSE, 4 * width)
+    font = ImageFont.load_default(15 * width)
+    for row, (x, y, _, _) in zip(rows, edges, strict=True):
+        text, corner = f" Row {row['row']}: {row['facings']} ", (max(x, 0), min(max(y, 0), picture.height - 20 * width))
+        draw.rectangle((*corner, corner[0] + font.getlength(text), corner[1] + 19 * width), overlay.MISSED)
+        draw.text(corner, text, "black", font)
     return picture

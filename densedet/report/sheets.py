@@ -63,7 +63,9 @@ class Workbook:
         sheet.fit_to_pages(1, 0)
         last_cell = f"{xl_col_to_name(last)}{len(table) + 1}"
         sheet.ignore_errors({"number_stored_as_text": f"A1:{last_cell}"})
-        self.rows[f"xl/worksheets/sheet{sheet.index + 1}.xml"] = _Rows(table.to_batches(_BATCH_ROWS), formats, last_cell)
+        self.rows[f"xl/worksheets/sheet{sheet.index + 1}.xml"] = _Rows(
+            table.to_batches(_BATCH_ROWS), formats, last_cell
+        )
 
 
 @contextmanager

@@ -68,7 +68,9 @@ def _refill(tables: AuditTables) -> pa.Table:
         **{name: gaps[name] for name in ("status", "empty_since", "confidence")},
         "image": photos["image"],
     }
-    return pa.table({name: own for name, own in columns.items() if name in _LEADING or own.null_count < len(own) or not own})
+    return pa.table(
+        {name: own for name, own in columns.items() if name in _LEADING or own.null_count < len(own) or not own}
+    )
 
 
 def _place_first(table: pa.Table) -> pa.Table:

@@ -98,7 +98,7 @@ def test_names_stay_text_and_no_output_holds_a_photo_or_its_gps(week):
     assert "'" + TURNED in cells
     assert not [cell for cell in cells if cell.startswith("=")]
     page = (out / "report.html").read_text()
-    assert ("&lt;script&gt;" in page, "<script" in page) == (True, False)
+    assert ("&lt;script&gt;.jpg" in page, "<script>.jpg" in page) == (True, False)
     overlay = Image.open(io.BytesIO((out / f"overlays/{TURNED}.jpg").read_bytes()))
     assert (overlay.size, dict(overlay.getexif())) == (GAPPY.size, {})
     assert not [file for file in out.rglob("*") if file.is_file() and b"Exif\0" in file.read_bytes()]

@@ -117,9 +117,10 @@ function photoFacts(photo, boxes) {
     boxes?.rows.length && table([
       { title: "Row", text: true, cell: (row) => `${row.row}` },
       { title: "Facings", cell: (row) => number(row.facings) },
-      { title: "Gaps", cell: (row) => number(gapsIn(row).length) },
-      { title: "Room for", cell: (row) => number(sum(gapsIn(row), "missing_facings")) },
+      { title: "Gaps", cell: (row) => number(isKnown(row.occupancy) ? gapsIn(row).length : null) },
+      { title: "Room for", cell: (row) => number(isKnown(row.occupancy) ? sum(gapsIn(row), "missing_facings") : null) },
     ], boxes.rows, 20),
+    boxes?.rows.length > photo.rows && h("p.note", `The rows are numbered bay by bay. No bay has more than ${photo.rows}.`),
     products.some(([product]) => product) && table([
       { title: "Product", text: true, cell: ([product]) => (product ? productName({ product }) : h("i", "Unknown")) },
       { title: "Facings", cell: ([, facings]) => number(facings.length) },

@@ -45,7 +45,7 @@ function placeCard(place, page, aspect, priority) {
 /** `total` is how many there are, of which the page may hold only the first. */
 function cards(places, page, step, total = places.length) {
   const grid = h("div.cards"), aspect = places.some((place) => place.before_picture && place.picture) ? 2 : 1.7;
-  const card = (place, n) => placeCard(place, page, aspect, isKnown(place.confidence) && n + 1);
+  const card = (place) => placeCard(place, page, aspect, page && isKnown(place.confidence) && place.rank + 1);
   const rest = total > places.length && `This page lists the first ${number(places.length)} of ${number(total)}. The tables have them all.`;
   return [grid, inSteps(grid, places, card, step), rest && h("p.note", rest)];
 }

@@ -135,7 +135,7 @@ class Scene {
 
 /** A box with enough of its neighbours to judge it by, in a picture of this aspect. */
 function crop(photo, box, aspect, kind) {
-  const needed = Math.max(1.3 * (box[2] - box[0]), 1.9 * aspect * (box[3] - box[1]), photo.width / 5);
+  const needed = Math.max(1.3 * (box[2] - box[0]), 1.9 * aspect * (box[3] - box[1]), (aspect * Math.min(photo.width, photo.height)) / 5);
   const fitting = Math.max(Math.min(photo.width, aspect * photo.height), box[2] - box[0], aspect * (box[3] - box[1]));
   const width = Math.min(needed, fitting), size = [width, width / aspect];
   const start = middleOf(box).map((middle, axis) => {
