@@ -1,9 +1,11 @@
 """Working on several items at once."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -19,8 +21,30 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
 
 
 def cores() -> int:
-    """How many this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """How many this process may use: those that it may run on, or fewer under a container's CPU limit."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([allowed, *map(math.ceil, cpu_limits())])
+
+
+def cpu_limits(root: Path = Path("/")) -> Iterator[float]:
+    """The limits, in cores, of this process's Linux control group and of those above it."""
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)  # version 1, or 2
+        own = Path(group.lstrip("/"))
+        for folder in (root / "sys/fs/cgroup" / controllers / each for each in (own, *own.parents)):
+            microseconds = " ".join(_read(folder / name) for name in files).split()
+            if len(microseconds) == 2 and microseconds[0].isdecimal():
+                yield int(microseconds[0]) / int(microseconds[1])
+
+
+def _read(file: Path) -> str:
+    try:
+        return file.read_text()
+    except OSError:
+        return ""
 
 
 def map_on_cores(function: Callable[[Item], Result], items: Iterable[Item], count: int) -> Iterator[Result]:

@@ -1,21 +1,23 @@
 """Where a network runs, on what, and in what precision. A machine without a GPU never imports torch for this."""
 
-import ctypes
 import os
 from typing import Literal
 
 from densedet.errors import InputError
+from densedet.inference import nvidia
 from densedet.settings import Settings
 
 Device = Literal["cpu", "cuda"]
 DeviceName = Literal["auto", "cpu", "cuda"]
 Precision = Literal["auto", "fp32"]
 
+ON_CPU_INSTEAD = "To run on the CPU instead, pass --device cpu or set CUDA_VISIBLE_DEVICES=-1."
+
 
 class Runtime(Settings):
     """What really runs a network. Results differ slightly from one runtime to another."""
 
-    engine: Literal["onnxruntime", "torch"]
+    engine: Literal["onnxruntime", "torch", "python"]
     device: Device
     precision: Literal["int8", "bf16", "fp16", "fp32"]
     export: str | None = None
@@ -37,24 +39,27 @@ def torch_runtime(device: Device, precision: Precision = "auto") -> Runtime:
 
 
 def pick_device(name: DeviceName) -> Device:
+    """`auto` is the GPU if there is one. One that cannot be used is an error, since a CPU may take days instead."""
     device: Device = "cuda" if name != "cpu" and gpu_count() else "cpu"
     if name == "cuda" and device != "cuda":
-        raise InputError("--device cuda was asked for, but PyTorch sees no GPU. Use --device cpu.")
+        raise InputError(f"A GPU was asked for, but {nvidia.absence()} Or use --device cpu.")
     return device
 
 
 def gpu_count() -> int:
-    """The GPUs that torch can use. It is asked only where a driver is installed."""
-    if not _has_gpu_driver():
-        return 0
-    import torch
-
-    return torch.cuda.device_count() if torch.cuda.is_available() else 0
-
-
-def _has_gpu_driver() -> bool:
+    """The GPUs that this process sees. Raises `InputError`, with the mend, if torch cannot use them all."""
     try:
-        ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
-    except OSError:
-        return os.path.exists("/dev/kfd")  # AMD's, which torch also calls cuda
-    return True
+        driver = nvidia.find_driver()
+        if driver is None and not os.path.exists("/dev/kfd"):  # AMD's, which torch also calls cuda
+            return 0
+        import torch
+
+        if driver and not torch.version.hip:
+            nvidia.require_fit(driver, nvidia.Build(torch.__version__, torch.version.cuda, torch.cuda.get_arch_list()))
+            try:
+                torch.cuda.init()
+            except RuntimeError as error:
+                raise nvidia.UnusableError(f"PyTorch cannot start CUDA: {error}") from None
+    except nvidia.UnusableError as error:
+        raise InputError(f"{error} {ON_CPU_INSTEAD}") from None
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0

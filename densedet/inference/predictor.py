@@ -30,11 +30,12 @@ _SIZING_BOXES = 5
 class Network(Protocol):
     """A detector on some runtime. Any number of threads may call it at once."""
 
-    batch_size: int
-    """How many pictures may wait for the device together. 0 on a CPU."""
+    waiting: int
+    """How many pictures should be at the device or waiting for it, to keep it busy. 0 on a CPU."""
+    side_step: int
 
     def __call__(self, pixels: np.ndarray) -> Predictions:
-        """`pixels` are `uint8` RGB, height x width x 3, both multiples of 32. May raise `MemoryError`."""
+        """`pixels` are `uint8` RGB, height x width x 3, both multiples of `side_step`. May raise `MemoryError`."""
 
 
 class Predictor(BasePredictor):
@@ -45,15 +46,15 @@ class Predictor(BasePredictor):
     @classmethod
     def of(cls, detector: "Detector", scaling: Scaling, runtime: Runtime, threads: int | None = None) -> Self:
         """For a detector in torch."""
-        from densedet.inference.batching import BatchedNetwork
+        from densedet.inference.gpu import GpuNetwork
         from densedet.inference.torch_network import TorchNetwork
 
         on_gpu = runtime.device == "cuda"
-        network = BatchedNetwork(detector, runtime) if on_gpu else TorchNetwork(detector, runtime, threads)
+        network = GpuNetwork(detector, runtime) if on_gpu else TorchNetwork(detector, runtime, threads)
         return cls(network, detector.architecture, scaling)
 
     def concurrency(self, cores: int) -> int:
-        return cores + self._network.batch_size
+        return cores + self._network.waiting
 
     def propose(self, data: bytes, min_objectness: float) -> Proposal:
         """If the objects turn out too small or too large for the network, it runs again at another size."""
@@ -76,21 +77,22 @@ class Predictor(BasePredictor):
         return shelf
 
     def _run(self, picture: Image.Image, min_objectness: float) -> tuple[Candidates, NDArray[np.float32] | None]:
-        """When the device runs out of memory, give it smaller tiles from then on."""
+        """When the device runs out of memory, this picture is cut into smaller tiles. Others are not affected."""
+        side = self._tile
         while True:
             try:
-                return self._run_in_tiles(picture, min_objectness)
+                return self._run_in_tiles(picture, side, min_objectness)
             except MemoryError:
-                if self._tile <= SMALLEST_TILE:
+                if (side := min(side, max(picture.size))) <= SMALLEST_TILE:
                     raise
-                self._tile = max(min(self._tile, max(picture.size)) * 2 // 3, SMALLEST_TILE)
+                side = max(side * 2 // 3, SMALLEST_TILE)
 
     def _run_in_tiles(
-        self, picture: Image.Image, min_objectness: float
+        self, picture: Image.Image, side: int, min_objectness: float
     ) -> tuple[Candidates, NDArray[np.float32] | None]:
         frame, parts, shelves = Size(*picture.size), [], {}
-        for tile in tiles(frame, self._tile):
-            predictions = self._network(np.asarray(picture.crop(tile.padded_box)))
+        for tile in tiles(frame, side):
+            predictions = self._network(np.asarray(picture.crop(tile.padded_box(self._network.side_step))))
             parts.append(tile.own(decode_candidates(self._architecture, predictions, frame, min_objectness), frame))
             if "shelf" in predictions:
                 shelves[tile] = predictions["shelf"]

@@ -17,6 +17,8 @@ MARGIN = 192
 """Context on each side of a seam."""
 ALIGNMENT = 64
 """Tiles start on the pyramid's own grid, so that two of them predict alike near their seam."""
+SIDE_STEP = 32
+"""The sides of the network's input are multiples of this."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,10 @@ class Tile:
     across: Span
     down: Span
 
-    @property
-    def padded_box(self) -> tuple[int, int, int, int]:
-        """Left, top, right and bottom of the network's input, whose sides are multiples of 32."""
+    def padded_box(self, step: int = SIDE_STEP) -> tuple[int, int, int, int]:
+        """Left, top, right and bottom of the network's input, whose sides are multiples of `step`."""
         left, top = self.across.start, self.down.start
-        width, height = (math.ceil((span.stop - span.start) / 32) * 32 for span in (self.across, self.down))
+        width, height = (math.ceil((span.stop - span.start) / step) * step for span in (self.across, self.down))
         return left, top, left + width, top + height
 
     def own(self, candidates: Candidates, frame: Size) -> Candidates:

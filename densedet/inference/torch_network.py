@@ -7,10 +7,11 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from densedet.inference.devices import Runtime
+from densedet.inference.devices import Runtime, pick_device
+from densedet.inference.tiles import SIDE_STEP
 from densedet.nets.decoding import Predictions
 from densedet.nets.detector import Detector
 from densedet.nets.precision import autocast
@@ -21,26 +22,28 @@ _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 class TorchNetwork:
     """Each picture runs in the thread that asks, which suits a CPU, where a batch gains nothing."""
 
-    batch_size = 0
+    waiting, side_step = 0, SIDE_STEP
 
     def __init__(self, detector: Detector, runtime: Runtime, threads: int | None = None) -> None:
-        self._device, self._type, self._threads = torch.device(runtime.device), _TYPES[runtime.precision], threads
+        self._device, self._type, self._threads = torch_device(runtime), _TYPES[runtime.precision], threads
         self._detector = for_inference(detector).to(self._device)
 
     @torch.inference_mode()
     def __call__(self, pixels: np.ndarray) -> Predictions:
-        with _torch_threads(self._threads):
-            return on_host(self._forward(torch.tensor(pixels)[None]), 1)[0]
+        with torch_threads(self._threads):
+            return self._predict(pixels)
 
-    def _forward(self, pictures: Tensor) -> dict[str, Tensor]:
+    def _predict(self, pixels: np.ndarray) -> Predictions:
         with autocast(self._device, self._type):
-            return self._detector.predictions(pictures)
+            batches = self._detector.predictions(torch.tensor(pixels, device=self._device)[None])
+        return {name: batch[0].to("cpu", torch.float32).numpy() for name, batch in batches.items()}
 
 
-def on_host(batch: dict[str, Tensor], count: int) -> list[Predictions]:
-    """Copies of the predictions for a batch's first `count` pictures."""
-    arrays = {name: tensor[:count].to("cpu", torch.float32, copy=True).numpy() for name, tensor in batch.items()}
-    return [{name: array[picture] for name, array in arrays.items()} for picture in range(count)]
+def torch_device(runtime: Runtime) -> torch.device:
+    """A GPU comes with its number, since each thread has a current one of its own. An unusable one is an error."""
+    if pick_device(runtime.device) == "cpu":
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 def for_inference(detector: Detector) -> Detector:
@@ -57,7 +60,7 @@ def for_inference(detector: Detector) -> Detector:
 
 
 @contextmanager
-def _torch_threads(count: int | None) -> Iterator[None]:
+def torch_threads(count: int | None) -> Iterator[None]:
     """The count is the calling program's, and is put back."""
     before = torch.get_num_threads()
     if count is None or count == before:  # setting it empties the cache of convolution kernels

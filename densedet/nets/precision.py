@@ -1,6 +1,12 @@
 """Mixed precision in torch, for training and inference alike."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import torch
+
+_TF32_SWITCHES: tuple[Any, ...] = (torch.backends.cudnn.conv, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
 
 
 def compute_type(device: torch.device) -> torch.dtype:
@@ -11,5 +17,17 @@ def compute_type(device: torch.device) -> torch.dtype:
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
-    """Without its cache of cast weights, which a CUDA graph cannot hold."""
-    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32, cache_enabled=False)
+    return torch.autocast(device.type, dtype, enabled=dtype != torch.float32)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Make fp32 mean fp32 on a GPU, where cuDNN by default rounds its inputs to 10 bits. It holds for all threads."""
+    rounding = [each for each in _TF32_SWITCHES if each.fp32_precision == "tf32"]
+    for switch in rounding:
+        switch.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for switch in rounding:
+            switch.fp32_precision = "tf32"

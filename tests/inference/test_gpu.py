@@ -1,13 +1,17 @@
 """These need a GPU, and no Ray."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 
-from densedet.inference.batching import BatchedNetwork
 from densedet.inference.file import Model
+from densedet.inference.predictor import Predictor
+from densedet.inference.scaling import Scaling
+from densedet.merge import Em
 from densedet.training.scenes import draw_scene
-from tests.driving import densedet, write_files
+from tests.driving import densedet, encoded, write_files
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch sees no GPU")
 
@@ -21,16 +25,36 @@ def test_a_gpu_scores_as_a_cpu_does(scenes, tmp_path, precision):
     assert ap("cuda", "--precision", precision) == pytest.approx(ap("cpu", "--precision", "fp32"), abs=0.003)
 
 
-def test_a_recorded_graph_answers_each_picture_as_the_first_runs_did(monkeypatch):
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(1) or replay(graph))
-    model, pictures = Model.load(), [np.array(draw_scene(n).image.crop((0, 0, 512, 512))) for n in range(2)]
-    network = BatchedNetwork(model.detector(), model.runtime("cuda"))
-    first = [network(picture) for picture in pictures]
-    assert not replays
-    assert np.abs(first[0]["objectness"] - first[1]["objectness"]).max() > 0.3
-    torch.testing.assert_close([network(picture) for picture in pictures * 2], first * 2, atol=0.05, rtol=1e-3)
-    assert len(replays) == 4
+def test_fp32_on_a_gpu_is_as_exact_as_on_a_cpu():
+    model, pixels = Model.load(), np.array(draw_scene(0).image.crop((0, 0, 512, 512)))
+    gpu, cpu = (model.predictor(model.runtime(device, "fp32"))._network(pixels) for device in ("cuda", "cpu"))
+    assert np.abs(gpu["objectness"] - cpu["objectness"]).max() < 1e-4
+
+
+def test_a_photos_result_does_not_depend_on_the_others():
+    model, photos = Model.load(), [encoded(draw_scene(n).image.crop((0, 0, 700, 500 + 70 * n))) for n in range(8)]
+    predictor = model.predictor(model.runtime("cuda"))
+    alone = [predictor.detect(photo, Em()).tobytes() for photo in photos]
+    with ThreadPoolExecutor(8) as pool:
+        assert [each.tobytes() for each in pool.map(predictor.detect, photos * 4, [Em()] * 32)] == alone * 4
+
+
+def test_a_full_gpu_gets_smaller_tiles():
+    model, photo = Model.load(), encoded(draw_scene(0).image)
+    scaling = Scaling(short_side=1400, largest=1000)
+    predictor = Predictor.of(model.detector(), scaling, model.runtime("cuda", "fp32"))
+    torch.cuda.reset_peak_memory_stats()
+    whole = predictor.detect(photo, Em()).counted(0.3)
+    room = 0.7 * torch.cuda.max_memory_allocated() / torch.cuda.get_device_properties().total_memory
+    failures = torch.cuda.memory_stats()["num_ooms"]
+    torch.cuda.empty_cache()
+    torch.cuda.set_per_process_memory_fraction(room)
+    try:
+        tiled = predictor.detect(photo, Em()).counted(0.3)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert torch.cuda.memory_stats()["num_ooms"] > failures
+    assert len(tiled) == pytest.approx(len(whole), rel=0.05)
 
 
 @pytest.mark.parametrize("detector", ["soft-iou", "fsaf", "cornernet", "extremenet"])

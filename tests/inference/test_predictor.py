@@ -71,6 +71,7 @@ def test_a_close_up_gets_a_second_pass_at_a_smaller_size():
 
 
 def on(network, scaling=MODEL.card.scaling, tile=TILE):
+    network.side_step = 32
     return Predictor(network, MODEL.card.architecture, scaling, tile)
 
 

@@ -18,7 +18,7 @@ class Priors(nn.Module):
     def __init__(self, strides: tuple[int, ...], shapes: list[tuple[float, float]]) -> None:
         super().__init__()
         self.strides = strides
-        self.register_buffer("shapes", torch.tensor(shapes), persistent=False)  # a CUDA graph cannot upload them
+        self.register_buffer("shapes", torch.tensor(shapes), persistent=False)
 
     def forward(self, levels: list[Tensor]) -> Tensor:
         priors = []

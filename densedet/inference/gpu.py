@@ -1,0 +1,44 @@
+"""Running torch on a GPU: plain kernel launches, one picture at a time, from one thread."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from densedet.inference.torch_network import TorchNetwork
+from densedet.nets.decoding import Predictions
+from densedet.nets.precision import without_tf32
+
+Result = TypeVar("Result")
+
+_THREAD = ThreadPoolExecutor(1, "gpu")
+"""Torch keeps cuDNN's plans and cuBLAS's workspace for each thread, and its TF32 switch for the whole process."""
+
+
+def on_gpu(compute: Callable[[], Result]) -> Result:
+    """Run `compute`, whose result must be on the host, in the GPU's thread. May raise `MemoryError`."""
+    return _THREAD.submit(_guarded, compute).result()
+
+
+def _guarded(compute: Callable[[], Result]) -> Result:
+    try:
+        with torch.inference_mode(), without_tf32():
+            return compute()
+    except torch.OutOfMemoryError as error:
+        cause = str(error)
+    # Only out here is torch's error gone, and with it the frames that hold the failed pass's tensors.
+    torch.cuda.empty_cache()
+    raise MemoryError(f"The GPU's memory is full. Free some, or raise --gpus-per-worker. {cause}")
+
+
+class GpuNetwork(TorchNetwork):
+    """Without batches, a photo's result cannot depend on what else was waiting."""
+
+    waiting = 2
+    side_step = 256
+    """cuDNN plans every convolution anew for each shape, so the shapes are kept few."""
+
+    def __call__(self, pixels: np.ndarray) -> Predictions:
+        return on_gpu(lambda: self._predict(pixels))

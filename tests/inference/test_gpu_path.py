@@ -1,0 +1,118 @@
+"""The GPU's code on a CPU: its thread, its shapes, its precision and its answer to a full memory."""
+
+import gc
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from densedet.inference.devices import torch_runtime
+from densedet.inference.file import Model
+from densedet.inference.gpu import GpuNetwork, on_gpu
+from densedet.inference.predictor import Predictor
+from densedet.inference.scaling import Scaling
+from densedet.inference.torch_network import TorchNetwork
+from densedet.nets.detector import Detector
+from densedet.training.scenes import draw_scene
+from tests.driving import encoded
+
+MODEL = Model.load()
+DETECTOR, FP32 = MODEL.detector(), torch_runtime("cpu", "fp32")
+NOTHING = {"objectness": torch.zeros(1, 0, 1), "boxes": torch.zeros(1, 0, 4)}
+
+
+def predictor(short_side=704):
+    return Predictor(GpuNetwork(DETECTOR, FP32), MODEL.card.architecture, Scaling(short_side=short_side))
+
+
+def blank(width, height):
+    return encoded(Image.new("RGB", (width, height)))
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The shape and thread of each pass, on a device with room for a megapixel. The network finds nothing."""
+    seen = []
+
+    def predictions(_, pictures):
+        seen.append((tuple(pictures.shape[:3]), threading.get_ident()))
+        if pictures[..., 0].numel() > 1 << 20:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return NOTHING
+
+    monkeypatch.setattr(Detector, "predictions", predictions)
+    return seen
+
+
+def test_each_thread_gets_its_own_pictures_result_to_the_bit():
+    scene = np.asarray(draw_scene(0).image)
+    pictures = [scene[400:496, 60 * n : 60 * n + (96, 128)[n % 3 == 0]] for n in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        answers = list(pool.map(GpuNetwork(DETECTOR, FP32), pictures))
+    torch.testing.assert_close(answers, list(map(TorchNetwork(DETECTOR, FP32), pictures)), atol=0, rtol=0)
+
+
+def test_photos_of_many_sizes_go_one_at_a_time_in_a_few_shapes_on_one_thread(passes):
+    sizes = [size for long in range(300, 540, 12) for size in ((300, long), (long, 300))]
+    running = predictor(640)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda size: running.propose(blank(*size), 0.1), sizes))
+    shapes, threads = map(set, zip(*passes, strict=True))
+    assert len(passes) == len(sizes)
+    assert {count for count, _, _ in shapes} == {1}
+    assert (len(shapes), len(threads)) == (5, 1)
+
+
+def test_a_full_memory_costs_each_photo_the_same_smaller_tiles_however_many_run_at_once(passes):
+    running, photo = predictor(1100), blank(550, 550)
+    running.propose(photo, 0.1)
+    alone = [shape for shape, _ in passes]
+    assert alone[0] == (1, 1280, 1280)
+    assert len(alone) > 2
+    passes.clear()
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(running.propose, [photo] * 8, [0.1] * 8))
+    assert sorted(shape for shape, _ in passes) == sorted(alone * 8)
+
+
+def test_the_failed_passs_tensors_are_freed_while_its_error_lives():
+    held = []
+
+    def too_large():
+        activations = torch.zeros(8)
+        held.append(weakref.ref(activations))
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    gc.disable()
+    try:
+        with pytest.raises(MemoryError, match="--gpus-per-worker") as caught:
+            on_gpu(too_large)
+        assert caught.value
+        assert held[0]() is None
+    finally:
+        gc.enable()
+
+
+def test_dropping_a_predictor_frees_its_weights_at_once(passes):
+    running = predictor()
+    running.propose(blank(100, 100), 0.1)
+    weight = weakref.ref(next(running._network._detector.parameters()))
+    on_gpu(lambda: None)  # by now the thread has let go of its last call
+    del running
+    assert weight() is None
+
+
+def test_tf32_is_off_during_a_pass_and_then_as_the_program_had_it():
+    def switches():
+        return torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
+
+    before, torch.backends.cuda.matmul.fp32_precision = torch.backends.cuda.matmul.fp32_precision, "tf32"
+    try:
+        assert [switches(), on_gpu(switches), switches()] == [("tf32", "tf32"), ("ieee", "ieee"), ("tf32", "tf32")]
+    finally:
+        torch.backends.cuda.matmul.fp32_precision = before
+    assert torch.backends.cudnn.allow_tf32  # the older switch raises if the newer ones are left at odds
