@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
-from densedet.errors import DensedetError, IncompleteError, some_of
+from densedet.errors import DensedetError, IncompleteError, InputError, OutageError, some_of
 from densedet.pipeline.publisher import Publisher
 from densedet.pipeline.run import Run
 from densedet.pipeline.schedule import GivenUp
@@ -132,7 +132,7 @@ class Driver:
         ):
             for task, result in finished:
                 assert isinstance(task, StageTask)
-                if isinstance(result, DamagedPartError):
+                if isinstance(result, DamagedPartError | OutageError | InputError):
                     raise result
                 if isinstance(result, DensedetError):
                     faults.append(str(result))

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from densedet.boxes import Size
-from densedet.errors import IncompleteError, PhotoError
+from densedet.errors import IncompleteError, OutageError, PhotoError, StorageError
 from densedet.storage.folders import content_key, list_photos, photo_id, read_file
 from densedet.storage.location import File, Location
 from densedet.storage.photos import Photo
-from densedet.storage.sets import PhotoSet, checked_samples, damaged, default_shard_size, hash_names, is_set
+from densedet.storage.sets import PhotoSet, checked_samples, damaged, default_shard_size, hash_names, is_set, unusable
 from densedet.storage.shards import PHOTO_FIELDS, read_columns, read_images
 from densedet.threads import in_threads
 
@@ -58,13 +58,15 @@ class Reader:
                 if content_key(data) != entry.content:
                     raise damaged(self.place)
                 yield Read(data, entry.content)
-        except (OSError, pa.ArrowException):
-            raise damaged(self.place) from None
+        except (OSError, pa.ArrowException) as error:
+            raise unusable(self.place, error) from None
 
     def read_file(self, entry: Entry) -> Read:
         try:
             data = read_file(self.place / entry.id)
-        except PhotoError as error:
+        except OutageError:
+            raise
+        except (PhotoError, StorageError) as error:
             return Read(error=str(error))
         return Read(data, content_key(data))
 
@@ -140,8 +142,8 @@ class SetSource(Source):
         self.classes, self.labelled, self.generated = manifest.classes, manifest.labelled, manifest.generated
         self._readers = [Reader(photos.folder.absolute() / shard.name, is_shard=True) for shard in manifest.shards]
         listed = list(in_threads(self._entries_of, range(self.shards)))
-        self.entries = [entry for entries in listed for entry in entries]
-        self.faults = [str(damaged(reader.place)) for reader, own in zip(self._readers, listed, strict=True) if not own]
+        self.entries = [entry for entries in listed if isinstance(entries, list) for entry in entries]
+        self.faults = [fault for fault in listed if isinstance(fault, str)]
 
     def reader(self, entry: Entry) -> Reader:
         return self._readers[entry.shard]
@@ -155,18 +157,20 @@ class SetSource(Source):
         shards = in_threads(lambda reader: _columns(reader.place, ["id", "metadata"]), readers)
         return {row["id"]: dict(row["metadata"]) for table in shards for row in table.to_pylist()}
 
-    def _entries_of(self, index: int) -> list[Entry]:
-        """A shard's photos, or an empty list if it is damaged."""
-        shard = self._set.manifest.shards[index]
+    def _entries_of(self, index: int) -> list[Entry] | str:
+        """A shard's photos, or why they cannot be had."""
+        shard, place = self._set.manifest.shards[index], self._readers[index].place
         try:
-            rows = _columns(self._readers[index].place, ["id", "error", "content"]).to_pylist()
+            rows = _columns(place, ["id", "error", "content"]).to_pylist()
             if hash_names([row["id"] for row in rows]) != shard.ids_sha256:
-                return []
+                raise damaged(place)
             if "content" not in rows[0]:
                 for row, sample in zip(rows, checked_samples(self._set.folder, shard), strict=True):
                     row["content"] = None if row["error"] else content_key(sample.data)
-        except IncompleteError:
-            return []
+        except OutageError:
+            raise
+        except IncompleteError as error:
+            return str(error)
         return [Entry(shard=index, row=number, **row) for number, row in enumerate(rows)]
 
 
@@ -178,10 +182,8 @@ def photo_tables(photos: Sequence[Photo]) -> Iterator[pa.Table]:
 def _columns(shard: Location, names: list[str]) -> pa.Table:
     try:
         return read_columns(shard, names)
-    except PermissionError:
-        raise
-    except (OSError, pa.ArrowException):
-        raise damaged(shard) from None
+    except (OSError, pa.ArrowException) as error:
+        raise unusable(shard, error) from None
 
 
 def _wait_until_settled(newest: File) -> None:

@@ -97,7 +97,7 @@ def _keys(part: Location, verify: bool) -> list[str]:
 def _read(part: Location, columns: list[str] | None, groups: list[int] | None) -> pa.Table:
     try:
         with part.open() as source:
-            file = pq.ParquetFile(source, pre_buffer=not part.is_local, page_checksum_verification=True)
+            file = pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
             return file.read_row_groups(groups or range(file.num_row_groups), columns, use_threads=False)
     except PermissionError:
         raise

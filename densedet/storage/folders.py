@@ -1,5 +1,6 @@
 """Finding the photos in a folder tree, and reading them."""
 
+import errno
 import hashlib
 import os
 from typing import NamedTuple
@@ -96,11 +97,10 @@ def read_file(path: Location) -> bytes:
     try:
         if path.is_local and path.exists() and not path.is_file():  # opening a pipe would wait for ever
             raise PhotoError("it is not a regular file")
-        with path.open() as file:
-            if file.size() > MAX_FILE_BYTES:
-                raise PhotoError(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB")
-            return bytes(file.read())
+        return path.read_bytes(MAX_FILE_BYTES)
     except OSError as error:
+        if error.errno == errno.EFBIG:
+            raise PhotoError(f"the file is over the limit of {MAX_FILE_BYTES >> 20} MiB") from None
         raise UnavailableError(cause_of(error)) from None
 
 

@@ -15,7 +15,7 @@ _BLOCK_BYTES = 1 << 17
 def header_of(path: Location) -> Header:
     """Raises `PhotoError`. Only a reading of the whole file tells a fault in it from one of the connection."""
     with suppress(OSError, PhotoError):
-        if path.is_file():
+        if not path.is_local or path.is_file():  # opening a pipe would wait for ever
             with path.open() as file:
                 if file.size() <= MAX_FILE_BYTES:
                     return read_header(io.BufferedReader(file, _BLOCK_BYTES))

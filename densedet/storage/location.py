@@ -1,6 +1,6 @@
 """A file or folder on a disk or on S3, behind the few operations that both have."""
 
-import functools
+import errno
 import os
 import posixpath
 import shutil
@@ -19,10 +19,13 @@ from pydantic_core import core_schema
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from pyarrow import fs
+
+    from densedet.storage.s3 import Bucket
 
 UNFINISHED = ".densedet-part"
 _S3 = "s3://"
+_FIRST_BYTES = 32 << 20
+"""One request to S3 fetches a whole photo, and not much of a file that turns out too large."""
 
 
 class File(NamedTuple):
@@ -30,6 +33,7 @@ class File(NamedTuple):
     """Below the folder that was walked. It ends in a slash for a subfolder that cannot be listed."""
     size: int = 0
     changed_ns: int = 0
+    """When it last changed, where the stamp rests on that alone."""
     stamp: str = ""
     """It differs whenever the file's bytes do."""
     error: str | None = None
@@ -87,19 +91,19 @@ class Location:
         return Location(self._path) if self.is_local else self
 
     def is_file(self) -> bool:
-        return Path(self._path).is_file() if self.is_local else self._kind() == "File"
+        return Path(self._path).is_file() if self.is_local else self._bucket.has(self._key)
 
     def is_dir(self) -> bool:
-        return Path(self._path).is_dir() if self.is_local else self._kind() == "Directory"
+        return Path(self._path).is_dir() if self.is_local else self._bucket.has_below(self._prefix)
 
     def exists(self) -> bool:
-        return Path(self._path).exists() if self.is_local else self._kind() != "NotFound"
+        return Path(self._path).exists() if self.is_local else self.is_dir() or self.is_file()
 
     def names(self) -> list[str]:
         """What a folder holds; nothing if it is absent."""
         if self.is_local:
             return os.listdir(self._path) if self.exists() else []
-        return [info.base_name for info in self._below(recursive=False)]
+        return self._bucket.names(self._prefix)
 
     def walk(self, wanted: Callable[[str], bool] = lambda name: True) -> Iterator["File"]:
         """Every file below a folder, apart from the files and subfolders whose names are not `wanted`.
@@ -109,19 +113,31 @@ class Location:
         if self.is_local:
             yield from _walk(self._path, wanted)
             return
-        for info in self._below(recursive=True):
-            path = info.path[len(self._path) + 1 :]
-            if info.is_file and all(map(wanted, path.split("/"))):
-                yield File(path, info.size, info.mtime_ns, f"{info.size} {info.mtime_ns} {self}")
+        for key, size, version in self._bucket.below(self._prefix):
+            path = key[len(self._prefix) :]
+            if not key.endswith("/") and all(map(wanted, path.split("/"))):  # such a key only marks a folder
+                yield File(path, size, stamp=f"{size} {version} {self}")
 
     def open(self) -> "pa.NativeFile":
-        return self._store.open_input_file(self._path)
+        import pyarrow as pa  # slow to import, and much work on a disk needs none of it
 
-    def read_bytes(self) -> bytes:
         if self.is_local:
-            return Path(self.uri).read_bytes()
-        with self.open() as file:
-            return bytes(file.read())
+            return pa.OSFile(self._path)
+        from densedet.storage.s3 import ObjectFile
+
+        return pa.PythonFile(ObjectFile(self._bucket, self._key), "r")
+
+    def read_bytes(self, limit: int = 1 << 50) -> bytes:
+        """The whole file. One of over `limit` bytes raises an `OSError` with `EFBIG`."""
+        if self.is_local:
+            with open(self.uri, "rb") as file:
+                if os.fstat(file.fileno()).st_size <= limit:
+                    return file.read()
+        else:
+            data, size, etag = self._bucket.get(self._key, 0, _FIRST_BYTES)
+            if size <= limit:
+                return data if len(data) == size else data + self._bucket.get(self._key, len(data), size, etag)[0]
+        raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), self.uri)
 
     def publish(self, data: bytes | memoryview) -> None:
         """Write a file so that a reader, or a crash, sees all of it or none."""
@@ -131,12 +147,10 @@ class Location:
     @contextmanager
     def writing(self) -> Iterator[BinaryIO]:
         """As `publish`, piece by piece. If the block raises, nothing is written."""
-        if not self.is_local:  # pyarrow would complete a broken upload, so start it only with everything at hand
+        if not self.is_local:
             with tempfile.SpooledTemporaryFile(64 << 20) as spool:
                 yield cast(BinaryIO, spool)
-                spool.seek(0)
-                with self._store.open_output_stream(self._path, compression=None) as upload:
-                    shutil.copyfileobj(spool, upload)
+                self._bucket.put(self._key, spool)
             return
         path = Path(self._path)
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -161,19 +175,20 @@ class Location:
             Path(target._path).parent.mkdir(parents=True, exist_ok=True)
             Path(self._path).replace(target._path)
         else:
-            self._store.move(self._path, target._path)
+            target.publish(self.read_bytes())
+            self.remove()
 
     def remove(self) -> None:
         if self.is_local:
             Path(self._path).unlink(missing_ok=True)
         elif self.is_file():
-            self._store.delete_file(self._path)
+            self._bucket.delete(self._key)
 
     def remove_all(self) -> None:
         """Remove a folder and all below it, if it exists. Links are not followed."""
         if not self.is_local:
-            for file in list(self.walk()):
-                (self / file.path).remove()
+            for listed in list(self._bucket.below(self._prefix)):
+                self._bucket.delete(listed.key)
         elif self.is_dir():
             shutil.rmtree(self._path)
 
@@ -192,38 +207,23 @@ class Location:
                         _lock(file)
                     part.unlink()
 
-    def _kind(self) -> str:
-        return str(self._store.get_file_info(self._path).type.name)
-
-    def _below(self, *, recursive: bool) -> list["fs.FileInfo"]:
-        from pyarrow import fs
-
-        return list(self._store.get_file_info(fs.FileSelector(self._path, allow_not_found=True, recursive=recursive)))
-
     @property
     def _path(self) -> str:
         return str(Path(self.uri).absolute()) if self.is_local else self.uri.removeprefix(_S3)
 
     @property
-    def _store(self) -> "fs.FileSystem":
-        from pyarrow import fs  # slow to import, and most work on a disk needs none of it
+    def _bucket(self) -> "Bucket":
+        from densedet.storage import s3
 
-        return fs.LocalFileSystem() if self.is_local else _bucket(self._path.split("/")[0], _endpoint())
+        return s3.bucket(self._path.partition("/")[0])
 
+    @property
+    def _key(self) -> str:
+        return self._path.partition("/")[2]
 
-def _endpoint() -> str | None:
-    return os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
-
-
-@functools.cache
-def _bucket(name: str, endpoint: str | None) -> "fs.FileSystem":
-    """With an endpoint of the user's own, AWS is not asked for the bucket's region."""
-    from pyarrow import fs
-
-    if endpoint is None:
-        return fs.FileSystem.from_uri(_S3 + name)[0]
-    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION") or "us-east-1"
-    return fs.S3FileSystem(endpoint_override=endpoint, region=region)
+    @property
+    def _prefix(self) -> str:
+        return f"{self._key}/" if self._key else ""
 
 
 def _walk(root: str, wanted: Callable[[str], bool]) -> Iterator[File]:
@@ -267,6 +267,8 @@ def cause_of(error: OSError) -> str:
     """Why a file cannot be had, without its path."""
     if isinstance(error, FileNotFoundError):
         return "the file is gone"
+    if str(error.filename).startswith(_S3):
+        return str(error.strerror)
     return os.strerror(error.errno).lower() if error.errno else str(error)
 
 

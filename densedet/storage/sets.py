@@ -1,5 +1,6 @@
 """A set: shards, and a manifest that is written last."""
 
+import errno
 import hashlib
 import math
 import shutil
@@ -97,10 +98,17 @@ def damaged(shard: Location) -> IncompleteError:
     return IncompleteError(f"{shard} is missing or damaged. Run `densedet pack` again to mend it.")
 
 
+def unusable(shard: Location, error: Exception) -> IncompleteError:
+    """For a shard whose reading raised. One that is forbidden or archived is not damaged."""
+    if isinstance(error, OSError) and error.errno in (errno.EACCES, errno.ENODATA):
+        return IncompleteError(f"{shard} cannot be read: {cause_of(error)}.")
+    return damaged(shard)
+
+
 def is_set(folder: Location) -> bool:
     """Whether `pack` wrote a folder, finished or not. A user's own manifest.json does not make it a set."""
     try:
-        return (folder / shard_name(0)).is_file() or is_document(folder / MANIFEST, "shards")
+        return is_document(folder / MANIFEST, "shards") or (folder / shard_name(0)).is_file()
     except PermissionError as error:
         raise InputError(f"{folder} cannot be read: {cause_of(error)}. Check your access to it.") from None
 

@@ -4,12 +4,11 @@ import json
 import uuid
 
 import pytest
-from moto.server import ThreadedMotoServer
-from pyarrow import fs
 
 from densedet.inference.file import BUNDLED
 from densedet.storage.location import Location
 from tests.driving import densedet, encoded, refusal
+from tests.storage.faulty_s3 import faulty_s3
 
 pytestmark = pytest.mark.slow
 
@@ -18,14 +17,8 @@ HERE = ("--workers", 0)
 
 @pytest.fixture(scope="module")
 def s3():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    fs.S3FileSystem(endpoint_override=endpoint, region="us-east-1", allow_bucket_creation=True).create_dir("shelves")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_ENDPOINT_URL", endpoint)
-        yield Location("s3://shelves")
-    server.stop()
+    with faulty_s3() as server:
+        yield server.root
 
 
 @pytest.fixture(scope="module", params=["disk", "s3"])
