@@ -6,6 +6,7 @@ from densedet.errors import DensedetError, is_complete, too_many_failed
 from densedet.formats.understood import Understood
 from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
+from densedet.jobs.products import KnownProducts
 from densedet.options.audits import AuditJob
 from densedet.options.base import Outcome
 from densedet.pipeline.driver import Driver
@@ -14,12 +15,15 @@ from densedet.pipeline.run import Run
 from densedet.pipeline.sources import Source
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.stages.detect import Detect
+from densedet.pipeline.stages.identify import identify_stages
 from densedet.pipeline.stages.observe import Observe
 from densedet.pipeline.stages.survey import Survey
 from densedet.pipeline.workers import Workers
 from densedet.report.audit import write_report
 from densedet.report.overlay_files import update_overlays
+from densedet.retail.assortment import COLUMNS, Products
 from densedet.retail.roster import roster
+from densedet.retail.tables import remove_tables
 from densedet.retail.tally import Tally, tally
 from densedet.retail.visits import Located, locate
 from densedet.settings import Settings
@@ -46,6 +50,8 @@ class Audited(Outcome):
     gaps: int | None
     missing_facings: int | None
     """These three are of each store's latest visit, and count each once however many photos show it."""
+    products: Products | None
+    """None without a catalogue or a detector of several classes."""
     count_threshold: float
     gap_threshold: float
     emptiest_stores: list[str]
@@ -89,15 +95,18 @@ def audit(job: AuditJob) -> Audited:
     located = locate(job, source.metadata())
     threshold = model.count_threshold(job.merger) if job.count_threshold is None else job.count_threshold
     spec = run_spec("audit", job, model)
-    located.understood.warn()
+    known = KnownProducts.read(job, model.classes, located.places.values())
+    (understood := located.understood | known.understood).warn()
 
     with Run.locked(job.out, spec) as earlier:
         with Workers(job) as workers:
-            stages = audit_stages(detect_stage(job, model, spec, workers), threshold, job.gap_threshold)
+            detect = detect_stage(job, model, spec, workers)
+            stages = audit_stages(detect, threshold, job.gap_threshold)
+            stages += identify_stages(detect, threshold, known.references)
             run = earlier.begin(attempt_of(job, source, stages))
             driver = Driver(run, source, stages, workers)
-            tallied = driver.update(lambda: _tally(run, stages, located))
-        write_report(run, tallied, threshold, located.unmatched, source.skipped)
+            tallied, products = driver.update(lambda: _tally(run, stages, located, known))
+        write_report(run, tallied, threshold, located.unmatched, source.skipped, known.catalog)
         update_overlays(run, [entry.id for entry in source.entries], stages, threshold, draw=job.overlays)
 
         total, figures = tallied.total, tallied.latest.figures()
@@ -107,6 +116,7 @@ def audit(job: AuditJob) -> Audited:
             assessed=total.assessed,
             to_retake=total.to_retake,
             **{name: figures[name] for name in ("facings", "gaps", "missing_facings")},
+            products=products,
             near_copies=tallied.near_copies,
             count_threshold=threshold,
             gap_threshold=job.gap_threshold,
@@ -116,7 +126,7 @@ def audit(job: AuditJob) -> Audited:
             unfitted=tallied.unfitted,
             failures=tallied.failures,
             skipped=list(source.skipped),
-            understood=located.understood,
+            understood=understood,
             complete=is_complete(tallied.failures, total.photos, job.max_failed),
             runtime=run.attempt.runtime,
             seconds=time.monotonic() - started,
@@ -127,7 +137,11 @@ def audit(job: AuditJob) -> Audited:
     return outcome
 
 
-def _tally(run: Run, stages: list[Stage], located: Located) -> Tally:
+def _tally(run: Run, stages: list[Stage], located: Located, known: KnownProducts) -> tuple[Tally, Products | None]:
     listed = roster((chunk.read().table for chunk in run.chunks(stages[1:2])), located)
     reported = {name: stage.columns[name] for stage in stages for name in stage.reported}
-    return tally(listed, linked_visits(run, stages, listed), run.spec.model.classes, run.folder, reported)
+    assortment = known.assortment()
+    visits = linked_visits(run, stages, listed)
+    tallied = tally(listed, visits, run.spec.model.classes, run.folder, reported, assortment)
+    remove_tables(run.folder, COLUMNS.keys() - (assortment.columns if assortment else ()))
+    return tallied, assortment.summary() if assortment else None

@@ -46,9 +46,11 @@ def _read(run: Run, stages: Sequence[Stage], files: list[Listed]) -> Mapping[str
     for stage in stages:
         table = run.stored(stage.name, stage.columns).select(keys).read()
         columns |= {name: table[name] for name in stage.columns}
-    photos = {}
+    photos, classes = {}, np.array(run.spec.model.classes, object)
     for file, row in zip(files, rows_of(pa.table(columns)), strict=True):
-        photos[file.image] = _shelf_photo(file, row)
+        photos[file.image] = photo = _shelf_photo(file, row)
+        if photo.products is None and len(classes) > 1:
+            photo.products, photo.product_scores = classes[photo.labels], photo.scores
         file.row |= {name: row[name] for stage in stages for name in stage.reported}
         file.row["flags"] = "; ".join(row["flags"]) or None
         file.row |= {"reason": f"not assessed: {why}"} if (why := row["not_assessed"]) else {"rows": row["levels"]}

@@ -22,6 +22,7 @@ from densedet.retail.tables import CORNERS
 from densedet.settings import Settings
 
 Row = dict[str, Any]
+_LISTED = 5
 _TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
 _WHEN = {"store": _TEXT, "date": pa.date32()}
 _SHARES = {"facings": _COUNT, "share": _REAL, "width_share": _REAL, "missing_facings": _COUNT}
@@ -63,6 +64,10 @@ class Products(Settings):
     named: int
     unknown: int
     """Facings."""
+    leading: dict[str, float]
+    """The few products with the most facings, and their shares of all."""
+    most_missing: dict[str, int]
+    """The few with the most missing facings."""
     compliance: Compliance | None
 
 
@@ -75,7 +80,9 @@ class Assortment:
         wanted = ["products", *["brands"] * branded, *["compliance", "unplanned", "planograms"] * bool(planogram)]
         self.columns = {name: COLUMNS[name] for name in wanted}
         self._facts = cache(self._facts_of)
-        self._latest: Counter[str] = Counter()
+        self._facings: Names = Counter()
+        self._missing: Names = Counter()
+        self._statuses: Counter[Status] = Counter()
 
     def __call__(self, visits: Sequence[Visit]) -> dict[str, pa.Table]:
         layouts = self._plans.of_store(visits) if self._plans else ()
@@ -99,18 +106,24 @@ class Assortment:
             before = stock
 
         for row in made.get("products", ()):
-            self._latest["named" if row["product"] else "unknown_facings"] += row["facings"]
+            self._facings[row["product"]] += row["facings"]
+            self._missing[row["product"]] += row["missing_facings"]
         for row in made.get("planograms", ()):
-            self._latest.update({status: row[status] for status in STATUSES})
+            self._statuses.update({status: row[status] for status in STATUSES})
         tables = {name: pa.Table.from_pylist(rows[name], pa.schema(kinds)) for name, kinds in self.columns.items()}
         if self._plans and layouts:
             tables["compliance"] = self._plans.compliance(layouts, visits, checked)
         return tables
 
     def summary(self) -> Products:
-        counts = Counter({status: self._latest[status] for status in STATUSES})
-        compliance = Compliance.model_validate({**counts, "score": score(counts)}) if self._plans else None
-        return Products(named=self._latest["named"], unknown=self._latest["unknown_facings"], compliance=compliance)
+        counts, total = {status: self._statuses[status] for status in STATUSES}, self._facings.total()
+        return Products(
+            named=total - self._facings[None],
+            unknown=self._facings[None],
+            leading={name: round(facings / total, 4) for name, facings in _most(self._facings).items()},
+            most_missing=_most(self._missing),
+            compliance=Compliance(**counts, score=score(self._statuses)) if self._plans else None,
+        )
 
     def _facts_of(self, name: str | None) -> Row:
         product = self._catalog.find(name) if self._catalog and name else None
@@ -210,6 +223,10 @@ class _Plans:
             self._codes[name] = len(self._names)
             self._names.append(name)
         return np.array([self._codes[name] for name in names], np.int64)
+
+
+def _most(counts: Names) -> dict[str, int]:
+    return dict([(name, count) for name, count in counts.most_common() if name and count][:_LISTED])
 
 
 def _levels(bay: Bay, upward: bool) -> Ints:

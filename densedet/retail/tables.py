@@ -1,6 +1,6 @@
 """An audit's tables, each written as Parquet and as CSV a batch at a time."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, get_args
 
@@ -144,6 +144,14 @@ def table_writers(folder: Location, more: Columns) -> Iterator[dict[str, TableWr
                 stack.enter_context(pyarrow.csv.CSVWriter(csv, schema, write_options=rows_only)),
             )
         yield writers
+
+
+def remove_tables(folder: Location, names: Iterable[str]) -> None:
+    """Those that an earlier command wrote. A CSV without its Parquet file is the user's own."""
+    for name in names:
+        if (folder / f"{name}.parquet").is_file():
+            (folder / f"{name}.csv").remove()
+            (folder / f"{name}.parquet").remove()
 
 
 def _heading(name: str) -> str:

@@ -10,6 +10,7 @@ from densedet.errors import some_of
 
 if TYPE_CHECKING:
     from densedet.jobs.audit import Audited
+    from densedet.retail.assortment import Products
 
 
 def _audited(audit: Audited) -> None:
@@ -21,6 +22,7 @@ def _audited(audit: Audited) -> None:
             "Skipped": skipped(audit.skipped),
             "Facings": files.ok and f"{audit.facings:,} with a score of at least {audit.count_threshold:g}",
             "Gaps": audit.assessed and f"{audit.gaps:,} likely, in {audit.assessed:,} of {files.ok:,} photos assessed",
+            **(_products(audit.products) if audit.products else {}),
             "Emptiest": some_of(audit.emptiest_stores),
             "Retake": audit.to_retake and f"{audit.to_retake:,} of the files",
             "Unranked": audit.unassessed_stores and f"{some_of(audit.unassessed_stores)}: too few photos were assessed",
@@ -28,6 +30,19 @@ def _audited(audit: Audited) -> None:
         }
     )
     print_list("Failed", audit.failures)
+
+
+def _products(products: Products) -> dict[str, object]:
+    lines: dict[str, object] = {
+        "Named": f"{products.named:,} facings, and {products.unknown:,} unknown",
+        "Leading": ", ".join(f"{name} {share:.1%}" for name, share in products.leading.items()),
+        "Missing": ", ".join(f"{name} ({facings:,})" for name, facings in products.most_missing.items()),
+    }
+    if plan := products.compliance:
+        counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in plan if name != "score" and count)
+        score = "nothing could be judged" if plan.score is None else f"{plan.score:.1%} compliant"
+        lines["Plan"] = f"{score} ({counts})"
+    return lines
 
 
 SHOW: dict[str, Callable[[Any], None]] = {"audit": _audited}

@@ -1,0 +1,37 @@
+"""What an audit is told about products: the catalogue and the planogram, both checked before any photo is run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from densedet.formats.catalog import Catalog, read_catalog
+from densedet.formats.planogram import Planogram, read_planogram
+from densedet.formats.understood import Understood
+from densedet.inference.references import References, load_references
+from densedet.options.audits import AuditJob
+from densedet.retail.assortment import Assortment
+from densedet.retail.visits import Place
+
+
+@dataclass(frozen=True)
+class KnownProducts:
+    catalog: Catalog | None
+    planogram: Planogram | None
+    references: References | None
+    named: bool
+    """Whether facings get names: from the references, or else from a detector's several classes."""
+
+    @classmethod
+    def read(cls, job: AuditJob, classes: Sequence[str], places: Iterable[Place]) -> Self:
+        catalog = read_catalog(job.catalog, job.encoding) if job.catalog else None
+        stores = {(place.store, place.store_id) for place in places} or {(None, None)}
+        planogram = read_planogram(job.planogram, catalog, classes, job.encoding, stores)
+        references = load_references(catalog, classes)
+        return cls(catalog, planogram, references, references is not None or len(classes) > 1)
+
+    @property
+    def understood(self) -> Understood:
+        return self.planogram.understood if self.planogram else Understood()
+
+    def assortment(self) -> Assortment | None:
+        return Assortment(self.catalog, self.planogram) if self.named else None
