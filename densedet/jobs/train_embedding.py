@@ -31,6 +31,8 @@ class EmbeddingJob(Job):
     out: Location
     held_out: tuple[str, ...] = ()
     """Classes that are not learnt from, to measure the embedding on."""
+    held_out_photos: tuple[str, ...] = ()
+    """Patterns of the file names in `named` that are not learnt from, to choose thresholds on."""
     steps: PositiveInt = 3000
     learning_rate: PositiveFloat = 0.002
     pretrained: bool = True
@@ -49,7 +51,7 @@ def train_embedding(job: EmbeddingJob) -> TrainedEmbedding:
     products, shelves = (PhotoSet.open(each, labelled=True) for each in (job.named, job.unnamed))
     if absent := sorted(set(job.held_out) - set(products.manifest.classes)):
         raise InputError(f"{job.named} has no class {some_of(absent)}. Check held_out.")
-    named, unnamed = named_groups(products, job.held_out), neighbour_groups(shelves)
+    named, unnamed = named_groups(products, job.held_out, job.held_out_photos), neighbour_groups(shelves)
     if not (named and unnamed):
         raise InputError(f"{job.unnamed if named else job.named} has no box that is large enough to learn from.")
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from densedet.nets.embedder import EmbeddingNet
+from densedet.nets.precision import compute_type
 from densedet.training.embedding.facings import Group
 from densedet.training.embedding.views import draw_batch
 from densedet.training.muon import Muon
@@ -17,7 +18,7 @@ _BORDER = 0.5
 """The similarity that a product's own views must pass and others' must not, which lets one threshold mean unknown."""
 _REMEMBERED = 2048
 """Views of earlier steps serve as further opposites."""
-_SPREAD = 10.0
+_SPREAD = 20.0
 """The weight of opposites' squared similarity. Without it, a dozen of the dimensions do all the work."""
 _WARM_UP = 30
 
@@ -30,8 +31,9 @@ def fit(
     net.stem.requires_grad_(False).eval()
     learning = [weight for weight in net.parameters() if weight.requires_grad]
     matrices = {weight for weight in learning if weight.ndim > 1 and weight.shape[1] > 16}
+    dtype = compute_type(torch.device("cpu"))  # for Muon alone: depthwise gradients take longer in bf16
     optimisers = [
-        Muon([{"params": [weight for weight in learning if weight in matrices]}], 0.01, torch.float32),
+        Muon([{"params": [weight for weight in learning if weight in matrices]}], 0.01, dtype),
         torch.optim.AdamW([weight for weight in learning if weight not in matrices], weight_decay=0, fused=True),
     ]
     rng, memory, remembered = Random(seed), torch.empty(0, net.head[-1].out_features), torch.empty(0)

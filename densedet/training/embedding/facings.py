@@ -1,8 +1,9 @@
 """The pictures that the embedding learns from: facings cut from labelled photos, in groups that show one product."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 import cv2
 import numpy as np
@@ -27,10 +28,10 @@ class Group:
     """Groups of one family may show the same product, so none is taught as another's opposite."""
 
 
-def named_groups(photos: PhotoSet, held_out: Iterable[str] = ()) -> list[Group]:
-    """A group for each class of a set whose classes are products."""
+def named_groups(photos: PhotoSet, held_out: Iterable[str], held_out_photos: Sequence[str]) -> list[Group]:
+    """A group for each class of a set whose classes are products. `held_out_photos` are patterns of file names."""
     patches, left_out = defaultdict(list), set(held_out)
-    for pixels, boxes, labels in _labelled(photos):
+    for pixels, boxes, labels in _labelled(photos, held_out_photos):
         for box, label in zip(boxes, labels, strict=True):
             if photos.manifest.classes[label] not in left_out:
                 patches[int(label)].append(_patch(pixels, box))
@@ -53,8 +54,10 @@ def neighbour_groups(photos: PhotoSet) -> list[Group]:
     return sorted(groups, key=lambda group: _detail(group.patches[0]))[len(groups) // 2 :]
 
 
-def _labelled(photos: PhotoSet) -> Iterator[tuple[np.ndarray, Floats, np.ndarray]]:
+def _labelled(photos: PhotoSet, left_out: Sequence[str] = ()) -> Iterator[tuple[np.ndarray, Floats, np.ndarray]]:
     for sample in photos:
+        if any(fnmatchcase(sample.photo.id, pattern) for pattern in left_out):
+            continue
         if (targets := sample.photo.targets) and not sample.photo.error:
             large = (targets.boxes[:, 2:] - targets.boxes[:, :2]).min(axis=1) >= _SMALLEST_SIDE
             if (kept := large & ~targets.crowd).any():

@@ -12,10 +12,10 @@ import numpy as np
 from densedet.training.embedding.facings import MARGIN, PATCH, Group
 
 CROP = (64, 96)
-_NAMED_PRODUCTS, _NAMED_VIEWS = 24, 3
+_NAMED_PRODUCTS, _NAMED_VIEWS = 22, 3
 _UNNAMED_PRODUCTS, _UNNAMED_VIEWS = 20, 2
-_FLAVOUR_SHARE = 0.4
-_VISIBLE_CHANGE = 7
+_FLAVOURS = 11
+_VISIBLE_CHANGE = 4
 """A flavour must differ from its original by this many grey levels, on average over the patch."""
 _CHROMA = np.array([[1, -1, 0] / np.sqrt(2), [1, 1, -2] / np.sqrt(6)])
 _GLOW = cv2.getGaussianKernel(32, 6) @ cv2.getGaussianKernel(32, 6).T
@@ -63,10 +63,13 @@ def draw_batch(rng: Random, named: Sequence[Group], unnamed: Sequence[Group]) ->
     design = Design.drawn(rng, real_share=0.3)
     chosen = [(group, design, _NAMED_VIEWS) for group in rng.sample(named, min(len(named), _NAMED_PRODUCTS))]
     for group in rng.choices(unnamed, [min(len(each.patches), 3) ** 1.5 for each in unnamed], k=_UNNAMED_PRODUCTS):
-        chosen.append((group, design := Design.drawn(rng, real_share=0.5), _UNNAMED_VIEWS))
+        chosen.append((group, Design.drawn(rng, real_share=0.5), _UNNAMED_VIEWS))
+    for group, design, _ in rng.sample(chosen, min(len(chosen), _FLAVOURS)):
         flavour, patch = design.flavoured(rng), group.patches[0]
-        if rng.random() < _FLAVOUR_SHARE and cv2.absdiff(design.on(patch), flavour.on(patch)).mean() > _VISIBLE_CHANGE:
+        if cv2.absdiff(design.on(patch), flavour.on(patch)).mean() > _VISIBLE_CHANGE:
             chosen.append((group, flavour, _UNNAMED_VIEWS))
+        else:  # the batch keeps its size, since torch prepares its kernels anew for each
+            chosen.append((rng.choice(unnamed), Design.drawn(rng, real_share=0), _UNNAMED_VIEWS))
     crops, products, families = [], [], []
     for product, (group, design, views) in enumerate(chosen):
         for patch in rng.sample(group.patches * math.ceil(views / len(group.patches)), views):
@@ -120,7 +123,8 @@ def _framed(rng: Random, patch: np.ndarray) -> np.ndarray:
 def _lit(rng: Random, crop: np.ndarray, other: np.ndarray) -> np.ndarray:
     """With another exposure and white balance, and with shade, glare and what a pane of glass reflects."""
     saturation, gain = math.exp(rng.gauss(0, 0.18)), math.exp(rng.gauss(-0.05, 0.25))
-    balance = np.exp([[rng.gauss(0, spread)] for spread in (0.07, 0.03, 0.09)])
+    warmth = rng.gauss(0, rng.choice([0.05, 0.05, 0.2]))
+    balance = np.exp([[lean * warmth + rng.gauss(0, 0.035)] for lean in (0.8, 0, -1.2)])
     mixing = gain * balance * (1 / 3 + saturation * (_hue_turn(rng.gauss(0, 3)) - 1 / 3))
     curve = 255 * np.linspace(0, 1, 256, dtype=np.float32) ** math.exp(rng.gauss(0, 0.2))
     pixels = cv2.transform(cv2.LUT(crop, curve), mixing)
