@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from densedet.jobs import catalogue
+from densedet.jobs import registry
 from tests.driving import densedet
 
 
@@ -24,7 +24,7 @@ def test_help_imports_no_heavy_library(command):
 
 
 def test_an_internal_error_exits_5_without_a_traceback(monkeypatch):
-    monkeypatch.setattr(catalogue, "perform", lambda *_: 1 / 0)
+    monkeypatch.setattr(registry, "perform", lambda *_: 1 / 0)
     assert densedet("status", "anywhere", exits=5)["error"].startswith("Internal error: ZeroDivisionError")
 
 

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from densedet.api.inputs import Path, as_input_errors, location
 from densedet.api.results import Result, RunResult
-from densedet.jobs import catalogue
+from densedet.jobs import registry
 
 Kind = TypeVar("Kind", bound=Result)
 
@@ -91,4 +91,4 @@ def _perform(name: str, options: dict[str, Any]) -> Any:
         if value is not None
     }
     with as_input_errors():
-        return catalogue.perform(name, catalogue.prepare(name, given))
+        return registry.perform(name, registry.prepare(name, given))

@@ -13,7 +13,7 @@ from typer.core import TyperCommand, TyperGroup
 from densedet import __version__
 from densedet.cli.exits import reporting
 from densedet.errors import InputError
-from densedet.jobs import catalogue
+from densedet.jobs import registry
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object and nothing else.")]
 Workflow = Annotated[str, Argument(metavar="WORKFLOW", help="A TOML file of jobs.")]
@@ -25,12 +25,12 @@ class _Commands(TyperGroup):
 
     def __init__(self, **attributes: Any) -> None:
         super().__init__(**attributes)
-        jobs = {name: TyperCommand(name, short_help=job.summary) for name, job in catalogue.JOBS.items() if job.options}
+        jobs = {name: TyperCommand(name, short_help=job.summary) for name, job in registry.JOBS.items() if job.options}
         self.commands = {**jobs, **self.commands}
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
-        return name, _command(name) if name and name in catalogue.JOBS else command, rest
+        return name, _command(name) if name and name in registry.JOBS else command, rest
 
 
 app = typer.Typer(
@@ -47,13 +47,13 @@ def _command(name: str) -> Any:
             from densedet.cli.show import present
 
             given = {key: value for key, value in options.items() if value is not None}
-            if outcome := catalogue.perform(name, catalogue.prepare(name, given)):
+            if outcome := registry.perform(name, registry.prepare(name, given)):
                 present(name, outcome, results if json else None)
 
     as_json = Parameter("json", Parameter.KEYWORD_ONLY, default=False, annotation=Json)
-    run.__signature__ = Signature([*parameters(catalogue.options_type(name)), as_json])  # type: ignore[attr-defined]
+    run.__signature__ = Signature([*parameters(registry.options_type(name)), as_json])  # type: ignore[attr-defined]
     single = typer.Typer(add_completion=False, rich_markup_mode=None)
-    single.command(name, help=catalogue.JOBS[name].summary)(run)
+    single.command(name, help=registry.JOBS[name].summary)(run)
     return typer.main.get_command(single)
 
 

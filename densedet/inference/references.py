@@ -14,7 +14,7 @@ import safetensors.numpy
 from PIL import Image
 from platformdirs import user_cache_path
 
-from densedet.boxes import Floats
+from densedet.boxes import Floats, Size
 from densedet.errors import InputError, PhotoError, some_of
 from densedet.formats.catalog import Catalog
 from densedet.formats.pack_shots import Cutout, cut_out
@@ -39,9 +39,9 @@ class References:
     catalog: Catalog
     gallery: Gallery
 
-    def identify(self, picture: Image.Image, boxes: Floats) -> Names:
-        """`boxes` are N x 4, in the pixels of the upright RGB picture."""
-        return self.gallery.name(self._embedder.in_picture(picture, boxes))
+    def identify(self, data: bytes, size: Size, boxes: Floats) -> Names:
+        """As an audit names a photo's counted boxes: N x 4, in the pixels of the upright original, which has `size`."""
+        return self.gallery.name(unpacked(packed(self._embedder.in_photo(data, size, boxes))))
 
     @cached_property
     def _embedder(self) -> Embedder:

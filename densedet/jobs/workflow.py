@@ -8,7 +8,7 @@ from datetime import date
 from typing import Any
 
 from densedet.errors import InputError
-from densedet.jobs.catalogue import JOBS, job_type, perform, prepare
+from densedet.jobs.registry import JOBS, job_type, perform, prepare
 from densedet.options.base import Job, Outcome
 from densedet.storage.location import Location
 from densedet.training.ranks import rank

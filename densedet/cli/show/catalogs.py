@@ -10,6 +10,7 @@ from densedet.cli.show.layout import LISTED, print_list, print_table
 
 if TYPE_CHECKING:
     from densedet.jobs.catalog import Catalogued
+    from densedet.jobs.train_embedding import TrainedEmbedding
 
 
 def _catalogued(made: Catalogued) -> None:
@@ -37,4 +38,8 @@ def _catalogued(made: Catalogued) -> None:
     print(f"Use it with: densedet audit PHOTOS --catalog {made.out} --out RUN")
 
 
-SHOW: dict[str, Callable[[Any], None]] = {"catalog": _catalogued}
+def _trained(made: TrainedEmbedding) -> None:
+    print(f"Wrote {made.out}, learnt from {made.products:,} named products. The final loss is {made.loss:.3f}.")
+
+
+SHOW: dict[str, Callable[[Any], None]] = {"catalog": _catalogued, "train-embedding": _trained}
