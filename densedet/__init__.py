@@ -9,10 +9,12 @@ if TYPE_CHECKING:
     from densedet.api.model import load_model
     from densedet.api.predictions import Prediction, Predictions
     from densedet.boxes import Detections, Targets
+    from densedet.evaluation.metric import MeanAveragePrecision
 
 __version__ = "0.4.0"
 __all__ = [
     "Detections",
+    "MeanAveragePrecision",
     "Prediction",
     "Predictions",
     "Targets",
@@ -30,6 +32,7 @@ _MODULES = {
     **dict.fromkeys(("Prediction", "Predictions"), "api.predictions"),
     **dict.fromkeys(("Detections", "Targets"), "boxes"),
     "load_model": "api.model",
+    "MeanAveragePrecision": "evaluation.metric",
 }
 
 
