@@ -9,6 +9,10 @@ from densedet.formats.writers import Detected
 from densedet.storage.location import Location
 
 
+_NO_OUTLINE: dict[str, Any] = {"segmentation": []}
+"""CVAT's reader wants the key."""
+
+
 def write(out: Location, photos: Detected, classes: Sequence[str]) -> None:
     """A whole file, since a bare list of results would not say which photo an id means."""
     images, written = [], 0
@@ -18,7 +22,9 @@ def write(out: Location, photos: Detected, classes: Sequence[str]) -> None:
             images.append(image(number, photo.id, photo.size) | ({"error": photo.error} if photo.error else {}))
             for annotation in detected(number, detections):
                 written += 1
-                file.write(f"{',' if written > 1 else ''}\n{json.dumps({'id': written} | annotation)}".encode())
+                file.write(
+                    f"{',' if written > 1 else ''}\n{json.dumps({'id': written} | annotation | _NO_OUTLINE)}".encode()
+                )
         rest = {"info": {}, "categories": categories(classes), "images": images}
         file.write(f"\n], {json.dumps(rest).removeprefix('{')}\n".encode())
 
