@@ -1,27 +1,43 @@
 """Finding the model that a name means."""
 
+import re
 from pathlib import Path
 
 from densedet.errors import InputError
+from densedet.formats.text import read_text
 from densedet.inference.base import DetectionModel
 from densedet.inference.file import Model
+from densedet.inference.foreign.model import Detector, ForeignModel
 from densedet.storage.location import Location
 
 BUNDLED_NAME = "bundled"
 HUB = "hf://"
+TORCHVISION = "torchvision://"
+SMALLEST_TILE = 128
+_FUNCTION = re.compile(r"(?P<module>.+\.py|[^\W\d][\w.]+):(?P<function>[^\W\d]\w*)")
+_SETTING = re.compile(r",(tile|weights|classes)=")
 
 
 def open_model(name: str) -> DetectionModel:
-    """`bundled`, a path, an s3:// URI, or `hf://OWNER/REPOSITORY[@REVISION]/FILE`. A .onnx file is YOLO's."""
+    """The names are listed in docs/other-detectors.md."""
     if name == BUNDLED_NAME:
         return Model.load()
+    name, *pairs = _SETTING.split(name)
+    settings = dict(zip(pairs[::2], pairs[1::2], strict=True))
     try:
+        tile = _tile(settings.pop("tile")) if "tile" in settings else None
+        detector = _foreign_detector(name, settings)
+        if unused := [*settings, *(["tile"] if tile and not detector else [])]:
+            raise ValueError(f"{name} takes no `{unused[0]}`")
+        if detector:
+            return ForeignModel(detector, tile)
         file = Location.of(_download(name) if name.startswith(HUB) else name)
     except ValueError as error:
         raise InputError(f"--model: {error}.") from None
     if not file.is_file():
+        on_hub = f" For a model on Hugging Face, write {HUB}{name}." if re.fullmatch(r"[\w-]+/[\w-]+", name) else ""
         raise InputError(
-            f"There is no model file at {file}. Give one that `densedet train` wrote, or a YOLO .onnx file."
+            f"There is no model file at {file}. Give one that `densedet train` wrote, or a YOLO .onnx file.{on_hub}"
         )
     if not name.lower().endswith(".onnx"):
         return Model.load(file)
@@ -30,15 +46,64 @@ def open_model(name: str) -> DetectionModel:
     return YoloModel.load(file)
 
 
-def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download
+def local_files(name: str) -> list[str]:
+    """The paths that a model's name holds."""
+    name, *pairs = _SETTING.split(name)
+    files = [value for key, value in zip(pairs[::2], pairs[1::2], strict=True) if key != "tile"]
+    if function := _FUNCTION.fullmatch(name):
+        file = function["module"].removesuffix(".py") + ".py"
+        return [*files, file] if file == function["module"] or Path(file).is_file() else files
+    return files if name == BUNDLED_NAME or name.startswith((HUB, TORCHVISION)) else [*files, name]
 
-    parts = name.removeprefix(HUB).split("/", 2)
-    if len(parts) < 3:
-        raise ValueError(f"{name} names no file. Write {HUB}OWNER/REPOSITORY/FILE")
-    repository, _, revision = parts[1].partition("@")
+
+def _foreign_detector(name: str, settings: dict[str, str]) -> Detector | None:
+    """The settings that it uses are taken out."""
+    if name.startswith(TORCHVISION):
+        from densedet.inference.foreign.torchvision_zoo import TorchvisionDetector
+
+        weights = Location.of(settings.pop("weights")) if "weights" in settings else None
+        return TorchvisionDetector(name.removeprefix(TORCHVISION), weights, _class_names(settings))
+    if (on_hub := name.startswith(HUB) and name.rstrip("/").count("/") < 4) or Path(name, "config.json").is_file():
+        from densedet.inference.foreign.hugging_face import TransformersDetector
+
+        return TransformersDetector(_download(name) if on_hub else Path(name), name)
+    if (function := _FUNCTION.fullmatch(name)) and not Path(name).is_file():
+        from densedet.inference.foreign.function import FunctionDetector
+
+        return FunctionDetector(function["module"], function["function"], _class_names(settings))
+    return None
+
+
+def _tile(text: str) -> int:
+    if not text.isdecimal() or int(text) < SMALLEST_TILE:
+        raise ValueError(f"`tile` is a number of pixels, from {SMALLEST_TILE}, not {text}")
+    return int(text)
+
+
+def _class_names(settings: dict[str, str]) -> list[str] | None:
+    if "classes" not in settings:
+        return None
+    lines = read_text(Location.of(settings.pop("classes"))).splitlines()
+    return [line.strip() for line in lines if line.strip()]
+
+
+def _download(name: str) -> Path:
+    """A file of the hub, or a folder with a repository's configuration and weights."""
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    owner, _, rest = name.removeprefix(HUB).partition("/")
+    named, _, file = rest.partition("/")
+    repository, _, revision = named.partition("@")
+    if not repository:
+        raise ValueError(f"write {HUB}OWNER/REPOSITORY for a transformers model, or {HUB}OWNER/REPOSITORY/FILE")
+    place = {"repo_id": f"{owner}/{repository}", "revision": revision or None}
     try:
-        return Path(hf_hub_download(f"{parts[0]}/{repository}", parts[2], revision=revision or None))
+        if file:
+            return Path(hf_hub_download(**place, filename=file))
+        folder = Path(snapshot_download(**place, allow_patterns=["*.json", "model*.safetensors"]))
+        if not any(folder.glob("*.safetensors")):
+            snapshot_download(**place, allow_patterns=["pytorch_model*.bin"])
+        return folder
     except OSError as error:
         raise ValueError(
             f"{name} could not be fetched. Check the name, and HF_TOKEN if it is private ({error})"

@@ -1,0 +1,118 @@
+"""The user's own Python function as a detector."""
+
+import hashlib
+import importlib
+import re
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from densedet.boxes import Detections, as_boxes
+from densedet.errors import InputError, PhotoError, some_of
+from densedet.formats.categories import DEFAULT_CLASS
+from densedet.inference.devices import Runtime
+from densedet.inference.foreign.model import Detect, Detector
+
+_NAMED_FILE = re.compile(r"""["']([^"'\n]+\.(?:pth?|onnx|safetensors|ckpt|bin|engine|keras|h5|tflite|np[yz]|pkl))["']""")
+_ONE_AT_A_TIME = threading.Lock()
+"""Few detectors may be called from two threads."""
+
+
+class FunctionDetector(Detector):
+    engine = "python"
+
+    def __init__(self, module: str, function: str, classes: Sequence[str] | None) -> None:
+        """`module` is a .py file, or a name that can be imported from the current folder."""
+        file = Path(module).absolute() if module.endswith(".py") else None
+        self._folder, self._module = (file.parent, file.stem) if file else (Path.cwd(), module)
+        self._name, self._function, self._source = f"{module}:{function}", function, b""
+        imported = self._imported()
+        if file and Path(imported.__file__ or "").resolve() != file.resolve():
+            raise InputError(f"{module} has the name of another module, {imported.__file__}. Rename it.")
+        if not callable(getattr(imported, function, None)):
+            raise InputError(f"{module} has no function {function}.")
+        self._file = Path(getattr(imported, "__file__", None) or "")
+        self._source = self._file.read_bytes() if self._file.is_file() else b""
+        self.classes = tuple(map(str, classes or getattr(imported, "CLASSES", [DEFAULT_CLASS])))
+        self.sha256 = self._sha256()
+
+    def started(self, runtime: Runtime, threads: int | None) -> Detect:
+        function: Callable[[Image.Image], Any] = getattr(self._imported(), self._function)
+
+        def detect(picture: Image.Image) -> Detections:
+            try:
+                with _ONE_AT_A_TIME, redirect_stdout(sys.stderr):
+                    found = function(picture)
+            except Exception as error:
+                raise PhotoError(f"{self._name} raised {_described(error)}") from None
+            try:
+                return _detections(found, self.classes)
+            except (ValueError, TypeError, KeyError) as error:
+                raise InputError(
+                    f"{self._name} must return boxes (N x 4: x1, y1, x2, y2 in pixels), scores from 0 to 1 and, "
+                    f"with several classes, labels, as a tuple or a dict. {type(error).__name__}: {error}"
+                ) from None
+
+        return detect
+
+    def _imported(self) -> ModuleType:
+        """A node that lacks the module runs the copy of its source that came along."""
+        if str(self._folder) not in sys.path:
+            sys.path.append(str(self._folder))
+        try:
+            with _ONE_AT_A_TIME, redirect_stdout(sys.stderr):
+                try:
+                    return importlib.import_module(self._module)
+                except ModuleNotFoundError as error:
+                    if not self._source or error.name != self._module:
+                        raise
+                module = sys.modules[self._module] = ModuleType(self._module)
+                module.__file__ = str(self._file)
+                exec(compile(self._source, self._file, "exec"), vars(module))
+                return module
+        except Exception as error:
+            raise InputError(f"{self._name} cannot be imported: {_described(error)}") from None
+
+    def _sha256(self) -> str:
+        """Of the module, and the weights that it names, so that a run never mixes two versions' boxes."""
+        digest = hashlib.sha256(self._function.encode() + self._source)
+        for name in _NAMED_FILE.findall(self._source.decode(errors="replace")):
+            for file in filter(Path.is_file, (Path(name), self._file.parent / name)):
+                digest.update(file.read_bytes())
+                break
+        return digest.hexdigest()
+
+
+def _detections(found: Any, classes: tuple[str, ...]) -> Detections:
+    if isinstance(found, Mapping):
+        found = (found["boxes"], found["scores"], *([found["labels"]] if "labels" in found else []))
+    if not isinstance(found, tuple) or len(found) not in (2, 3):
+        raise TypeError(f"it returned {type(found).__name__} {found!r:.80}")
+    boxes, scores, *rest = (np.asarray(each.tolist() if hasattr(each, "tolist") else each) for each in found)
+    boxes, places = as_boxes(boxes), {key: place for place, name in enumerate(classes) for key in (place, name)}
+    if not np.isfinite(boxes).all() or (boxes[:, 2:] < boxes[:, :2]).any():
+        raise ValueError("a box is not finite, or ends before it starts")
+    if len(boxes) and boxes.max() <= 1:
+        raise ValueError("its boxes are shares of the picture")
+    if scores.shape != (len(boxes),) or not ((scores >= 0) & (scores <= 1)).all():
+        raise ValueError(f"its scores, of the shape {scores.shape}, are not one from 0 to 1 for each box")
+    if not rest and len(classes) > 1:
+        raise ValueError("it returned no labels")
+    labels = rest[0].tolist() if rest else [0] * len(boxes)
+    if unknown := sorted({str(label) for label in labels if label not in places}):
+        raise ValueError(f"the labels {some_of(unknown)} are not names in the module's CLASSES, nor places in that list")
+    return Detections(boxes, scores.astype(np.float64), np.array([places[label] for label in labels], np.int64))
+
+
+def _described(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    place = "" if frame.filename.startswith("<") else f" ({Path(frame.filename).name}, line {frame.lineno})"
+    return f"{type(error).__name__}: {error}{place}"
