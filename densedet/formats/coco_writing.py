@@ -8,7 +8,6 @@ from densedet.boxes import Detections, Floats, Size, Targets
 from densedet.formats.writers import Detected
 from densedet.storage.location import Location
 
-
 _NO_OUTLINE: dict[str, Any] = {"segmentation": []}
 """CVAT's reader wants the key."""
 

@@ -92,9 +92,12 @@ class DetectionModel(ABC):
     def predictor(self, runtime: Runtime | None = None, threads: int | None = None) -> BasePredictor:
         """By default on the CPU's fastest runtime. `threads` work on each photo: by default, one for each core."""
 
-    @abstractmethod
+    def require_storable(self, path: Location) -> None:  # noqa: B027
+        """Raise `InputError` if `save` cannot write such a file."""
+
     def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
         """Write the model, with other thresholds if they are given."""
+        raise NotImplementedError
 
     def count_threshold(self, merger: AnyMerger | None = None) -> float:
         """The threshold that was chosen for these very settings. By default, for the model's own merger."""

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from densedet.errors import InputError
-from densedet.formats.text import read_text
+from densedet.formats.text import read_lines
 from densedet.inference.base import DetectionModel
 from densedet.inference.file import Model
 from densedet.inference.foreign.model import Detector, ForeignModel
@@ -81,10 +81,7 @@ def _tile(text: str) -> int:
 
 
 def _class_names(settings: dict[str, str]) -> list[str] | None:
-    if "classes" not in settings:
-        return None
-    lines = read_text(Location.of(settings.pop("classes"))).splitlines()
-    return [line.strip() for line in lines if line.strip()]
+    return read_lines(Location.of(settings.pop("classes")), None) if "classes" in settings else None
 
 
 def _download(name: str) -> Path:

@@ -74,9 +74,11 @@ class YoloModel(DetectionModel):
             _Network(self.data, self.metadata, runtime.device if runtime else "cpu", threads), self.layout
         )
 
-    def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
+    def require_storable(self, path: Location) -> None:
         if not path.uri.lower().endswith(".onnx"):
             raise InputError(f"{path} would hold an ONNX model. End its name with .onnx.")
+
+    def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
         proto = onnx.load_model_from_string(self.data)
         onnx.helper.set_model_props(
             proto, self.metadata | {_THRESHOLDS: json.dumps(count_thresholds or self.count_thresholds)}

@@ -24,7 +24,7 @@ class Point(Settings):
 
 
 class Calibrated(Outcome):
-    out: Location
+    out: Location | None
     merger: str
     photos: int
     before: Point | None
@@ -36,7 +36,9 @@ def calibrate(job: CalibrateJob) -> Calibrated:
     photos, model = PhotoSet.open(job.set, labelled=True), open_model(job.model)
     if not any(shard.boxes for shard in photos.manifest.shards):
         raise InputError(f"{job.set} has no labelled box, so any high threshold would fit. Add photos with objects.")
-    require_free(job.out, overwrite=_holds_weights_of(job.out, model))
+    if job.out:
+        model.require_storable(job.out)
+        require_free(job.out, overwrite=_holds_weights_of(job.out, model))
 
     if isinstance(model, Model) and not model.exports:
         model = model.with_export(sample.data for sample in photos)
@@ -48,8 +50,8 @@ def calibrate(job: CalibrateJob) -> Calibrated:
         Examples(Source(set=job.set)), model.predictor(model.runtime(pick_device(job.device))), merger.min_objectness
     )
     [result] = validate(proposals, [merger], classes)
-    thresholds = model.count_thresholds | {merger.key: result.threshold}
-    model.save(job.out, thresholds)
+    if job.out:
+        model.save(job.out, model.count_thresholds | {merger.key: result.threshold})
 
     points = zip(result.counts.thresholds.tolist(), result.counts.errors(), strict=True)
     curve = {threshold: Point(threshold=threshold, **errors._asdict()) for threshold, errors in points}

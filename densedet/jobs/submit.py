@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from densedet.errors import DensedetError, InputError
-from densedet.inference.loading import BUNDLED_NAME, HUB
+from densedet.inference.loading import BUNDLED_NAME, local_files
 from densedet.jobs.workflow import Step, read_workflow
 from densedet.options.base import Outcome
 from densedet.pipeline.submission import Submission
@@ -47,8 +47,8 @@ def _models_to_send(steps: list[Step]) -> list[Location]:
     """A job runs in a folder that Ray deletes afterwards, so no other relative path is safe."""
     models = []
     for number, step in enumerate(steps, 1):
-        for key, value in step.job:
-            place = Location(value) if key == "model" and value != BUNDLED_NAME and not value.startswith(HUB) else value
+        files = [("model", Location(file)) for file in local_files(getattr(step.job, "model", BUNDLED_NAME))]
+        for key, place in [*step.job, *files]:
             if not isinstance(place, Location) or not place.is_local or Path(place.uri).is_absolute():
                 continue
             if key != "model" or ".." in Path(place.uri).parts or not place.is_file():

@@ -63,7 +63,9 @@ MergerOption = Annotated[
     ),
 ]
 """A merger's name or, in a workflow file, a table of its name and settings."""
-ModelOption = Annotated[str, Option("A densedet or YOLO .onnx file, here, on s3:// or on hf://.", "FILE")]
+ModelOption = Annotated[
+    str, Option("A densedet or YOLO .onnx file; hf://OWNER/NAME; torchvision://NAME; or MODULE:FUNCTION.", "MODEL")
+]
 DeviceOption = Annotated[Literal["auto", "cpu", "cuda"], Option("Where the network runs.")]
 OverwriteOption = Annotated[bool, Option("Replace --out if it exists.")]
 SetArgument = Annotated[Location, Argument("A folder or s3:// URI that `pack` wrote.", "SET")]

@@ -42,7 +42,7 @@ class TrainOptions(Job):
 
 class CalibrateJob(Job):
     set: SetArgument
-    out: Annotated[Location, Option("The calibrated model file to write.", "MODEL")]
+    out: Annotated[Location | None, Option("The calibrated model file to write.", "MODEL", "only print")] = None
     model: ModelOption = "bundled"
     merger: MergerOption = None
     device: DeviceOption = "auto"

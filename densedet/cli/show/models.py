@@ -40,7 +40,10 @@ def _calibrated(result: Calibrated) -> None:
         for p in shown
     )
     print_table(("Threshold", "MAE", "RMSE", "Bias", "MAE", ""), rows, text=(4, 5))
-    print(f"Wrote {result.out}, which counts from a score of {result.after.threshold:g} with {result.merger}.")
+    if result.out:
+        print(f"Wrote {result.out}, which counts from a score of {result.after.threshold:g} with {result.merger}.")
+    else:
+        print(f"With the merger {result.merger}, pass --count-threshold {result.after.threshold:g}.")
     print(f"These errors are on the {result.photos:,} photos that chose it; expect larger ones on others.")
 
 

@@ -21,7 +21,9 @@ from densedet.formats.categories import DEFAULT_CLASS
 from densedet.inference.devices import Runtime
 from densedet.inference.foreign.model import Detect, Detector
 
-_NAMED_FILE = re.compile(r"""["']([^"'\n]+\.(?:pth?|onnx|safetensors|ckpt|bin|engine|keras|h5|tflite|np[yz]|pkl))["']""")
+_NAMED_FILE = re.compile(
+    r"""["']([^"'\n]+\.(?:pth?|onnx|safetensors|ckpt|bin|engine|keras|h5|tflite|np[yz]|pkl))["']"""
+)
 _ONE_AT_A_TIME = threading.Lock()
 """Few detectors may be called from two threads."""
 
@@ -108,7 +110,9 @@ def _detections(found: Any, classes: tuple[str, ...]) -> Detections:
         raise ValueError("it returned no labels")
     labels = rest[0].tolist() if rest else [0] * len(boxes)
     if unknown := sorted({str(label) for label in labels if label not in places}):
-        raise ValueError(f"the labels {some_of(unknown)} are not names in the module's CLASSES, nor places in that list")
+        raise ValueError(
+            f"the labels {some_of(unknown)} are not names in the module's CLASSES, nor places in that list"
+        )
     return Detections(boxes, scores.astype(np.float64), np.array([places[label] for label in labels], np.int64))
 
 

@@ -69,7 +69,7 @@ class ForeignModel(DetectionModel):
     def predictor(self, runtime: Runtime | None = None, threads: int | None = None) -> "ForeignPredictor":
         return ForeignPredictor(self.detector.started(runtime or self.runtime("cpu"), threads), self.tile)
 
-    def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
+    def require_storable(self, path: Location) -> None:
         raise InputError(
             "This detector has no model file to hold a count threshold. Leave out --out, and pass the threshold "
             "that `calibrate` prints as --count-threshold."
