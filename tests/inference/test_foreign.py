@@ -1,0 +1,222 @@
+"""Other people's detectors give here what they give in their own libraries."""
+
+import csv
+import json
+import os
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from PIL import Image, ImageDraw
+from torchvision.transforms.functional import to_tensor
+
+import densedet as api
+from densedet.inference.loading import open_model
+from densedet.merge import NoMerger
+from tests.driving import densedet, encoded, finish, launch, refusal, write_files
+
+HERE = ("--workers", 0)
+BLOBS = """
+import numpy as np
+from scipy import ndimage
+
+CLASSES = ["red", "blue"]
+
+
+def detect(picture):
+    print("chatter")
+    pixels = np.asarray(picture.resize((300, 200)))
+    found = [
+        (xs.start, ys.start, xs.stop, ys.stop, name)
+        for name, channel in (("red", 0), ("blue", 2))
+        for ys, xs in ndimage.find_objects(ndimage.label(pixels[..., channel] > 127)[0])
+    ]
+    scale = [picture.width / 300, picture.height / 200] * 2
+    return [np.multiply(each[:4], scale) for each in found], [0.9] * len(found), [each[4] for each in found]
+"""
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """The current folder, with photos/a.png. What is imported from it is forgotten afterwards."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    picture = Image.new("RGB", (600, 400))
+    for left, colour in ((40, "red"), (200, "red"), (400, "blue")):
+        ImageDraw.Draw(picture).rectangle((left, 100, left + 59, 199), colour)
+    labels = "image,x1,y1,x2,y2,class\na.png,40,100,100,200,red\na.png,200,100,260,200,red\na.png,400,100,460,200,blue"
+    yield write_files(tmp_path, {"photos/a.png": encoded(picture, "PNG"), "labels.csv": labels})
+    sys.modules.pop("mine", None)
+
+
+@pytest.fixture(scope="module")
+def photo(scenes, tmp_path_factory):
+    """A folder with one photo that is stored on its side, and its upright picture."""
+    picture = Image.open(scenes / "images/scene-000.jpg").crop((0, 100, 400, 400))
+    stored = encoded(picture.rotate(90, expand=True), "PNG", orientation=6)
+    return write_files(tmp_path_factory.mktemp("foreign"), {"a.png": stored}), picture
+
+
+@pytest.fixture(scope="module")
+def detr(tmp_path_factory):
+    """A small DETR with random weights, in a folder."""
+    from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
+
+    torch.manual_seed(0)
+    backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"])
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
+    config = DetrConfig(backbone_config=backbone, id2label={0: "can", 1: "box"}, num_queries=20, init_std=0.3, **sizes)
+    network, folder = DetrForObjectDetection(config).eval(), tmp_path_factory.mktemp("detr")
+    processor = DetrImageProcessor(size={"shortest_edge": 96, "longest_edge": 160})
+    for part in (network, processor):
+        part.save_pretrained(folder)
+    return folder, network, processor
+
+
+def exported(run):
+    densedet("export", run, "--format", "csv", "--out", f"{run}.csv")
+    rows = list(csv.reader(Path(f"{run}.csv").read_text().splitlines()))[1:]
+    return np.array([[*row[1:5], row[6]] for row in rows], float), [row[5] for row in rows]
+
+
+def assert_among(found, names, table, classes, size):
+    """Each of a library's boxes, cut to the photo, is a row of the export, with its score and class."""
+    assert len(found["boxes"])
+    for box, score, label in zip(*(found[key].tolist() for key in ("boxes", "scores", "labels")), strict=True):
+        same = (np.abs(table - [*np.clip(box, 0, size * 2), score]) < [0.02] * 4 + [1e-4]).all(axis=1)
+        assert names[label] in np.array(classes)[same]
+
+
+@pytest.mark.slow
+def test_a_transformers_model_gives_its_own_boxes_on_ray(detr, photo, tmp_path):
+    (folder, network, processor), (photos, picture) = detr, photo
+    cached = tmp_path / "hub/models--shop--detr"
+    write_files(cached, {"refs/main": "a" * 40})
+    write_files(cached / "snapshots" / ("a" * 40), {file.name: file.read_bytes() for file in folder.iterdir()})
+    command = ("eval", photos, "--out", tmp_path / "run", "--model", "hf://shop/detr", "--workers", 1)
+    finish(launch(*command, env=os.environ | {"HF_HUB_CACHE": str(tmp_path / "hub")}))
+    with torch.inference_mode():
+        outputs = network(**processor(images=picture, return_tensors="pt"))
+    [found] = processor.post_process_object_detection(outputs, threshold=0.01, target_sizes=[(300, 400)])
+    table, classes = exported(tmp_path / "run")
+    assert len(table) == len(found["boxes"])
+    assert_among(found, ["can", "box"], table, classes, picture.size)
+
+
+@pytest.mark.slow
+def test_no_code_runs_from_a_model(detr, here):
+    config = json.loads((detr[0] / "config.json").read_text())
+    config |= {"model_type": "own", "auto_map": {"AutoConfig": "own.C", "AutoModelForObjectDetection": "own.M"}}
+    write_files(here, {"remote/config.json": json.dumps(config), "remote/own.py": "open('ran', 'w')"})
+    assert "MODULE:FUNCTION" in refusal("eval", "photos", "--out", "run", "--model", "remote")
+
+    class Writes:
+        def __reduce__(self):
+            return open, ("ran", "w")
+
+    torch.save({"model": Writes()}, "w.pth")
+    assert "no code is run" in refusal(
+        "eval", "photos", "--out", "run", "--model", "torchvision://ssd300_vgg16,weights=w.pth"
+    )
+    assert not (here / "ran").exists()
+
+
+@pytest.mark.slow
+def test_a_torchvision_model_gives_its_own_boxes_and_those_past_its_cap(photo, here):
+    name, (photos, picture) = "fasterrcnn_mobilenet_v3_large_320_fpn", photo
+    torch.manual_seed(0)
+    network = torchvision.models.get_model(name, weights_backbone=None, num_classes=4)
+    with torch.no_grad():
+        for _ in range(20):  # random weights give nothing until the batch norms have seen a picture
+            network.backbone(to_tensor(picture)[None])
+        [found] = network.eval()([to_tensor(picture)])
+    torch.save(network.state_dict(), "w.pth")
+    write_files(here, {"names.txt": "can\nbox\njar\n"})
+    model = f"torchvision://{name},weights=w.pth,classes=names.txt"
+    densedet("eval", photos, "--out", "run", "--model", model, *HERE)
+    table, classes = exported("run")
+    assert len(table) > len(found["boxes"]) == 100
+    assert_among(found, [None, "can", "box", "jar"], table[:100], classes[:100], picture.size)
+    other = "torchvision://ssdlite320_mobilenet_v3_large,weights=w.pth"
+    assert "does not hold weights of ssdlite" in refusal("eval", photos, "--out", "other", "--model", other)
+
+
+def test_a_function_is_scored_by_its_classes(here):
+    write_files(here, {"mine.py": BLOBS})
+    result = densedet("eval", "photos", "--labels", "labels.csv", "--out", "run", "--model", "mine:detect", *HERE)
+    assert (result["metrics"]["ap"], result["metrics"]["mae"]) == (1, 0)
+    assert api.load_model("mine.py:detect").predict("photos/a.png").count == 3
+    densedet("pack", "photos", "--labels", "labels.csv", "--out", "set")
+    assert densedet("calibrate", "set", "--model", "mine:detect")["after"]["mae"] == 0
+    assert "--count-threshold" in refusal("calibrate", "set", "--model", "mine:detect", "--out", "m")
+
+
+def test_a_function_goes_along_to_a_node_that_lacks_its_file(here):
+    write_files(here, {"mine.py": BLOBS})
+    sent = pickle.dumps(open_model("mine:detect"))
+    (here / "mine.py").unlink()
+    del sys.modules["mine"]
+    assert len(pickle.loads(sent).predictor().detect((here / "photos/a.png").read_bytes(), NoMerger())) == 3
+
+
+def test_new_weights_behind_a_function_make_another_model(here):
+    write_files(here, {"mine.py": BLOBS + "WEIGHTS = 'best.pt'", "best.pt": "one"})
+    command = ("eval", "photos", "--out", "run", "--model", "mine:detect", *HERE)
+    densedet(*command)
+    assert densedet(*command)["images"]["reused"] == 1
+    write_files(here, {"best.pt": "two"})
+    assert "model" in refusal(*command)
+
+
+def test_tiles_find_once_each_object_that_is_too_small_for_one_pass(here):
+    write_files(here, {"mine.py": BLOBS})
+    pixels = np.zeros((1500, 2400, 3), np.uint8)
+    pixels[(np.arange(1500) % 12 < 6)[:, None] & (np.arange(2400) % 12 < 6), 0] = 255
+    assert api.load_model("mine:detect").predict(pixels).count < 2500
+    assert api.load_model("mine:detect,tile=300").predict(pixels).count == 125 * 200
+
+
+def test_a_merger_joins_the_duplicates_of_a_function(here):
+    write_files(here, {"mine.py": "detect = lambda _: ([[0, 0, 50, 50], [1, 1, 51, 51]], [0.9, 0.8])"})
+    counts = [api.load_model("mine:detect", merger=merger).predict("photos/a.png").count for merger in (None, "em")]
+    assert counts == [2, 1]
+
+
+@pytest.mark.parametrize(
+    ("returned", "cause"),
+    [
+        ("None", "NoneType"),
+        ("[[0.1, 0.1, 0.3, 0.3]], [0.9]", "shares"),
+        ("[[50, 50, 10, 10]], [0.9]", "ends before it starts"),
+        ("[[0, 0, 10, 10]], [90]", "from 0 to 1"),
+        ("[[0, 0, 10, 10]], [0.9], [3]", "CLASSES"),
+    ],
+)
+def test_a_wrong_result_is_refused(here, returned, cause):
+    write_files(here, {"mine.py": f"def detect(picture):\n    return {returned}"})
+    assert cause in refusal("eval", "photos", "--out", "run", "--model", "mine:detect", *HERE)
+
+
+def test_an_exception_fails_its_photo(here):
+    write_files(here, {"mine.py": "def detect(picture):\n    return 1 / 0"})
+    result = densedet("eval", "photos", "--out", "run", "--model", "mine:detect", *HERE, exits=3)
+    assert "ZeroDivisionError: division by zero (mine.py, line 2)" in result["failures"]["a.png"]
+
+
+@pytest.mark.parametrize(
+    ("name", "mend"),
+    [
+        ("facebook/detr-resnet-50", "hf://facebook/detr-resnet-50"),
+        ("torchvision://yolo", "retinanet_resnet50_fpn"),
+        ("absent:detect", "No module named 'absent'"),
+        ("json:detect", "no function detect"),
+        ("json:loads,tile=ten", "number of pixels"),
+        ("json:loads,weights=w.pt", "takes no `weights`"),
+    ],
+)
+def test_a_wrong_name_gets_its_mend(here, name, mend):
+    assert mend in refusal("eval", "photos", "--out", "run", "--model", name)
