@@ -55,8 +55,8 @@ class Tile:
         return replace(candidates, boxes=boxes.clip(0, (*frame, *frame)), frame=frame)[owned]
 
 
-def tiles(frame: Size, tile: int = TILE) -> Iterator[Tile]:
-    return itertools.starmap(Tile, itertools.product(_spans(frame.width, tile), _spans(frame.height, tile)))
+def tiles(frame: Size, tile: int = TILE, margin: int = MARGIN) -> Iterator[Tile]:
+    return itertools.starmap(Tile, itertools.product(*(_spans(side, tile, margin) for side in frame)))
 
 
 def stitch(maps: dict[Tile, NDArray[np.float32]], frame: Size) -> NDArray[np.float32]:
@@ -71,10 +71,10 @@ def stitch(maps: dict[Tile, NDArray[np.float32]], frame: Size) -> NDArray[np.flo
     return whole
 
 
-def _spans(length: int, tile: int) -> list[Span]:
-    count = 1 if length <= tile else math.ceil(length / (tile - 2 * MARGIN))
+def _spans(length: int, tile: int, margin: int) -> list[Span]:
+    count = 1 if length <= tile else math.ceil(length / (tile - 2 * margin))
     step = math.ceil(length / count / ALIGNMENT) * ALIGNMENT
     return [
-        Span(max(seam - MARGIN, 0), min(seam + step + MARGIN, length), seam, min(seam + step, length))
+        Span(max(seam - margin, 0), min(seam + step + margin, length), seam, min(seam + step, length))
         for seam in range(0, length, step)
     ]

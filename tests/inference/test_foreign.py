@@ -149,7 +149,7 @@ def test_a_function_is_scored_by_its_classes(here):
     write_files(here, {"mine.py": BLOBS})
     result = densedet("eval", "photos", "--labels", "labels.csv", "--out", "run", "--model", "mine:detect", *HERE)
     assert (result["metrics"]["ap"], result["metrics"]["mae"]) == (1, 0)
-    assert api.load_model("mine.py:detect").predict("photos/a.png").count == 3
+    assert len(api.load_model("mine.py:detect").predict("photos/a.png")) == 3
     densedet("pack", "photos", "--labels", "labels.csv", "--out", "set")
     assert densedet("calibrate", "set", "--model", "mine:detect")["after"]["mae"] == 0
     assert "--count-threshold" in refusal("calibrate", "set", "--model", "mine:detect", "--out", "m")
@@ -176,13 +176,13 @@ def test_tiles_find_once_each_object_that_is_too_small_for_one_pass(here):
     write_files(here, {"mine.py": BLOBS})
     pixels = np.zeros((1500, 2400, 3), np.uint8)
     pixels[(np.arange(1500) % 12 < 6)[:, None] & (np.arange(2400) % 12 < 6), 0] = 255
-    assert api.load_model("mine:detect").predict(pixels).count < 2500
-    assert api.load_model("mine:detect,tile=300").predict(pixels).count == 125 * 200
+    assert len(api.load_model("mine:detect").predict(pixels)) < 2500
+    assert len(api.load_model("mine:detect,tile=300").predict(pixels)) == 125 * 200
 
 
 def test_a_merger_joins_the_duplicates_of_a_function(here):
     write_files(here, {"mine.py": "detect = lambda _: ([[0, 0, 50, 50], [1, 1, 51, 51]], [0.9, 0.8])"})
-    counts = [api.load_model("mine:detect", merger=merger).predict("photos/a.png").count for merger in (None, "em")]
+    counts = [len(api.load_model("mine:detect", merger=merger).predict("photos/a.png")) for merger in (None, "em")]
     assert counts == [2, 1]
 
 

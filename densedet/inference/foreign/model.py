@@ -90,7 +90,7 @@ class ForeignPredictor(BasePredictor):
         side = self._tile or max(frame)
         with self.stopwatch("network"):
             for tile in tiles(frame, side, round(_MARGIN_SHARE * side)):
-                found = self._detect(picture.crop(tile.padded_box(1)))
-                inside = found.boxes.clip(0, (*tile.size, *tile.size))
+                found = self._detect(piece := picture.crop(tile.padded_box(1)))
+                inside = found.boxes.clip(0, piece.size * 2)
                 parts.append(tile.own(Candidates(inside, found.scores, None, found.labels, frame=frame), frame))
         return Proposal(picture, Candidates.joined(parts), frame)
