@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 from PIL import Image
@@ -22,6 +22,9 @@ from densedet.merge import AnyMerger, Merger
 from densedet.storage.folders import list_photos
 from densedet.storage.location import Location
 from densedet.threads import cores, in_pool
+
+if TYPE_CHECKING:
+    from densedet.inference.references import References
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -41,6 +44,7 @@ class LoadedModel:
     _predictor: BasePredictor = field(repr=False)
     _merger: AnyMerger = field(repr=False)
     _threads: int | None = field(repr=False)
+    _references: "References | None" = field(repr=False)
 
     @overload
     def predict(self, photo: bytes | Image.Image | np.ndarray, min_score: float | None = None) -> Prediction: ...  # type: ignore[overload-overlap]
@@ -116,11 +120,15 @@ class LoadedModel:
         if isinstance(photo, str | os.PathLike):
             name, photo = os.fspath(photo), location(photo).absolute()
         try:
-            proposal = predictor.propose(encoded(photo), self._merger.min_objectness)
+            proposal = predictor.propose(data := encoded(photo), self._merger.min_objectness)
         except PhotoError as error:
             raise PhotoError(f"{name}: {error}" if name else str(error)) from None
         kept = in_photo(self._merger(proposal.candidates), proposal.candidates.frame, proposal.photo).counted(least)
-        return Prediction(kept.boxes, kept.scores, kept.labels, name, proposal.photo, self.classes, photo)
+        prediction = Prediction(kept.boxes, kept.scores, kept.labels, name, proposal.photo, self.classes, photo)
+        if self._references is None:
+            return prediction
+        names = self._references.identify(data, proposal.photo, kept.boxes)
+        return replace(prediction, products=np.array(names.products, object), product_scores=names.scores)
 
     @cached_property
     def _predictor_of_many(self) -> BasePredictor:
@@ -141,6 +149,7 @@ def load_model(
     device: DeviceName = "auto",
     precision: Precision = "auto",
     threads: int | None = None,
+    catalog: Path | None = None,
 ) -> LoadedModel:
     """Load a model to run in this process.
 
@@ -151,9 +160,11 @@ def load_model(
         precision: "fp32", or "auto" for the fastest: int8 on a CPU and fp16 on a GPU.
         threads: How many work on each photo. By default, one for each core. For a list or a folder, 1. If you
             call `predict` from several threads, 1 is quickest.
+        catalog: A folder of the products' pictures, by which each prediction gains `products`.
 
     Raises:
-        densedet.errors.InputError: If the model cannot be read, or has no count threshold for the merger.
+        densedet.errors.InputError: If the model or the catalogue cannot be read, or the merger has no count
+            threshold.
         ValueError: If `merger`, `device` or `precision` is none of these.
 
     Example:
@@ -165,6 +176,16 @@ def load_model(
         raise ValueError(f"device is auto, cpu or cuda, and precision auto or fp32; not {device!r} and {precision!r}")
     with as_input_errors():
         model = open_model(os.fspath(name))
+        references = None if catalog is None else _references(location(catalog), model.classes)
     chosen = TypeAdapter[AnyMerger](Merger).validate_python(merger) if merger else model.default_merger
     threshold, runtime = model.count_threshold(chosen), model.runtime(pick_device(device), precision)
-    return LoadedModel(model.classes, threshold, runtime, model, model.predictor(runtime, threads), chosen, threads)
+    return LoadedModel(
+        model.classes, threshold, runtime, model, model.predictor(runtime, threads), chosen, threads, references
+    )
+
+
+def _references(folder: Location, classes: tuple[str, ...]) -> "References | None":
+    from densedet.formats.catalog import read_catalog
+    from densedet.inference.references import load_references
+
+    return load_references(read_catalog(folder), classes)
