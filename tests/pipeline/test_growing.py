@@ -73,7 +73,7 @@ def test_only_new_files_are_read_and_each_just_once(audit, photos, model, monkey
     monkeypatch.setattr(Location, "open", lambda self: opened.append(self.uri) or plain(self))
     write_files(photos, {"new.bmp": grid(9)})
     assert audit()["images"]["reused"] == 4
-    assert [uri for uri in opened if uri.endswith(".bmp")] == [str(photos / "new.bmp")] * 2  # once more for the report
+    assert [uri for uri in opened if uri.endswith(".bmp")] == [str(photos / "new.bmp")]
     assert len(model.seen) == 5
 
 

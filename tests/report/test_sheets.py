@@ -22,7 +22,8 @@ def sheet_xml(table):
 
 
 def read_back(table):
-    return CalamineWorkbook.from_filelike(written(table)).get_sheet_by_name("table").to_python()
+    book = CalamineWorkbook.from_filelike(written(table))
+    return book.get_sheet_by_name("table", load_merged_cells=False).to_python()
 
 
 def test_text_comes_back_as_it_was_and_is_never_a_formula():
