@@ -1,0 +1,99 @@
+"""Make a catalogue from labelled boxes, from groups of like facings or from pack shots, and check it."""
+
+from typing import Literal
+
+import numpy as np
+
+from densedet.errors import InputError, some_of
+from densedet.formats.catalog import Catalog, read_catalog
+from densedet.formats.understood import Understood
+from densedet.inference.grouping import doubts
+from densedet.inference.references import load_references
+from densedet.jobs.catalog.facings import Photos, labelled_boxes
+from densedet.jobs.catalog.sorting import Suspect, by_label, by_likeness, names_products
+from densedet.jobs.catalog.writing import copy_catalog, path_in, require_new, write_references, write_sheet
+from densedet.jobs.photos import labelled_source
+from densedet.options.base import Outcome
+from densedet.options.catalogs import CatalogJob
+from densedet.pipeline.sources import FolderSource
+from densedet.settings import Settings
+from densedet.storage.location import Location
+
+
+class Twins(Settings):
+    products: tuple[str, str]
+    similarity: float
+
+
+class Catalogued(Outcome):
+    out: Location
+    made_from: Literal["labels", "groups", "pack shots"] | None = None
+    """None for a catalogue that was only checked."""
+    products: int
+    references: int
+    facings: dict[str, int] = {}  # noqa: RUF012
+    """How many of each product the photos show, most first."""
+    ungrouped: int = 0
+    """Facings that are like too few others to get a folder."""
+    mislabelled: list[Suspect]
+    indistinguishable: list[Twins]
+    failures: dict[str, str] = {}  # noqa: RUF012
+    understood: Understood = Understood()
+
+
+def catalog(job: CatalogJob) -> Catalogued:
+    if job.out is None:
+        if job.labels:
+            raise InputError("--labels needs --out, the folder for the new catalogue.")
+        return _checked(read_catalog(job.images, job.encoding))
+    require_new(job.out, job.images)
+    source, understood = labelled_source(job.images, job)
+    understood.warn()
+    photos = Photos(source, job.ignore_exif_rotation)
+    if not source.labelled and isinstance(source, FolderSource) and photos.are_pack_shots():
+        checked = _checked(pack_shots := read_catalog(job.images, job.encoding))  # they are a catalogue already
+        copy_catalog(pack_shots, job.out)
+        return checked.model_copy(update={"out": job.out, "made_from": "pack shots"})
+
+    boxes, labels = labelled_boxes(source) if source.labelled else ({}, np.empty(0, np.int64))
+    named = names_products(source.classes, labels)
+    made = by_label(photos, boxes, labels) if named else by_likeness(photos, boxes, job)
+    if not made.members:
+        others = f" {some_of([f'{name}: {cause}' for name, cause in photos.failures.items()])}." * bool(photos.failures)
+        advice = "Check the labels" if named else "Give more photos, or --min-facings 1"
+        raise InputError(f"{job.images} shows no product to make a catalogue of.{others} {advice}.")
+    write_references(photos, made, job.out, job.references)
+    if named:
+        write_sheet(job.out, made.members)
+    checked = _checked(read_catalog(job.out))
+    return checked.model_copy(
+        update={
+            "made_from": "labels" if named else "groups",
+            "facings": made.counts,
+            "ungrouped": 0 if named else len(made.facings.boxes) - sum(made.counts.values()),
+            "mislabelled": made.mislabelled + checked.mislabelled if named else [],
+            "failures": photos.failures,
+            "understood": understood,
+        }
+    )
+
+
+def _checked(made: Catalog) -> Catalogued:
+    gallery = load_references(made).gallery
+    pictures = [(name, picture) for name in gallery.names for picture in made.products[name].pictures]
+    found = doubts(gallery)
+    return Catalogued(
+        out=made.folder,
+        products=len(gallery.names),
+        references=len(pictures),
+        mislabelled=[
+            Suspect(
+                picture=path_in(made.folder, pictures[at][1]), product=pictures[at][0], looks_like=gallery.names[to]
+            )
+            for at, to in found.mislabelled.items()
+        ],
+        indistinguishable=[
+            Twins(products=(gallery.names[first], gallery.names[second]), similarity=round(similarity, 3))
+            for first, second, similarity in found.alike
+        ],
+    )

@@ -1,0 +1,68 @@
+"""Writing a new catalogue's files."""
+
+import csv
+import io
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from densedet.errors import InputError
+from densedet.formats.catalog import FACTS, SHEET, Catalog, file_name
+from densedet.formats.csv_writing import as_text, csv_file
+from densedet.inference.embedder import within
+from densedet.inference.grouping import representatives
+from densedet.jobs.catalog.facings import Photos, spread
+from densedet.jobs.catalog.sorting import CANDIDATES, Sorted
+from densedet.storage.images import decode, encode_jpeg
+from densedet.storage.location import Location
+from densedet.threads import in_threads
+
+_LONG_SIDE = 320
+"""Of a reference's file: enough for a person to read the pack."""
+
+
+def require_new(out: Location, images: Location) -> None:
+    """The names in a catalogue are the user's work, so none is ever written over."""
+    if out.is_file() or any(name != ".DS_Store" for name in out.names()):
+        raise InputError(f"{out} already holds something. Choose a new --out, and copy across the folders you want.")
+    if f"{out.absolute().joined('.')}/".startswith(f"{images.absolute().joined('.')}/"):
+        raise InputError(f"{out} lies among the photos, where an audit would count its pictures. Choose another --out.")
+
+
+def write_references(photos: Photos, made: Sorted, out: Location, most: int) -> None:
+    """A file's name starts with its rank and is unique, so that folders can be poured together."""
+    facings, by_photo = made.facings, defaultdict(list)
+    for number, (name, members) in enumerate(made.members.items(), 1):
+        candidates = np.array(spread(members.tolist(), max(CANDIDATES, most)))
+        for rank, at in enumerate(candidates[representatives(facings.vectors[candidates], most)], 1):
+            by_photo[int(facings.photos[at])].append((out / file_name(name) / f"{rank:02}-{number:03}.jpg", at))
+
+    def write(place: int, data: bytes) -> None:
+        picture, (files, own) = decode(data), zip(*by_photo[place], strict=True)
+        for file, box in zip(files, within(picture, facings.boxes[list(own)]), strict=True):
+            crop = picture.crop(box)
+            crop.thumbnail((_LONG_SIDE, _LONG_SIDE))
+            file.publish(encode_jpeg(crop, 95))
+
+    list(photos.map(write, sorted(by_photo), "Writing references"))
+
+
+def write_sheet(out: Location, products: Iterable[str]) -> None:
+    """With the facts' columns left for the user to fill."""
+    text = io.StringIO()
+    rows = [("product", *FACTS), *((as_text(name), *[""] * len(FACTS)) for name in sorted(products))]
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    with csv_file(out / SHEET) as file:
+        file.write(text.getvalue().encode())
+
+
+def copy_catalog(catalog: Catalog, out: Location) -> None:
+    files = [*catalog.stamps, *filter(None, [catalog.sheet])]
+    list(in_threads(lambda file: (out / path_in(catalog.folder, file)).publish(file.read_bytes()), files))
+    if not catalog.sheet:
+        write_sheet(out, catalog.products)
+
+
+def path_in(folder: Location, file: Location) -> str:
+    return file.uri.removeprefix((folder / "").uri)
