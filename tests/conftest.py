@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,9 @@ from tests.driving import densedet
 # Before Ray, pyarrow, timm or torch is imported: none of them may contact an outside address.
 for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
     del os.environ[name]
+_CACHE = tempfile.TemporaryDirectory(prefix="densedet-tests-")
 os.environ.update(
+    XDG_CACHE_HOME=_CACHE.name,
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="disabled",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",

@@ -7,8 +7,7 @@ from pydantic import ConfigDict
 
 from densedet.boxes import Detections
 from densedet.errors import InputError, PhotoError
-from densedet.formats import coco_writing
-from densedet.formats.writers import Detected, box_csv, cvat, label_studio, yolo
+from densedet.formats.writers import Detected, box_csv, coco, cvat, label_studio, yolo
 from densedet.options.base import Outcome
 from densedet.options.files import ExportJob, Writing
 from densedet.pipeline.results import PhotoResult
@@ -119,7 +118,7 @@ def _write_file(job: Writing, photos: Detected, classes: tuple[str, ...], source
     if job.format == "label-studio":
         label_studio.write(job.out, photos, classes, label_studio.urls_below(source, job.image_url))
     else:
-        {"coco": coco_writing, "csv": box_csv, "cvat": cvat}[job.format].write(job.out, photos, classes)
+        {"coco": coco, "csv": box_csv, "cvat": cvat}[job.format].write(job.out, photos, classes)
     if setup := _setup_file(job):
         setup.publish(_SETUPS[job.format][1](classes))
 

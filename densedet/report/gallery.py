@@ -10,6 +10,7 @@ from PIL import Image
 from densedet.boxes import Detections, Floats, Size, Targets
 from densedet.errors import PhotoError
 from densedet.evaluation.matching import Batch, match
+from densedet.formats.classes import ClassMap
 from densedet.pipeline.reducing import Finished, scored_classes
 from densedet.pipeline.results import PhotoResult
 from densedet.report import overlay
@@ -44,14 +45,11 @@ def most_mistaken(finished: Finished) -> list[int]:
 def pictures(finished: Finished, positions: Sequence[int], originals: Originals) -> list[Picture]:
     """Where a photo is not at hand, its boxes are drawn on a blank."""
     run, protocol = finished.run, finished.summary.protocol
-    classes = scored_classes(run, protocol)
+    classes, threshold = scored_classes(run, protocol), protocol.count_threshold
 
     def drawn(result: PhotoResult) -> Picture:
-        photo = result.photo
-        counted, targets = result.detections.counted(protocol.count_threshold), photo.targets
-        if classes and targets is not None:
-            counted, targets = classes.apply(counted, targets)
-        outcomes, (data, size, frame) = _by_outcome(counted, targets), originals.of(result)
+        photo, targets, counted = result.photo, result.photo.targets, result.detections.counted(threshold)
+        outcomes, (data, size, frame) = by_outcome(counted, targets, classes), originals.of(result)
         picture = blank(size)
         with suppress(PhotoError):
             picture = overlay.reduced(data, size, SIDE) if data else picture
@@ -72,10 +70,12 @@ def blank(frame: Size) -> Image.Image:
     return Image.new("RGB", frame.scaled(SIDE / max(frame)), _BLANK)
 
 
-def _by_outcome(counted: Detections, targets: Targets | None) -> dict[str, Floats]:
+def by_outcome(counted: Detections, targets: Targets | None, classes: ClassMap | None) -> dict[str, Floats]:
     """Boxes by the colour of their outcome at an IoU of 0.5."""
     if targets is None:
         return {overlay.HIT: counted.boxes}
+    if classes:
+        counted, targets = classes.apply(counted, targets)
     hits, ignored, finders = match(Batch.of([(counted, targets)]))
     return {
         overlay.HIT: counted.boxes[hits & 1 == 1],

@@ -10,7 +10,7 @@ from densedet.pipeline.reducing import scored_classes
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
 from densedet.report import overlay
-from densedet.report.gallery import blank
+from densedet.report.gallery import blank, by_outcome
 from densedet.report.named_boxes import draw_named
 from densedet.retail.tables import CORNERS
 
@@ -31,11 +31,8 @@ def find_photo(run: Run, image: str | int) -> PhotoResult:
 def draw_scored(run: Run, result: PhotoResult, long_side: int) -> Image.Image:
     """The counted boxes and the missed labels, each in the colour of its outcome."""
     protocol = run.read_summary().protocol
-    counted, targets = result.detections.counted(protocol.count_threshold), result.photo.targets
-    if (classes := scored_classes(run, protocol)) and targets is not None:
-        counted, targets = classes.apply(counted, targets)
-    picture = _picture(run, result, long_side)
-    for colour, boxes in overlay.by_outcome(counted, targets).items():
+    counted, picture = result.detections.counted(protocol.count_threshold), _picture(run, result, long_side)
+    for colour, boxes in by_outcome(counted, result.photo.targets, scored_classes(run, protocol)).items():
         overlay.draw_boxes(picture, boxes, result.photo.size, colour)
     return picture
 

@@ -2,8 +2,7 @@
 
 from PIL import Image, ImageDraw
 
-from densedet.boxes import Detections, Floats, Size, Targets, rescaled
-from densedet.evaluation.matching import Batch, match
+from densedet.boxes import Floats, Size, rescaled
 from densedet.storage.images import decode
 
 # Told apart with any colour vision.
@@ -18,15 +17,3 @@ def draw_boxes(picture: Image.Image, boxes: Floats, frame: Size, colour: str, wi
     draw = ImageDraw.Draw(picture)
     for box in rescaled(boxes, frame, Size(*picture.size)).tolist():
         draw.rectangle(box, outline=colour, width=width)
-
-
-def by_outcome(counted: Detections, targets: Targets | None) -> dict[str, Floats]:
-    """Boxes by the colour of their outcome at an IoU of 0.5."""
-    if targets is None:
-        return {HIT: counted.boxes}
-    hits, ignored, taken = match(Batch.of([(counted, targets)]))
-    return {
-        HIT: counted.boxes[hits & 1 == 1],
-        MISSED: targets.boxes[(taken & 1 == 0) & ~targets.crowd],
-        FALSE: counted.boxes[(hits | ignored) & 1 == 0],
-    }

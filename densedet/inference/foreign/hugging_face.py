@@ -1,7 +1,8 @@
 """An object detector of transformers, from a folder. Only the library's own code runs."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -22,11 +23,12 @@ class TransformersDetector(TorchDetector):
 
         local = {"trust_remote_code": False, "local_files_only": True}
         try:
-            # A model's configuration could otherwise name an attention kernel, which is code from the hub.
-            network, loaded = AutoModelForObjectDetection.from_pretrained(
-                folder, **local, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
-            )
-            self._processor = AutoImageProcessor.from_pretrained(folder, **local)
+            with _quietly():
+                # A model's configuration could otherwise name an attention kernel, which is code from the hub.
+                network, loaded = AutoModelForObjectDetection.from_pretrained(
+                    folder, **local, attn_implementation="eager", dtype=torch.float32, output_loading_info=True
+                )
+                self._processor = AutoImageProcessor.from_pretrained(folder, **local)
         except Exception as error:
             raise InputError(
                 f"{name} is no object detector that transformers itself holds the code of. To run other code, call "
@@ -49,3 +51,16 @@ class TransformersDetector(TorchDetector):
             network(**inputs), threshold=0, target_sizes=[picture.size[::-1]], **self._limits
         )
         return dict(found)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Its report on loading lists keys that do not matter. Those that do are checked here."""
+    from transformers import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
