@@ -19,7 +19,7 @@ _SETTING = re.compile(r",(tile|weights|classes)=")
 
 
 def open_model(name: str) -> DetectionModel:
-    """The names are listed in docs/other-detectors.md."""
+    """The names are listed in docs/any-detector.md."""
     if name == BUNDLED_NAME:
         return Model.load()
     name, *pairs = _SETTING.split(name)

@@ -18,6 +18,7 @@ import densedet as api
 from densedet.inference.loading import open_model
 from densedet.merge import NoMerger
 from tests.driving import densedet, encoded, finish, launch, refusal, write_files
+from tests.inference.small_detr import small_detr
 
 HERE = ("--workers", 0)
 BLOBS = """
@@ -63,18 +64,7 @@ def photo(scenes, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def detr(tmp_path_factory):
-    """A small DETR with random weights, in a folder."""
-    from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
-
-    torch.manual_seed(0)
-    backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 16], depths=[1, 1], out_features=["stage2"])
-    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 32, "decoder_ffn_dim": 32}
-    config = DetrConfig(backbone_config=backbone, id2label={0: "can", 1: "box"}, num_queries=20, init_std=0.3, **sizes)
-    network, folder = DetrForObjectDetection(config).eval(), tmp_path_factory.mktemp("detr")
-    processor = DetrImageProcessor(size={"shortest_edge": 96, "longest_edge": 160})
-    for part in (network, processor):
-        part.save_pretrained(folder)
-    return folder, network, processor
+    return small_detr(tmp_path_factory.mktemp("hub"), "shop/detr")
 
 
 def exported(run):
@@ -94,11 +84,8 @@ def assert_among(found, names, table, classes, size):
 @pytest.mark.slow
 def test_a_transformers_model_gives_its_own_boxes_on_ray(detr, photo, tmp_path):
     (folder, network, processor), (photos, picture) = detr, photo
-    cached = tmp_path / "hub/models--shop--detr"
-    write_files(cached, {"refs/main": "a" * 40})
-    write_files(cached / "snapshots" / ("a" * 40), {file.name: file.read_bytes() for file in folder.iterdir()})
     command = ("eval", photos, "--out", tmp_path / "run", "--model", "hf://shop/detr", "--workers", 1)
-    finish(launch(*command, env=os.environ | {"HF_HUB_CACHE": str(tmp_path / "hub")}))
+    finish(launch(*command, env=os.environ | {"HF_HUB_CACHE": str(folder.parents[2])}))
     with torch.inference_mode():
         outputs = network(**processor(images=picture, return_tensors="pt"))
     [found] = processor.post_process_object_detection(outputs, threshold=0.01, target_sizes=[(300, 400)])

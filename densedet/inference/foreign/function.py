@@ -24,7 +24,7 @@ from densedet.inference.foreign.model import Detect, Detector
 _NAMED_FILE = re.compile(
     r"""["']([^"'\n]+\.(?:pth?|onnx|safetensors|ckpt|bin|engine|keras|h5|tflite|np[yz]|pkl))["']"""
 )
-_ONE_AT_A_TIME = threading.Lock()
+_ONE_AT_A_TIME = threading.RLock()
 """Few detectors may be called from two threads."""
 
 
