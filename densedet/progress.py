@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
@@ -30,20 +31,31 @@ def say(message: str) -> None:
 class Bar:
     """A bar on a terminal; a line now and then in a log."""
 
-    def __init__(self, title: str, total: int, done: int) -> None:
-        self._title, self._total, self._done = title, total, done
+    def __init__(self, title: str, total: int, done: float, unit: str = "") -> None:
+        self._title, self._total, self._done, self._unit = title, total, done, unit
+        self._first = time.monotonic(), done
         self._since, self._on_terminal = time.monotonic(), sys.stderr.isatty()
         self._progress: Progress | None = None
 
-    def advance(self, steps: int = 1, note: str = "") -> None:
+    def advance(self, steps: float = 1, note: str = "") -> None:
         self._done += steps
         waited = time.monotonic() - self._since
         if self._on_terminal and waited > BAR_DELAY_S:
             self._progress = self._progress or self._shown()
             self._progress.update(self._progress.task_ids[0], completed=self._done, note=note)
         elif waited > LOG_INTERVAL_S:
-            say(f"{self._title}: {self._done:,}/{self._total:,} {note}".rstrip())
+            say(f"{self._title}: {self._done:,.0f}{self._of_total()} {note}".rstrip() + self._time_left())
             self._since = time.monotonic()
+
+    def _of_total(self) -> str:
+        return self._unit or f"/{self._total:,}"
+
+    def _time_left(self) -> str:
+        began, first = self._first
+        if not first < self._done < self._total:
+            return ""
+        seconds = (time.monotonic() - began) / (self._done - first) * (self._total - self._done)
+        return f" ({timedelta(seconds=round(seconds))} left)"
 
     def close(self) -> None:
         if self._progress:
@@ -56,21 +68,22 @@ class Bar:
         progress = Progress(
             TextColumn("{task.description}"),
             BarColumn(),
-            MofNCompleteColumn(),
+            TextColumn("{task.completed:.0f}" + self._unit) if self._unit else MofNCompleteColumn(),
             TimeRemainingColumn(),
             TextColumn("{task.fields[note]}", markup=False),
             console=Console(stderr=True, highlight=False, soft_wrap=True),
             transient=True,
             redirect_stdout=False,
         )
-        progress.add_task(self._title, total=self._total, completed=self._done, note="")
+        progress.add_task(self._title, total=self._total, completed=int(self._done), note="")
         progress.start()
         return progress
 
 
 @contextmanager
-def bar(title: str, total: int, done: int = 0) -> Iterator[Bar]:
-    progress = Bar(title, total, done)
+def bar(title: str, total: int, done: float = 0, unit: str = "") -> Iterator[Bar]:
+    """With a `unit`, such as %, the total is not shown."""
+    progress = Bar(title, total, done, unit)
     try:
         yield progress
     finally:

@@ -11,7 +11,7 @@ from densedet.options.models import CalibrateJob
 from densedet.settings import Settings
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
-from densedet.storage.sets import PhotoSet
+from densedet.training.photos import open_photos
 from densedet.training.sources import Examples, Source
 from densedet.training.validation import propose_all, validate
 
@@ -33,23 +33,21 @@ class Calibrated(Outcome):
 
 
 def calibrate(job: CalibrateJob) -> Calibrated:
-    photos, model = PhotoSet.open(job.set, labelled=True), open_model(job.model)
-    if not any(shard.boxes for shard in photos.manifest.shards):
+    photos, model = Examples(Source(set=job.set), photos=open_photos(job.set, job)), open_model(job.model)
+    if not photos.used_classes():
         raise InputError(f"{job.set} has no labelled box, so any high threshold would fit. Add photos with objects.")
     if job.out:
         model.require_storable(job.out)
         require_free(job.out, overwrite=_holds_weights_of(job.out, model))
 
     if isinstance(model, Model) and not model.exports:
-        model = model.with_export(sample.data for sample in photos)
+        model = model.with_export(photos.files())
 
     # A count takes no notice of classes.
-    classes = ClassMap.between(model.classes, photos.manifest.classes, agnostic=True)
+    classes = ClassMap.between(model.classes, photos.classes, agnostic=True)
     merger = job.merger or model.default_merger
-    proposals = propose_all(
-        Examples(Source(set=job.set)), model.predictor(model.runtime(pick_device(job.device))), merger.min_objectness
-    )
-    [result] = validate(proposals, [merger], classes)
+    proposals = propose_all(photos, model.predictor(model.runtime(pick_device(job.device))), merger.min_objectness)
+    [result] = validate(proposals, [merger], classes, objective="steady")
     if job.out:
         model.save(job.out, model.count_thresholds | {merger.key: result.threshold})
 

@@ -1,12 +1,14 @@
 """What all mergers share: which candidates take part, how they are scored, and one class at a time."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
 from densedet.boxes import Candidates, Detections, Floats, Ints, Size
+from densedet.merge.naming import named
 from densedet.settings import Settings, Share
 
 Overlap = Annotated[float, Field(gt=0, le=1)]
@@ -25,7 +27,9 @@ class BaseMerger(Settings):
         return " ".join([self.name, *(f"{setting}={changed[setting]}" for setting in sorted(changed))])
 
     def __call__(self, candidates: Candidates) -> Detections:
-        """The detections, in the candidates' frame. Classes do not compete."""
+        """The detections, in the candidates' frame. Classes do not compete, unless a classifier gave them."""
+        if candidates.confidence is not None:
+            return named(self(replace(candidates, labels=0 * candidates.labels, confidence=None)), candidates)
         boxes, scores, labels = candidates.boxes, self.scores(candidates), candidates.labels
         usable = (
             (candidates.objectness > self.min_objectness) & (boxes[:, 2] > boxes[:, 0]) & (boxes[:, 3] > boxes[:, 1])

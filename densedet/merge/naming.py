@@ -8,8 +8,8 @@ from densedet.merge.grid import build_grid, iou, overlapping
 
 DOUBT_PENALTY = 0.3
 """The share of its score that a box loses when its class is a guess. It is small: the object still counts."""
-_NEAR = 0.5
-"""A merged box has a candidate of at least this IoU, unless it is the mean of a very loose cluster."""
+_NEAR = 0.25
+"""A merged box is a candidate or a mean of like ones, so some candidate has at least this IoU with it."""
 
 
 def named(detections: Detections, candidates: Candidates) -> Detections:
@@ -27,10 +27,8 @@ def _nearest(boxes: Floats, candidates: int) -> Ints:
     nearest = np.zeros(len(boxes) - candidates, np.int64)
     for box in range(candidates, len(boxes)):
         best = 0.0
-        for min_iou in (_NEAR, 0.0):
-            for other in near[: overlapping(grid, boxes, box, min_iou, near)]:
-                if (overlap := iou(boxes, box, other)) > best:
-                    nearest[box - candidates], best = other, overlap
-            if best > min_iou:
-                break
+        for place in range(overlapping(grid, boxes, box, _NEAR, near)):
+            overlap = iou(boxes, box, near[place])
+            if overlap > best:
+                nearest[box - candidates], best = near[place], overlap
     return nearest

@@ -125,6 +125,8 @@ class ShelfSettings(Settings):
 class ClassifierSettings(Settings):
     bands: PositiveInt = 4
     """A box is described by the mean features in this many bands, from its top to its bottom."""
+    means: PositiveInt = 4
+    """The most that one class has. It is as likely as the nearest of them."""
 
 
 def _kind(trunk: Any) -> str:

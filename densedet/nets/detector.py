@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from densedet.nets.architecture import SHELF_STRIDE, Architecture, HourglassSettings
+from densedet.nets.architecture import SHELF_STRIDE, Architecture, HourglassSettings, PyramidSettings
 from densedet.nets.classifier import Classifier
 from densedet.nets.heads import Head, build_head
 from densedet.nets.hourglass import Hourglasses
@@ -44,6 +44,25 @@ class Detector(nn.Module):
         for name, colour in zip(("mean", "deviation"), self.pyramid.colours(), strict=True):
             self.register_buffer(name, 255 * torch.tensor(colour))
         self.to(memory_format=torch.channels_last)
+
+    def borrow(self, other: "Detector") -> None:
+        """Take each of another network's weights that has a place of the same name and shape here."""
+        own = self.state_dict()
+        fitting = {
+            name: new for name, new in other.state_dict().items() if name in own and own[name].shape == new.shape
+        }
+        self.load_state_dict(fitting, strict=False)
+
+    def early_part(self) -> "Detector":
+        """A network that gives the same `features` in about half the time, and nothing else of use."""
+        pyramid = self.architecture.pyramid
+        assert isinstance(pyramid, PyramidSettings)
+        cut = PyramidSettings(
+            backbone=pyramid.backbone, blocks=pyramid.blocks[:2], backbone_stride=8, top_stride=8, channels=1
+        )
+        early = Detector(Architecture(pyramid=cut, classifier=self.architecture.classifier), 1)
+        early.borrow(self)
+        return early
 
     def forward(self, pictures: Tensor) -> Outputs:
         """For `uint8` RGB pictures, batch x height x width x 3."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import AliasChoices, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from densedet.options.base import (
     Argument,
@@ -12,36 +12,51 @@ from densedet.options.base import (
     ModelOption,
     Option,
     OverwriteOption,
-    SetArgument,
 )
+from densedet.options.files import LabelledPhotos
 from densedet.storage.location import Location
 
 
-class TrainOptions(Job):
+class _Learning(LabelledPhotos):
+    set: Annotated[
+        Location,
+        Argument("A folder of photos with --labels, or a set that `pack` wrote.", "IMAGES_OR_SET"),
+        Field(validation_alias=AliasChoices("set", "images")),
+    ]
+    metadata: None = None
+
+
+class TrainOptions(_Learning):
     """The part of `jobs.train.TrainJob` that the command line reaches. The rest needs torch."""
 
-    set: SetArgument
-    val: Annotated[Location, Option("Labelled photos for validation and the count threshold.", "SET")]
-    out: Annotated[Location, Option("The model file to write. Its checkpoint lies beside it.", "MODEL")]
+    out: Annotated[Location, Option("The model file to write. Its checkpoint and curves lie beside it.", "MODEL")]
+    init: Annotated[str | None, Option("A model to train further: a file, hf://..., or `bundled`.", "MODEL")] = None
+    minutes: Annotated[PositiveFloat | None, Option("End after about this long, in place of --steps.")] = None
+    val: Annotated[
+        Location | None,
+        Option("Photos for validation and the count threshold.", "IMAGES_OR_SET", "some of the training photos"),
+    ] = None
+    val_labels: Annotated[
+        Location | None, Option("Their labels. Without --val, they name photos in IMAGES.", "PATH")
+    ] = None
+    val_split: Annotated[str | None, Option("The split of the labels to validate on.", "NAME")] = None
     detector: Annotated[Literal["soft-iou", "fsaf", "cornernet", "extremenet"], Option("The kind of head.")] = (
         "soft-iou"
     )
     preset: Annotated[Literal["compact", "paper"], Option("paper is its published network.")] = "compact"
-    init: Annotated[str | None, Option("A model to train further: a file, hf://..., or `bundled`.", "MODEL")] = None
     gaps: Annotated[Location | None, Option("A set whose boxes are empty shelf space, to learn gaps from.", "SET")] = (
         None
     )
     gap_class: Annotated[str | None, Option("A class of SET whose boxes are empty shelf space.", "NAME")] = None
     class_agnostic: Annotated[bool, Option("Learn every object as one class.")] = False
     device: DeviceOption = "auto"
-    # Short for the recipe's settings of the same names.
+    # These and `minutes` are short for the recipe's settings of the same names.
     steps: Annotated[PositiveInt | None, Option("Optimiser steps.", default="2000")] = None
-    batch_size: Annotated[PositiveInt | None, Option("Crops in a step.", default="8")] = None
+    batch_size: Annotated[PositiveInt | None, Option("Crops in a step.", default="8; 4 with --init")] = None
     scenes: Annotated[NonNegativeInt | None, Option("Generated shelves to train on as well.", default="0")] = None
 
 
-class CalibrateJob(Job):
-    set: SetArgument
+class CalibrateJob(_Learning):
     out: Annotated[Location | None, Option("The calibrated model file to write.", "MODEL", "only print")] = None
     model: ModelOption = "bundled"
     merger: MergerOption = None

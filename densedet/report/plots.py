@@ -86,6 +86,11 @@ def trend(nights: Sequence[Night]) -> bytes:
     return _svg(parts)
 
 
+def over_steps(title: str, steps: Floats, values: Floats) -> bytes:
+    axes = _Axes((0, 1.02 * max(steps.max(), 5)), (0, 1.1 * values.max() or 1), _TOP, HEIGHT - _BOTTOM)
+    return _svg([axes.grid("Step", title), axes.line(steps, values, _BLUES[1]), axes.dots(steps, values, _BLUES[0], 3)])
+
+
 def _ticks(low: float, high: float) -> dict[float, str]:
     """About five round numbers, with their text."""
     power = 10 ** math.floor(math.log10((high - low) / 5))

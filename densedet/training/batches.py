@@ -4,7 +4,6 @@ from random import Random
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch.utils.data import Dataset
 
 from densedet.boxes import Targets
@@ -19,10 +18,12 @@ _PAINTED_SHARE = 0.3
 
 
 class Batch(NamedTuple):
-    pictures: torch.Tensor
+    """Of arrays, which leave a loader through a pipe. Tensors would go through /dev/shm: 64 MB in a container."""
+
+    pictures: np.ndarray
     """`uint8` RGB, crops x side x side x 3."""
     targets: list[Targets]
-    shelves: torch.Tensor | None = None
+    shelves: np.ndarray | None = None
     """The shelf head's targets, as `ShelfHead.loss` takes them."""
 
 
@@ -47,9 +48,9 @@ class Batches(Dataset[Batch]):
         crops = [self._crop(rng) for _ in range(self._recipe.batch_size)]
         maps = [crop.shelves.maps(self._recipe.crop, crop.targets, crop.turns) for crop in crops if self._shelves]
         return Batch(
-            torch.from_numpy(np.stack([np.asarray(crop.image) for crop in crops])),
+            np.stack([np.asarray(crop.image) for crop in crops]),
             [crop.targets for crop in crops],
-            torch.from_numpy(np.stack(maps)) if maps else None,
+            np.stack(maps) if maps else None,
         )
 
     def _crop(self, rng: Random) -> Labelled:

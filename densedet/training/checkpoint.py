@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import time
 
 import torch
 
@@ -14,6 +15,10 @@ from densedet.storage.location import Location
 from densedet.training.recipe import Recipe
 from densedet.training.trainer import Trainer
 
+INTERVAL_S = 10
+_COST_SHARE = 0.03
+"""Checkpoints that are slow to write come less often, so as to take no more than this share of the time."""
+
 
 class TrainingSpec(Settings):
     """What decides the weights. Only the same spec resumes."""
@@ -21,6 +26,7 @@ class TrainingSpec(Settings):
     format_version: int = 1
     train_set: str
     val_set: str
+    """`held out` where the validation photos are some of the training set's."""
     also: tuple[str, ...] = ()
     """For each further source, its fingerprint and settings."""
     gap_class: str | None = None
@@ -34,13 +40,20 @@ class TrainingSpec(Settings):
 
 
 class Checkpoint:
-    def __init__(self, model: Location, spec: TrainingSpec) -> None:
-        self.path, self._spec = Location(f"{model}.checkpoint"), spec
+    def __init__(self, model: Location, spec: TrainingSpec, every: int | None = None) -> None:
+        """`every` is in steps. By default, it goes by the clock."""
+        self.path, self._spec, self._every = Location(f"{model}.checkpoint"), spec, every
+        self._due = time.monotonic() + INTERVAL_S
+
+    def save_if_due(self, trainer: Trainer) -> None:
+        if trainer.progress == 1 or (trainer.done % self._every == 0 if self._every else time.monotonic() > self._due):
+            self.save(trainer)
 
     def save(self, trainer: Trainer) -> None:
-        buffer = io.BytesIO()
+        began, buffer = time.monotonic(), io.BytesIO()
         torch.save({"spec": self._spec.model_dump_json(), "trainer": trainer.state()}, buffer)
         self.path.publish(buffer.getbuffer())
+        self._due = began + max(INTERVAL_S, (time.monotonic() - began) / _COST_SHARE)
 
     def restore(self, trainer: Trainer) -> None:
         try:

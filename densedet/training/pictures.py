@@ -72,7 +72,7 @@ def keep_photos(examples: Examples, scaling: Scaling, file: IO[bytes]) -> list[P
     pictures = [photo.kept(file) for photo in reduced if photo]
     if not any(picture.targets.count or len(picture.shelves.gaps) for picture in pictures):
         raise InputError(
-            f"{examples.sets[0].folder} has no readable photo with a labelled box, so there is nothing to learn from."
+            f"{examples.photos.folder} has no readable photo with a labelled box, so there is nothing to learn from."
         )
     return pictures
 
@@ -85,14 +85,21 @@ def shelving(boxes: Floats, size: Size) -> Floats:
     return np.hstack([boxes[:, :2].min(axis=0) - margin, boxes[:, 2:].max(axis=0) + margin]).clip(0, (*size, *size))
 
 
+def view_size(example: Example, scaling: Scaling) -> Size:
+    """The size at which a network that found the labelled boxes would see the photo."""
+    size, objects, gaps = example.sample.photo.size, example.objects, example.gaps
+    view = scaling.first(size)
+    if objects and objects.count:
+        return scaling.refit(size, view, max(typical_side(rescaled(objects.boxes[~objects.crowd], size, view)), 1))
+    if gaps is not None and len(gaps):
+        return scaling.refit(size, view, max(typical_side(rescaled(gaps, size, view)) / 2, 1))  # a gap fits several
+    return view
+
+
 def _reduced(example: Example, scaling: Scaling, *, complete: bool) -> Encoded:
     data, size = example.sample.readable(), example.sample.photo.size
     targets, gaps = Targets.of(()) if example.objects is None else example.objects, example.gaps
-    view = scaling.first(size)
-    if targets.count:
-        view = scaling.refit(size, view, max(typical_side(rescaled(targets.boxes[~targets.crowd], size, view)), 1))
-    elif gaps is not None and len(gaps):
-        view = scaling.refit(size, view, max(typical_side(rescaled(gaps, size, view)) / 2, 1))  # a gap fits several
+    view = view_size(example, scaling)
     kept = min(size, view.scaled(HEADROOM))
     targets = replace(targets, boxes=rescaled(targets.boxes, size, kept).clip(0, (*kept, *kept)))
     gaps = None if gaps is None else rescaled(gaps, size, kept)

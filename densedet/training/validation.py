@@ -1,8 +1,10 @@
 """Scoring several mergers on labelled photos, with one run of the network."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
+
+import numpy as np
 
 from densedet.boxes import Candidates, Detections, Size, Targets
 from densedet.errors import InputError, PhotoError
@@ -16,8 +18,11 @@ from densedet.progress import say, track
 from densedet.threads import in_threads
 from densedet.training.sources import Examples
 
-Objective = Literal["mae", "f1"]
-"""What a count threshold is chosen for."""
+Objective = Literal["steady", "mae", "f1"]
+"""What a count threshold is chosen for. `steady` goes from F1's choice to MAE's as the photos get more."""
+
+_PHOTOS_LIKE_F1 = 3
+"""A photo gives one count but many boxes, so F1's threshold varies less. It weighs as much as this many counts."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +49,7 @@ class Validation:
         return self.metrics_at(self.threshold)
 
     def metrics_at(self, threshold: float) -> Metrics:
-        errors = self.counts.errors()[self.counts.thresholds.tolist().index(threshold)]
+        errors = self.counts.errors()[np.abs(self.counts.thresholds - threshold).argmin()]
         return self.box_metrics.model_copy(update=errors._asdict())
 
 
@@ -61,7 +66,7 @@ def propose_all(examples: Examples, predictor: BasePredictor, min_objectness: fl
         readable += 1
         yield Proposed(candidates, photo.size, example.objects or Targets.of(()))
     if not readable:
-        raise InputError(f"No photo in {examples.source.set} can be read. Mend them and pack again.")
+        raise InputError(f"No photo in {examples.source.set} can be read. Mend them, and pack any set again.")
 
 
 def validate(
@@ -76,12 +81,21 @@ def validate(
     ]
     for photo in photos:
         for merged, (scorer, counts, f1) in zip(in_threads(photo.merged, mergers), judges, strict=True):
-            detections, targets = classes.apply(merged, photo.targets)
-            scorer.add(detections, targets)
-            counts.add(detections.scores, targets.count)
-            if objective == "f1":
-                f1.add(detections.scores, match(Batch.of([(detections, targets)])).hits & 1 == 1, targets.count)
+            scorer.add(*classes.apply(merged, photo.targets))
+            counts.add(merged.scores, photo.targets.count)
+            if objective != "mae":  # a count takes no notice of classes
+                pair = (
+                    replace(merged, labels=0 * merged.labels),
+                    replace(photo.targets, labels=0 * photo.targets.labels),
+                )
+                f1.add(merged.scores, match(Batch.of([pair])).hits & 1 == 1, photo.targets.count)
     return [
-        Validation(scorer.result().metrics, counts, (f1 if objective == "f1" else counts).best_threshold())
-        for scorer, counts, f1 in judges
+        Validation(scorer.result().metrics, counts, _threshold(counts, f1, objective)) for scorer, counts, f1 in judges
     ]
+
+
+def _threshold(counts: CountTally, f1: F1Tally, objective: Objective) -> float:
+    if objective != "steady":
+        return (f1 if objective == "f1" else counts).best_threshold()
+    mean = np.average([counts.best_threshold(), f1.best_threshold()], weights=[counts.photos, _PHOTOS_LIKE_F1])
+    return float(counts.thresholds[np.abs(counts.thresholds - mean).argmin()])

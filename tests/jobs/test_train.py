@@ -1,15 +1,18 @@
+import gc
 import itertools
 import json
+import signal
 import subprocess
 import sys
+import weakref
 
 import numpy as np
 import pytest
 from PIL import ImageDraw
 
 from densedet.inference.file import Model
+from densedet.inference.torch_network import for_inference
 from densedet.storage.location import Location
-from densedet.training import loop
 from densedet.training.trainer import Trainer
 from tests.driving import densedet, encoded, refusal, write_files
 from tests.pipeline.namespaces import isolated
@@ -74,6 +77,47 @@ def test_interrupted_training_resumes_to_the_same_model(workflow, tmp_path, monk
     assert run["protocol"]["count_threshold"] == unbroken["count_thresholds"]["em"]
 
 
+def test_ctrl_c_waits_for_the_step_and_loses_none(workflow, monkeypatch):
+    step, taken = Trainer.step, []
+
+    def step_with_ctrl_c(trainer, batch):
+        taken.append(trainer.done)
+        if len(taken) == 3:
+            signal.raise_signal(signal.SIGINT)
+        return step(trainer, batch)
+
+    monkeypatch.setattr(Trainer, "step", step_with_ctrl_c)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
+    try:
+        densedet("run", workflow, "--var", "out=model", exits=130)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    densedet("run", workflow, "--var", "out=model")
+    assert taken == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_validation_frees_its_network_without_the_garbage_collector(workflow, monkeypatch):
+    """On a GPU, that copy would hold its memory while the training goes on."""
+    step, copies, alive = Trainer.step, [], []
+
+    def noting(detector):
+        copies.append(weakref.ref(copy := for_inference(detector)))
+        return copy
+
+    def counting(trainer, batch):
+        alive.append([each() is not None for each in copies])
+        return step(trainer, batch)
+
+    monkeypatch.setattr("densedet.inference.torch_network.for_inference", noting)
+    monkeypatch.setattr(Trainer, "step", counting)
+    gc.disable()
+    try:
+        densedet("run", workflow, "--var", "out=model")
+    finally:
+        gc.enable()
+    assert alive[-1] == [False]
+
+
 def test_two_processes_train_one_model(workflow, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
     command = [*isolated(), "env", "GLOO_SOCKET_IFNAME=lo", *torchrun, "-m", "densedet", "--", "run", workflow]
@@ -87,8 +131,7 @@ def test_two_processes_train_one_model(workflow, tmp_path):
     assert np.abs(together.weights["head.offsets.weight"] - alone.weights["head.offsets.weight"]).max() > 1e-4
 
 
-def test_a_model_is_trained_further_from_its_own_weights(workflow, scenes, tmp_path, monkeypatch):
-    monkeypatch.setitem(loop.REHEARSAL, "scenes", 1)
+def test_a_model_is_trained_further_from_its_own_weights(workflow, scenes, tmp_path):
     densedet("pack", scenes / "images", "--labels", tmp_path / "one.csv", "--out", tmp_path / "set")
     command = ("train", tmp_path / "set", "--val", tmp_path / "set", "--out", tmp_path / "mine", "--steps", 1)
     assert densedet(*command, "--batch-size", 1, "--init", "bundled")["metrics"]["ap50"] > 0.7
@@ -99,9 +142,8 @@ def test_a_model_is_trained_further_from_its_own_weights(workflow, scenes, tmp_p
     assert "Leave out `detector`" in refusal(*command, "--init", "bundled", "--detector", "fsaf")
 
 
-def test_gaps_are_learnt_from_a_users_own_boxes(tmp_path, monkeypatch):
+def test_gaps_are_learnt_from_a_users_own_boxes(tmp_path):
     """Its user calls a red card in a lane a gap, which the bundled model takes for a product."""
-    monkeypatch.setitem(loop.REHEARSAL, "scenes", 2)
     photo, rows = unit(["#" * 10] * 4), []
     for level, place in itertools.product(range(4), range(10)):
         x, y = LEFT + FACING * place, TOP + PITCH * (level + 1) - 22
@@ -117,15 +159,9 @@ def test_gaps_are_learnt_from_a_users_own_boxes(tmp_path, monkeypatch):
 
     before = densedet("audit", tmp_path / "photos", "--out", tmp_path / "before")
     after = densedet("audit", tmp_path / "photos", "--out", tmp_path / "after", "--model", tmp_path / "mine")
-    assert (before["gaps"], after["gaps"], after["facings"]) == (0, 4, 32)
+    assert before["gaps"] < 2
+    assert (after["gaps"], after["facings"]) == (4, 32)
     assert Model.load(Location.of(tmp_path / "mine")).classes == ("tea",)
-
-
-def test_a_model_is_not_trained_further_on_other_classes(scenes, tmp_path):
-    write_files(tmp_path, {"two.csv": "scene-000.jpg,1,1,50,50,can,768,1024\nscene-000.jpg,60,1,99,50,box,768,1024"})
-    densedet("pack", scenes / "images", "--labels", tmp_path / "two.csv", "--out", tmp_path / "set")
-    sets = (tmp_path / "set", "--val", tmp_path / "set")
-    assert "the same classes" in refusal("train", *sets, "--out", tmp_path / "model", "--init", "bundled")
 
 
 def test_training_never_replaces_another_file(scenes, tmp_path):

@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 
 
 def _trained(trained: Trained) -> None:
-    figures = ", ".join(
-        f"{NAMES[key].title} {NAMES[key].show(getattr(trained.metrics, key))}" for key in ("ap", "ap50", "mae")
-    )
     print(f"Trained {trained.out} for {trained.steps:,} steps.")
-    print(f"On the validation set: {figures} at a count threshold of {trained.count_thresholds['em']:g}.")
+    if trained.after:
+        headings, *rows = trained.table()
+        print_table(headings, rows)
+    print(*trained.notes, sep="\n")
+    if trained.report:
+        print(f"Curves: {trained.report}")
 
 
 def _calibrated(result: Calibrated) -> None:

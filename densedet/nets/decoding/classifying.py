@@ -24,7 +24,7 @@ def classified(candidates: Candidates, features: Singles, weights: Singles) -> C
     ranked = candidates[np.argsort(-candidates.objectness, kind="stable")]
     groups, leaders = _groups(ranked.boxes)
     bands = len(weights) // features.shape[2]
-    logits = descriptors(features, ranked.boxes[leaders], bands) @ weights[:-1] + weights[-1]
+    logits = (np.tensordot(descriptors(features, ranked.boxes[leaders], bands), weights[:-1], 1) + weights[-1]).max(2)
     confidence = 1 / np.exp(logits - logits.max(axis=1, keepdims=True)).sum(axis=1, dtype=float)
     return replace(ranked, labels=logits.argmax(axis=1)[groups], confidence=confidence[groups])
 
