@@ -16,6 +16,7 @@ from densedet.pipeline.sources import Source
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.stages.detect import Detect
 from densedet.pipeline.stages.identify import identify_stages
+from densedet.pipeline.stages.landmarks import FindLandmarks
 from densedet.pipeline.stages.observe import Observe
 from densedet.pipeline.stages.survey import Survey
 from densedet.pipeline.workers import Workers
@@ -79,6 +80,7 @@ def audit_stages(detect: Detect, count_threshold: float, gap_threshold: float) -
         detect,
         observe := Observe(detect=detect, reader=_shelf_reader(detect)),
         Survey(detect=detect, observe=observe, count_threshold=count_threshold, gap_threshold=gap_threshold),
+        FindLandmarks(detect=detect, reader=observe.reader),
     ]
 
 
@@ -105,7 +107,7 @@ def audit(job: AuditJob) -> Audited:
             stages += identify_stages(detect, threshold, known.references)
             run = earlier.begin(attempt_of(job, source, stages))
             driver = Driver(run, source, stages, workers)
-            tallied, products = driver.update(lambda: _tally(run, stages, located, known))
+            tallied, products = driver.update(lambda: _tally(run, workers, stages, located, known))
         write_report(run, tallied, threshold, located.unmatched, source.skipped, known.catalog)
         update_overlays(run, [entry.id for entry in source.entries], stages, threshold, draw=job.overlays)
 
@@ -137,11 +139,13 @@ def audit(job: AuditJob) -> Audited:
     return outcome
 
 
-def _tally(run: Run, stages: list[Stage], located: Located, known: KnownProducts) -> tuple[Tally, Products | None]:
+def _tally(
+    run: Run, workers: Workers, stages: list[Stage], located: Located, known: KnownProducts
+) -> tuple[Tally, Products | None]:
     listed = roster((chunk.read().table for chunk in run.chunks(stages[1:2])), located)
     reported = {name: stage.columns[name] for stage in stages for name in stage.reported}
     assortment = known.assortment()
-    visits = linked_visits(run, stages, listed)
+    visits = linked_visits(run, workers, stages, listed, whole_stores=assortment is not None)
     tallied = tally(listed, visits, run.spec.model.classes, run.folder, reported, assortment)
     remove_tables(run.folder, COLUMNS.keys() - (assortment.columns if assortment else ()))
     return tallied, assortment.summary() if assortment else None

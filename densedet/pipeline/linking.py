@@ -1,16 +1,23 @@
 """An audit's second round, by visit: from its photos' stored results to each store's linked visits."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from densedet.boxes import Size, as_boxes
+from densedet.pipeline.links import Links, Question
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Row, Stage
+from densedet.pipeline.workers import Workers
+from densedet.progress import bar, say
+from densedet.retail.changes import compare
+from densedet.retail.landmarks import FAINT_SCORE
 from densedet.retail.linked import ShelfPhoto, Visit
-from densedet.retail.roster import Listed, Roster
+from densedet.retail.roster import MOST_LINKED, Call, Listed, Roster
 from densedet.retail.sections import link_visit
 from densedet.storage.shards import rows_of
 
@@ -19,26 +26,83 @@ _READ = {"boxes", "row_of", "product"}
 """A stage's results are read if it has one of these columns, or any that is reported."""
 
 
-def linked_visits(run: Run, stages: Sequence[Stage], roster: Roster) -> Iterator[list[list[Visit]]]:
-    """A few stores at a time. It fills in their photos' rows of the photos table."""
+class _Step(NamedTuple):
+    """A visit, or a part of a very large one."""
+
+    call: Call
+    files: list[Listed]
+    within: Question
+    between: Question | None
+
+
+def linked_visits(
+    run: Run, workers: Workers, stages: Sequence[Stage], roster: Roster, *, whole_stores: bool
+) -> Iterator[list[list[Visit]]]:
+    """About a thousand photos at a time, by store. It fills in their rows of the photos table.
+
+    Unless `whole_stores` are asked for, a large store comes in several batches, and so may a very large visit.
+    """
     wanted = [stage for stage in stages if stage.reported or _READ & stage.columns.keys()]
-    batch: list[Any] = []
-    for calls in roster.stores:
-        batch.append(calls)
-        if sum(len(call.files) for own in batch for call in own) >= _BATCH_PHOTOS or calls is roster.stores[-1]:
-            files = [file for own in batch for call in own for part in call.parts() for file in part]
-            photos = _read(run, wanted, files)
-            yield [
-                [
-                    link_visit(call.store, call.date, [photos[file.image] for file in part], [])
-                    for call in own
-                    for part in call.parts()
-                ]
-                for own in batch
-            ]
+    links, before = Links(run, workers), Visit(None, None, [])
+    waiting: list[Visit] = []
+    with bar("Linking", sum(file.row["status"] == "ok" for file in roster.files)) as progress:
+        for steps, ends_store in _batches(roster):
+            photos = _read(run, wanted, files := [file for step in steps for file in step.files])
+            answers = links.answer([each for step in steps for each in (step.within, step.between) if each])
+            for call, own, within, between in steps:
+                visit = link_visit(
+                    call.store,
+                    call.date,
+                    [photos[file.content] for file in own],
+                    within.among([file.content for file in own], answers[within]),
+                    before if (before.store, before.date) == (call.store, call.date) else None,
+                )
+                if between:
+                    both = {photo.content: photo for photo in (*before.photos, *visit.photos)}
+                    compare(before, visit, between.joining(both, answers[between]))
+                waiting.append(before := visit)
             for file in files:
-                file.row |= _figures(photos[file.image])
-            batch = []
+                file.row |= _figures(photos[file.content])
+            progress.advance(len(files))
+            if ends_store or not whole_stores:
+                yield [_whole(list(own)) for _, own in groupby(waiting, lambda visit: visit.store)]
+                waiting = []
+
+
+def _batches(roster: Roster) -> Iterator[tuple[list[_Step], bool]]:
+    """Each with whether it ends where a store does."""
+    batch, size = [], 0
+    for calls in roster.stores:
+        steps = list(_steps(calls))
+        for step in steps:
+            batch.append(step)
+            size += len(step.files)
+            if size >= _BATCH_PHOTOS * (1 if step is steps[-1] else 2):
+                yield batch, step is steps[-1]
+                batch, size = [], 0
+    if batch:
+        yield batch, True
+
+
+def _steps(calls: Sequence[Call]) -> Iterator[_Step]:
+    """Of one store. Photos without a date are no earlier than any."""
+    earlier: tuple[str, ...] = ()
+    for call in calls:
+        if len(parts := call.parts()) > 1:
+            say(
+                f"A visit has over {MOST_LINKED:,} photos. It is linked in {len(parts)} parts, between which overlaps "
+                "count twice, and is compared with no other. Give its photos' stores and dates."
+            )
+        for files in parts:
+            contents, is_compared = tuple(sorted(file.content for file in files)), len(parts) == 1 and call.date
+            between = Question(contents, earlier, call.store is not None) if earlier and is_compared else None
+            yield _Step(call, files, Question(contents), between)
+            earlier = contents if is_compared else ()
+
+
+def _whole(parts: list[Visit]) -> list[Visit]:
+    visits = (list(own) for _, own in groupby(parts, lambda part: part.date))
+    return [replace(own[0], sections=[section for part in own for section in part.sections]) for own in visits]
 
 
 def _read(run: Run, stages: Sequence[Stage], files: list[Listed]) -> Mapping[str, ShelfPhoto]:
@@ -48,7 +112,7 @@ def _read(run: Run, stages: Sequence[Stage], files: list[Listed]) -> Mapping[str
         columns |= {name: table[name] for name in stage.columns}
     photos, classes = {}, np.array(run.spec.model.classes, object)
     for file, row in zip(files, rows_of(pa.table(columns)), strict=True):
-        photos[file.image] = photo = _shelf_photo(file, row)
+        photos[file.content] = photo = _shelf_photo(file, row)
         if photo.products is None and len(classes) > 1:
             photo.products, photo.product_scores = classes[photo.labels], photo.scores
         file.row |= {name: row[name] for stage in stages for name in stage.reported}
@@ -71,6 +135,7 @@ def _shelf_photo(file: Listed, row: Row) -> ShelfPhoto:
         rows=list(row["rows"]),
         gaps=list(row["gaps"]),
         assessed=not row["not_assessed"],
+        faint=as_boxes(row["boxes"])[counted.stop : np.count_nonzero(row["scores"] >= FAINT_SCORE)].copy(),
         products=row.get("product"),
         product_scores=row.get("product_score"),
         guesses=row.get("product_guess"),

@@ -35,6 +35,8 @@ class ShelfPhoto:
     gaps: list[dict[str, Any]]
     """As `tables.GAP`."""
     assessed: bool
+    faint: Floats = field(default_factory=lambda: as_boxes([]))
+    """The boxes of the next best detections, which are not counted."""
     products: np.ndarray | None = None
     """Each detection's name, or None where it is unknown. The array itself is None where nothing names products."""
     product_scores: Floats | None = None
@@ -68,6 +70,10 @@ class Sighting(NamedTuple):
     photo: ShelfPhoto
     box: Floats
 
+    @property
+    def date(self) -> datetime.date | None:
+        return self.photo.place.date
+
 
 @dataclass(eq=False)
 class Gap:
@@ -94,8 +100,12 @@ class Gap:
         return self.photo.gaps[self.sightings[0][1]]
 
     @property
+    def since(self) -> datetime.date | None:
+        return self.change.since if self.change else self.photo.place.date
+
+    @property
     def shelf(self) -> int:
-        return self.photo.shelf_of[self.seen["row"]]
+        return self.photo.shelf_of.get(self.seen["row"], 0)
 
     @property
     def sighting(self) -> Sighting:
@@ -183,6 +193,8 @@ class Visit:
     """Since the store's visit before."""
     comparison: Comparison | None = None
     """None if the two saw no shelf in common."""
+    last_numbers: tuple[int, int, int] = (0, 0, 0)
+    """Of its sections, facings and gaps. The next part of a very large visit counts on from them."""
 
     @property
     def photos(self) -> list[ShelfPhoto]:

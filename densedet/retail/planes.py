@@ -1,10 +1,22 @@
 """Points and boxes, moved from one view of a shelf's front to another by a 3 x 3 homography."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from densedet.boxes import Floats, Size, areas_of
+
+
+class Looks(NamedTuple):
+    """For each of a photo's detections, best first: how its spot looks in another photo. NaN where it is not seen."""
+
+    likeness: Floats
+    """The correlation of the two."""
+    detail: Floats
+    """How much of its detail is there: about 1 for any product, and less for empty space."""
+    under: Floats
+    """The correlation of what lies under it, which is mostly the shelf's edge."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +31,16 @@ class Link:
     """N x 2 x 2: spots that look the same, in the first and in the second."""
     sure: bool = True
     """False where the shelves may only look alike."""
+    likeness: float = 0
+    """Of two rival links, that with more is right."""
+    looks: tuple[Looks, ...] = ()
+    """Between visits: for the first's detections, and for the second's."""
 
     def reversed(self) -> "Link":
-        return Link(self.second, self.first, np.linalg.inv(self.homography), self.ties[:, ::-1], self.sure)
+        back = np.linalg.inv(self.homography)
+        return replace(
+            self, first=self.second, second=self.first, homography=back, ties=self.ties[:, ::-1], looks=self.looks[::-1]
+        )
 
     def moved(self, boxes: Floats) -> Floats:
         """Into the second photo. Shelves are not flat, so each box also shifts as the ties near it do."""
@@ -43,6 +62,16 @@ def moved_boxes(boxes: Floats, homography: Floats) -> Floats:
     sides = np.stack([boxes[:, 0], y, x, boxes[:, 1], boxes[:, 2], y, x, boxes[:, 3]], axis=1).reshape(-1, 4, 2)
     moved = moved_points(sides, homography)
     return np.concatenate([moved.min(axis=1), moved.max(axis=1)], axis=1)
+
+
+def corners_of(photo: Size) -> Floats:
+    return np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * photo
+
+
+def perspective(homography: Floats, photo: Size) -> float:
+    """How much farther off it puts one corner of a photo than another."""
+    depths = corners_of(photo) @ homography[2, :2] + homography[2, 2]
+    return float(depths.max() / depths.min()) if depths.min() > 0 else np.inf
 
 
 def centres(boxes: Floats) -> Floats:

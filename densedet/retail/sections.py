@@ -14,7 +14,7 @@ import numpy as np
 from densedet.boxes import Floats, Ints, areas_of
 from densedet.retail.groups import Groups
 from densedet.retail.linked import Gap, Section, ShelfPhoto, Visit
-from densedet.retail.planes import Link, centres, moved_boxes, moved_points, share_in_view, shared_sides
+from densedet.retail.planes import Link, centres, moved_boxes, moved_points, perspective, share_in_view, shared_sides
 
 _CLEAR_SCORE = 0.6
 """A facing this sure counts even if the best view shows nothing there: someone may stand in the way."""
@@ -23,7 +23,11 @@ _MOST_PERSPECTIVE = 1.6
 
 
 def link_visit(
-    store: str | None, date: datetime.date | None, photos: Sequence[ShelfPhoto], links: Sequence[Link]
+    store: str | None,
+    date: datetime.date | None,
+    photos: Sequence[ShelfPhoto],
+    links: Sequence[Link],
+    part_before: Visit | None = None,
 ) -> Visit:
     """Fills in each photo's section, facings and shelves. Photos that the user puts in two aisles stay apart."""
     links = [link for link in links if len({photos[at].place.aisle for at in (link.first, link.second)} - {None}) < 2]
@@ -37,8 +41,9 @@ def link_visit(
             first, second = photos[link.first], photos[link.second]
             first.may_overlap, second.may_overlap = second.image, first.image
 
-    sections, facings, gaps = [], 0, 0
-    for number, members in enumerate(joined.members(), 1):
+    sections, (number, facings, gaps) = [], part_before.last_numbers if part_before else (0, 0, 0)
+    for members in joined.members():
+        number += 1
         places = {member: place for place, member in enumerate(members)}
         own = [photos[member] for member in members]
         inner = [
@@ -52,7 +57,7 @@ def link_visit(
         for gap in section.gaps:
             gap.number += gaps
         facings, gaps = facings + sum(int(photo.counted.sum()) for photo in own), gaps + len(section.gaps)
-    return Visit(store, date, sections)
+    return Visit(store, date, sections, last_numbers=(number, facings, gaps))
 
 
 def view_quality(photo: ShelfPhoto, boxes: Floats) -> Floats:
@@ -104,8 +109,7 @@ def _place(photos: list[ShelfPhoto], links: list[Link]) -> None:
         for link in (link for link in incoming[parent] if link.first not in placed):
             photo, onward = photos[link.first], photos[parent].to_section
             whole = onward @ link.homography
-            depths = np.array([[0, 0], [1, 0], [0, 1], [1, 1]]) * photo.size @ whole[2, :2] + whole[2, 2]
-            if depths.max() < _MOST_PERSPECTIVE * depths.min():
+            if perspective(whole, photo.size) < _MOST_PERSPECTIVE:
                 photo.to_section = whole / whole[2, 2]
             else:  # along an aisle, errors of perspective would multiply
                 photo.to_section = _similarity(link.ties[:, 0], moved_points(link.ties[:, 1], onward))

@@ -81,7 +81,7 @@ def test_the_totals_add_up(week):
     ]
     assert visits == [
         ("=1+1", 2, 36, None, None),
-        ("=1+1", 1, 32, None, None),
+        ("=1+1", 1, 32, -4, 1),
         ("North", 2, 36, None, None),
         ("South", 1, None, None, None),
     ]

@@ -1,0 +1,105 @@
+"""The links among a visit's photos, or between two visits'. They are stored, so each is found only once."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from densedet.pipeline.run import Run
+from densedet.pipeline.stage import Row
+from densedet.pipeline.stages.landmarks import FindLandmarks, landmarks_of
+from densedet.pipeline.store import DamagedPartError
+from densedet.pipeline.workers import Workers
+from densedet.retail.changes import Between
+from densedet.retail.landmarks import Landmarks
+from densedet.retail.linked import ShelfPhoto
+from densedet.retail.overlaps import VERSION, links_between, links_within
+from densedet.retail.planes import Link, Looks
+from densedet.storage.shards import rows_of
+
+_LINK = {
+    "first": pa.int32(),
+    "second": pa.int32(),
+    "homography": pa.list_(pa.float64()),
+    "ties": pa.binary(),
+    "sure": pa.bool_(),
+    "likeness": pa.float64(),
+    "looks": pa.list_(pa.binary()),
+}
+_COLUMNS = {"links": pa.list_(pa.struct(_LINK))}
+
+
+@dataclass(frozen=True)
+class Question:
+    """Which of these photos show the same shelves? They go by content, in sorted order, so names play no part."""
+
+    photos: tuple[str, ...]
+    earlier: tuple[str, ...] = ()
+    """If there are any, links lead from these to the `photos`, and count through both."""
+    same_store: bool = False
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:32]
+
+    def among(self, contents: Sequence[str], links: Sequence[Link]) -> list[Link]:
+        """Its answer, for the photos in this order."""
+        places = np.argsort(contents).tolist()
+        return [replace(link, first=places[link.first], second=places[link.second]) for link in links]
+
+    def joining(self, photos: Mapping[str, ShelfPhoto], links: Sequence[Link]) -> list[Between]:
+        """Its answer, with the photos at each link's ends. They are given by content."""
+        both = self.earlier + self.photos
+        return [(photos[both[link.first]], photos[both[link.second]], link) for link in links]
+
+
+class Links:
+    def __init__(self, run: Run, workers: Workers) -> None:
+        self._run, self._workers = run, workers
+        name = f"links-{VERSION}-{run.attempt.stages[FindLandmarks.name].fingerprint}"
+        self._stored = run.stored(name, _COLUMNS, verify=True)
+
+    def answer(self, questions: Sequence[Question]) -> dict[Question, list[Link]]:
+        asked = [question for question in questions if len(question.photos) > (not question.earlier)]
+        if new := [question for question in asked if question.key not in self._stored]:
+            marks = self._landmarks(list({content for each in new for content in each.earlier + each.photos}))
+            tasks = ((each, [marks[content] for content in each.earlier + each.photos]) for each in new)
+            self._stored.add(pa.Table.from_pylist([*self._workers.map(_found, tasks, len(new))], self._stored.schema))
+        rows = self._stored.select([question.key for question in asked]).read()["links"].to_pylist()
+        answers = {question: [_link(link) for link in row] for question, row in zip(asked, rows, strict=True)}
+        return {question: answers.get(question, []) for question in questions}
+
+    def _landmarks(self, contents: list[str]) -> dict[str, Landmarks]:
+        selection = self._run.stored(FindLandmarks.name, FindLandmarks.columns).select(contents)
+        if None in selection.places:
+            raise DamagedPartError(f"A part of {selection.folder}")
+        return dict(zip(contents, map(landmarks_of, rows_of(selection.read())), strict=True))
+
+
+def _found(task: tuple[Question, list[Landmarks]]) -> Row:
+    question, photos = task
+    if question.earlier:
+        links = links_between(photos, len(question.earlier), same_store=question.same_store)
+    else:
+        links = links_within(photos)
+    return {"key": question.key, "links": [_row(link) for link in links]}
+
+
+def _row(link: Link) -> Row:
+    return vars(link) | {
+        "homography": link.homography.ravel(),
+        "ties": link.ties.astype(np.float32).tobytes(),
+        "looks": [np.clip(looks, -9, 9).astype(np.float16).tobytes() for looks in link.looks],
+    }
+
+
+def _link(row: Row) -> Link:
+    arrays = {
+        "homography": np.reshape(row["homography"], (3, 3)),
+        "ties": np.frombuffer(row["ties"], np.float32).reshape(-1, 2, 2).astype(float),
+        "looks": tuple(Looks(*np.frombuffer(each, np.float16).reshape(3, -1).astype(float)) for each in row["looks"]),
+    }
+    return Link(**row | arrays)

@@ -1,0 +1,247 @@
+"""How one photo lies on another, and whether they show the same shelves.
+
+Like facings give matching corners wherever they stand, so corners only propose homographies. Each is judged by the
+pixels of the whole overlap. Two shelves that are filled to one plan even look the same there, but their products stand
+a little differently, and no movement of a camera explains that.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from densedet.boxes import Flags, Floats, Size
+from densedet.retail.corners import matched_corners
+from densedet.retail.landmarks import Landmarks
+from densedet.retail.planes import corners_of, moved_points, perspective
+
+_RIVALS, _FEWEST_CORNERS, _TOLERANCE = 3, 8, 12
+"""The homographies that are tried, the corners that each must fit, and within how many pixels."""
+_CELL, _PARALLAX = 24, 14
+"""The side of the squares that are compared, and how far one may lie from where the homography puts it."""
+_TEXTURED, _ALIKE = 40, 0.6
+"""A square's least variance of detail, and the correlation from which two agree."""
+_FEWEST_TIES = 12
+_FIXTURE = 0.2
+"""The weight of a square with no product in it. All the shelving of a chain looks the same."""
+_RIGID = 0.5
+"""How far a tie may lie from its epipolar line, in pixels."""
+
+
+class View:
+    """A photo's small copy, decoded. All lengths in this module are in its pixels."""
+
+    def __init__(self, landmarks: Landmarks) -> None:
+        self.landmarks, data = landmarks, np.frombuffer(landmarks.jpeg, np.uint8)
+        self.grey = np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
+        self.size = Size(*self.grey.shape[::-1])
+        self.to_photo = np.diag([*np.divide(landmarks.photo, self.size), 1])
+
+    @cached_property
+    def _tints(self) -> np.ndarray:
+        colours = cv2.imdecode(np.frombuffer(self.landmarks.jpeg, np.uint8), cv2.IMREAD_REDUCED_COLOR_8)
+        logs = np.log(cv2.blur(np.asarray(colours), (3, 3)) + np.float32(25))
+        return np.asarray(logs[..., ::2] - logs[..., 1:2])
+
+    @cached_property
+    def _stocked(self) -> np.ndarray:
+        cells = np.zeros(self._tints.shape[:2], np.float32)
+        for x1, y1, x2, y2 in ((self.landmarks.products[: self.landmarks.clear] + 4) // 8).tolist():
+            cells[y1:y2, x1:x2] = 1
+        return np.asarray(cv2.blur(cells, (3, 3)))
+
+    def tint_at(self, points: Floats) -> Floats:
+        """Blue and red against green, as logarithms, so that exposure changes little."""
+        return _at(self._tints, points / 8)
+
+    def stocked_at(self, points: Floats) -> Flags:
+        return _at(self._stocked, points / 8) > 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """That two views show the same shelves. Shares are of the squares of their overlap that have any detail."""
+
+    homography: Floats
+    ties: Floats
+    """As in `Link`."""
+    alike: float
+    """The share that looks the same."""
+    weakest_band: float
+    """That share in the horizontal quarter of the overlap where it is least."""
+    rigid: float
+    """The share that looks the same and has moved as only the camera's own movement would move it."""
+    overlap: "Overlap"
+
+
+class Overlap:
+    """The first view laid on the second, and then bent to fit it. Its maps have half the views' resolution."""
+
+    def __init__(self, first: View, second: View, homography: Floats, start: np.ndarray, cells: np.ndarray) -> None:
+        self.start, self._cells = start, cells
+        (x, y), (width, height) = start, cells * _CELL
+        shifted = np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]) @ homography
+        self._first = cv2.warpPerspective(first.grey, shifted, (width, height), borderMode=cv2.BORDER_REPLICATE)
+        self._second = second.grey[y : y + height, x : x + width]
+        one, other = cv2.pyrDown(self._first), cv2.pyrDown(self._second)
+        finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+        finder.setFinestScale(1)
+        finder.setGradientDescentIterations(8)
+        # OpenCV needs some room for its pyramid.
+        padded = (cv2.copyMakeBorder(each, 0, 16, 0, 16, cv2.BORDER_REPLICATE) for each in (other, one))
+        flow = finder.calc(*padded, None)[:-16, :-16]  # type: ignore[call-overload]
+        bent = cv2.remap(one, flow, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        a, b = detail(bent), detail(other)
+        self.moments = a * a, b * b, a * b
+        self.shifts = 2 * self.in_cells(flow)
+        self.centres = (np.indices(cells[::-1])[::-1].reshape(2, -1).T + 0.5) * _CELL + start
+
+    def in_cells(self, values: np.ndarray) -> Floats:
+        means = cv2.resize(values, self._cells.tolist(), interpolation=cv2.INTER_AREA)
+        return np.asarray(means, np.float64).reshape(-1, *values.shape[2:])
+
+    def exact_shifts(self, cells: Flags) -> Floats:
+        """To a small part of a pixel."""
+        points = (self.centres[cells] - self.start).astype(np.float32)
+        found = cv2.calcOpticalFlowPyrLK(
+            *(cv2.addWeighted(each, 1, cv2.blur(each, (9, 9)), -1, 128) for each in (self._second, self._first)),
+            points,
+            points + self.shifts[cells].astype(np.float32),
+            winSize=(16, 16),
+            maxLevel=0,
+            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03),
+            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        )[0]
+        return np.asarray(found - points, np.float64)
+
+
+def detail(grey: np.ndarray) -> np.ndarray:
+    pixels = grey.astype(np.float32)
+    return np.asarray(pixels - cv2.blur(pixels, (7, 7)))
+
+
+def correlation(first: Floats, second: Floats, both: Floats) -> Floats:
+    """From the means of `Overlap.moments`."""
+    return np.asarray(both / np.sqrt((first + 2) * (second + 2)))
+
+
+def register(first: View, second: View, *, restocked: bool = False) -> Evidence | None:
+    """The best of the rival homographies. If the shelves may be `restocked`, what is bare in one is ignored."""
+    best = None
+    for homography in _proposals(first, second):
+        found = _examine(first, second, homography, restocked)
+        if found and 0.3 < found.alike < 0.75:  # the corners may all have lain in one part of the overlap
+            found = _better(found, _examine(first, second, found.homography, restocked))
+        if (best := _better(best, found)) and best.alike > 0.85:
+            break
+    return best
+
+
+def _better(one: Evidence | None, other: Evidence | None) -> Evidence | None:
+    return max(filter(None, (one, other)), key=lambda found: found.alike + found.rigid, default=None)
+
+
+def _proposals(first: View, second: View) -> Iterator[Floats]:
+    matches, fewest = matched_corners(first.landmarks, second.landmarks), _FEWEST_CORNERS
+    for _ in range(_RIVALS):
+        if len(matches) < fewest:
+            return
+        ends = matches[:, 0].copy(), matches[:, 1].copy()
+        affine, inliers = cv2.estimateAffine2D(*ends, ransacReprojThreshold=_TOLERANCE, maxIters=500, refineIters=0)
+        if affine is None or (fits := inliers.ravel() > 0).sum() < fewest:
+            return
+        for _ in range(3):
+            if (homography := _fitted(matches[fits], first.size)) is None:
+                break
+            fits = np.linalg.norm(moved_points(ends[0], homography) - ends[1], axis=1) < _TOLERANCE
+        else:
+            yield homography
+            fewest = max(fewest, fits.sum() // 3)
+        matches = matches[~fits & (inliers.ravel() == 0)]
+
+
+def _fitted(ties: Floats, size: Size) -> Floats | None:
+    """A homography that a camera could give, if one fits. A narrow overlap says little about perspective."""
+    if len(ties) < _FEWEST_CORNERS:
+        return None
+    homography = cv2.findHomography(ties[:, 0], ties[:, 1])[0] if len(ties) >= 2 * _FEWEST_CORNERS else None
+    if homography is None or perspective(homography, size) > 2.5:
+        affine = np.linalg.lstsq(np.c_[ties[:, 0], np.ones(len(ties))], ties[:, 1], rcond=None)[0]
+        homography = np.vstack([affine.T, (0, 0, 1)])
+    across, down = _steps(homography, ties[:, 0].mean(axis=0))
+    upright = across[0] > abs(across[1]) and down[1] > abs(down[0])
+    return homography if upright and 0.4 < across[0] / down[1] < 2.5 and 0.25 < down[1] < 4 else None
+
+
+def _steps(homography: Floats, point: Floats) -> Floats:
+    """What becomes of a step to the right from a point, and of one down."""
+    return moved_points(point + np.eye(2), homography) - moved_points(point, homography)
+
+
+def _examine(first: View, second: View, homography: Floats, restocked: bool) -> Evidence | None:
+    outline = moved_points(corners_of(first.size), homography)
+    start, stop = outline.min(axis=0).clip(0, second.size), outline.max(axis=0).clip(0, second.size)
+    if (cells := (stop - start).astype(int) // _CELL).min() < 2:
+        return None
+    overlap = Overlap(first, second, homography, (start + stop - cells * _CELL).astype(int) // 2, cells)
+    back, centres = np.linalg.inv(homography), overlap.centres
+    sources = moved_points(centres + overlap.shifts, back)
+    one, other, both = map(overlap.in_cells, overlap.moments)
+    judged = (np.minimum if restocked else np.maximum)(one, other) > _TEXTURED
+    judged &= (np.abs(moved_points(centres, back) - np.divide(first.size, 2)) < np.subtract(first.size, _CELL) / 2).all(
+        1
+    )
+    alike = judged & (correlation(one, other, both) > _ALIKE) & (np.linalg.norm(overlap.shifts, axis=1) < _PARALLAX)
+    if alike.sum() >= _FEWEST_TIES:
+        alike[alike] = _same_colours(first.tint_at(sources[alike]), second.tint_at(centres[alike]))
+    if alike.sum() < _FEWEST_TIES:
+        return None
+
+    weights = judged * np.where(first.stocked_at(sources) | second.stocked_at(centres), 1, _FIXTURE)
+    laid = centres[alike] + overlap.exact_shifts(alike)
+    ties = np.stack([moved_points(laid, back), centres[alike]], axis=1)
+    refitted = _fitted(ties, first.size)
+    # Any few ties fit some movement of a camera, so they prove nothing.
+    rigid = weights[alike] @ _rigid(centres[alike], laid) * max(1 - 8 / alike.sum(), 0)
+    return Evidence(
+        homography if refitted is None else refitted,
+        ties,
+        alike=float(weights @ alike / weights.sum()),
+        weakest_band=_weakest_band(weights, alike),
+        rigid=float(rigid / weights.sum()),
+        overlap=overlap,
+    )
+
+
+def _same_colours(tints: Floats, others: Floats) -> Flags:
+    """Two flavours may differ in nothing else. A cast over the whole photo is allowed for."""
+    differences = tints - others - np.median(tints - others, axis=0)
+    strength = np.maximum(np.linalg.norm(tints, axis=1), np.linalg.norm(others, axis=1))
+    return np.asarray(np.linalg.norm(differences, axis=1) < 0.15 + 0.5 * strength)
+
+
+def _rigid(points: Floats, others: Floats) -> Flags:
+    """Which pairs fit one fundamental matrix."""
+    distances = np.linalg.norm(others - points, axis=1)  # they stand if the views differ by no parallax at all
+    kept = np.ones(len(points), bool)
+    for _ in range(2):
+        if (fundamental := cv2.findFundamentalMat(points[kept], others[kept], cv2.FM_8POINT)[0]) is None:
+            break
+        lines = points @ fundamental[:, :2].T + fundamental[:, 2]
+        distances = np.abs((lines[:, :2] * others).sum(axis=1) + lines[:, 2]) / (np.hypot(*lines.T[:2]) + 1e-12)
+        kept = distances <= np.sort(distances)[len(points) * 4 // 5]
+    return np.asarray(distances < _RIGID)
+
+
+def _weakest_band(weights: Floats, alike: Flags) -> float:
+    """The squares are in reading order."""
+    total, agreeing = np.cumsum(weights), np.cumsum(weights * alike)
+    eighths = np.interp(np.linspace(0, total[-1], 9), np.r_[0, total], np.r_[0, agreeing])
+    return float((eighths[2:] - eighths[:-2]).min() * 4 / total[-1])
+
+
+def _at(cells: np.ndarray, points: Floats) -> Floats:
+    x, y = points.clip(0, np.subtract(cells.shape[1::-1], 1)).astype(int).T
+    return np.asarray(cells[y, x])
