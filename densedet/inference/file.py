@@ -125,7 +125,7 @@ class Model(DetectionModel):
         return replace(self, exports={self._sha256(): self._export(photos)})
 
     def runtime(self, device: Device, precision: Precision = "auto") -> Runtime:
-        if device == "cpu" and precision == "auto" and (graph := self._graph()):
+        if device == "cpu" and precision == "auto" and (graph := self.int8_graph()):
             return Runtime(
                 engine="onnxruntime", device=device, precision="int8", export=hashlib.sha256(graph).hexdigest()
             )
@@ -136,7 +136,7 @@ class Model(DetectionModel):
         if runtime.engine == "torch":
             return Predictor.of(self.detector(), self.card.scaling, runtime, threads)
         try:
-            return Predictor(OnnxNetwork(self._graph(), threads), self.card.architecture, self.card.scaling)
+            return Predictor(OnnxNetwork(self.int8_graph(), threads), self.card.architecture, self.card.scaling)
         except ValueError as error:
             raise InputError(
                 f"The model's int8 export is damaged ({error}). Restore the file, or use --precision fp32."
@@ -154,7 +154,13 @@ class Model(DetectionModel):
             digest.update(name.encode() + self.weights[name].tobytes())
         return digest.hexdigest()
 
-    def _graph(self) -> bytes:
+    def fp32_graph(self) -> bytes:
+        """The network in ONNX. Empty for one that ONNX cannot express."""
+        from densedet.inference.quantization import fp32_graph
+
+        return fp32_graph(self.detector(), calibration_pictures([], self.card.scaling)[:1])
+
+    def int8_graph(self) -> bytes:
         """Empty for a network that int8 does not suit."""
         if (key := self._sha256()) not in self.exports:
             self.exports[key] = cached_export(key, lambda: self._export([]))

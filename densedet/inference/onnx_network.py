@@ -14,6 +14,7 @@ from densedet.nets.decoding import Predictions
 from densedet.threads import cores
 
 INPUT = "pictures"
+OPSET = 20
 _CUDA = "CUDAExecutionProvider"
 
 

@@ -20,10 +20,10 @@ if TYPE_CHECKING:
     from densedet.nets.detector import Detector
 
 MAX_PASSES = 3
-_SIZING_NMS = Nms(min_objectness=0.1, soft_iou_share=0.5, iou=0.3)
-_SIZING_SCORE = 0.4
+SIZING_NMS = Nms(min_objectness=0.1, soft_iou_share=0.5, iou=0.3)
+SIZING_SCORE = 0.4
 """The score from which a box is evidence of the objects' size."""
-_SIZING_BOXES = 5
+SIZING_BOXES = 5
 """Fewer such boxes say nothing about it."""
 
 
@@ -66,8 +66,8 @@ class Predictor(BasePredictor):
             with self.stopwatch("decode"):
                 picture = decode(data, size)
             with self.stopwatch("network"):
-                candidates, shelf = self._run(picture, min(min_objectness, _SIZING_NMS.min_objectness))
-                if len(sure := _SIZING_NMS(candidates).counted(_SIZING_SCORE)) >= _SIZING_BOXES:
+                candidates, shelf = self._run(picture, min(min_objectness, SIZING_NMS.min_objectness))
+                if len(sure := SIZING_NMS(candidates).counted(SIZING_SCORE)) >= SIZING_BOXES:
                     size = self._scaling.refit(photo, size, typical_side(sure.boxes))
         return Proposal(picture, candidates, photo, shelf)
 

@@ -1,4 +1,4 @@
-"""Exporting a detector to ONNX, with its convolutions in static int8."""
+"""Exporting a detector to ONNX, in fp32 or with its convolutions in static int8."""
 
 import io
 import logging
@@ -19,12 +19,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from densedet.inference.devices import torch_runtime
-from densedet.inference.onnx_network import INPUT, OnnxNetwork, onnx_runtime
+from densedet.inference.onnx_network import INPUT, OPSET, OnnxNetwork, onnx_runtime
 from densedet.inference.torch_network import TorchNetwork, for_inference
 from densedet.nets.detector import Detector
 
 MAX_LOGIT_ERROR = 0.15
 """The most that int8 may move the logits of objectness, on average, weighted by the objectness."""
+_ROUNDING = 1e-3
 _WEIGHT_STEPS = 64
 """Each way from zero. A CPU without VNNI adds pairs of products in 16 bits, which 8-bit weights would overflow."""
 _QUANTIZED = ["Conv", "Relu", "Clip", "Add", "MaxPool", "AveragePool", "Resize", "Slice", "Reshape", "Transpose"]
@@ -36,16 +37,25 @@ def int8_graph(detector: Detector, pictures: Sequence[np.ndarray]) -> bytes:
     `pictures` are inputs of the network, and set the range of each layer's values. The graph is empty for a network
     that ONNX cannot express, or whose results int8 would change too much.
     """
+    return _checked_graph(detector, pictures, int8=True)
+
+
+def fp32_graph(detector: Detector, pictures: Sequence[np.ndarray]) -> bytes:
+    """As `int8_graph`. The pictures only check it."""
+    return _checked_graph(detector, pictures, int8=False)
+
+
+def _checked_graph(detector: Detector, pictures: Sequence[np.ndarray], *, int8: bool) -> bytes:
     with _quietly(), torch.random.fork_rng(devices=[]), tempfile.TemporaryDirectory(prefix="densedet-") as folder:
         try:
             exact = _float_graph(detector, Path(folder) / "fp32.onnx")
-            graph = _quantize(exact, pictures, Path(folder) / "int8.onnx")
+            graph = _quantize(exact, pictures, Path(folder) / "int8.onnx") if int8 else exact.read_bytes()
             error = _logit_error(TorchNetwork(detector, torch_runtime("cpu", "fp32")), OnnxNetwork(graph), pictures)
         except (OSError, MemoryError):
             raise
         except Exception:  # any timm backbone may come here, and the three libraries' errors share no other base
             return b""
-    return graph if error <= MAX_LOGIT_ERROR else b""
+    return graph if error <= (MAX_LOGIT_ERROR if int8 else _ROUNDING) else b""
 
 
 def _logit_error(exact: TorchNetwork, quantized: OnnxNetwork, pictures: Sequence[np.ndarray]) -> float:
@@ -69,6 +79,7 @@ def _float_graph(detector: Detector, file: Path) -> Path:
         (blank,),
         traced,  # type: ignore[arg-type]
         dynamo=False,
+        opset_version=OPSET,
         input_names=[INPUT],
         output_names=names,
         dynamic_axes={INPUT: {1: "height", 2: "width"}} | {name: {1: f"{name}_1"} for name in names},

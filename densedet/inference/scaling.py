@@ -9,6 +9,8 @@ from densedet.settings import Settings
 
 MAX_VIEW_PIXELS = 64_000_000
 MAX_ENLARGEMENT = 3
+PANORAMA, MAX_SWEEP = 2.25, 4 / 3
+"""A photo longer than the first ratio is seen larger, by up to the second."""
 
 
 class Scaling(Settings):
@@ -22,7 +24,7 @@ class Scaling(Settings):
 
     def first(self, photo: Size) -> Size:
         # A panorama is swept with the camera upright, so its short side is a photo's long one.
-        sweep = min(max(max(photo) / min(photo) / 2.25, 1), 4 / 3)
+        sweep = min(max(max(photo) / min(photo) / PANORAMA, 1), MAX_SWEEP)
         return _scaled(photo, sweep * self.short_side / min(photo))
 
     def refit(self, photo: Size, view: Size, side: float) -> Size:

@@ -43,7 +43,13 @@ class _AuditSummary(Settings):
     count_threshold: float
 
 
-def export(job: ExportJob) -> Exported:
+def export(job: ExportJob) -> Outcome:
+    if job.format == "onnx":
+        from densedet.jobs.export_model import export_model
+
+        return export_model(job)
+    if job.precision or job.count_threshold is not None:
+        raise InputError("--precision and --count-threshold are for --format onnx. A run keeps its own.")
     run = Run.open(job.run)
     if run.spec.kind == "audit" and run.summary.is_file():
         threshold = read_document(_AuditSummary, run.summary).count_threshold

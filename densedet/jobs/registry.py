@@ -37,7 +37,7 @@ JOBS = {
     "score": Entry("score", "files.ScoreJob", "Score anyone's predictions against labels. It needs no photos."),
     "compare": Entry("compare", "runs.CompareJob", "The regression gate: exit 1 if RUN is worse than its baseline."),
     "pack": Entry("pack", "files.PackJob", "Pack photos, with or without labels, into Parquet shards."),
-    "export": Entry("export", "files.ExportJob", "Write a run's detections, in pixels of the upright original photos."),
+    "export": Entry("export", "files.ExportJob", "Write a run's detections for another tool, or a model as ONNX."),
     "status": Entry("status", "runs.StatusJob", "Show a run's progress, failures and throughput, also while it runs."),
     "train": Entry("train", "models.TrainOptions", "Train a detector. A workflow file reaches the rest of the recipe."),
     "calibrate": Entry("calibrate", "models.CalibrateJob", "Choose the count threshold on your own labelled photos."),

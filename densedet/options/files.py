@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import PositiveInt
+from pydantic import AliasChoices, Field, PositiveInt
 
 from densedet.options.base import Argument, Job, Option, OverwriteOption
 from densedet.settings import Share
@@ -12,6 +12,7 @@ FORMATS = "CSV, COCO, YOLO, Pascal VOC, CVAT, Label Studio, LabelMe or CARPK."
 Format = Literal[
     "csv", "coco", "ultralytics", "yolo", "yolo-pose", "yolo-polygon", "voc", "cvat", "label-studio", "labelme", "carpk"
 ]
+BoxFormat = Literal["coco", "csv", "yolo", "cvat", "label-studio"]
 LabelFrame = Literal["upright", "stored"]
 """Whether boxes were drawn after or before a photo's EXIF rotation."""
 DateOrder = Literal["day-first", "month-first", "year-first"]
@@ -82,7 +83,7 @@ class Writing(Job):
     """Where boxes go, and for which tool."""
 
     out: Annotated[Location, Option("The file to write, or the folder for yolo.", "PATH")]
-    format: Annotated[Literal["coco", "csv", "yolo", "cvat", "label-studio"], Option("How the boxes are written.")]
+    format: Annotated[BoxFormat, Option("How the boxes are written.")]
     image_url: Annotated[
         str | None,
         Option("For label-studio: the URL of the photos' folder.", "URL", "its storage of local files or S3"),
@@ -91,5 +92,14 @@ class Writing(Job):
 
 
 class ExportJob(Writing):
-    run: Annotated[Location, Argument("A folder or s3:// URI that `eval`, `audit` or `score` wrote.", "RUN")]
+    run: Annotated[
+        Location,
+        Argument("What `eval`, `audit` or `score` wrote. For onnx, a model file or `bundled`.", "RUN_OR_MODEL"),
+        Field(validation_alias=AliasChoices("run", "model")),
+    ]
+    format: Annotated[Literal[BoxFormat, "onnx"], Option("Of the boxes, or of the model.")]  # type: ignore[assignment]
     counted: Annotated[bool, Option("In coco and csv too, only the boxes that count. AP needs the others.")] = False
+    precision: Annotated[
+        Literal["fp32", "int8"] | None, Option("For onnx: int8 is quicker on a CPU.", default="fp32")
+    ] = None
+    count_threshold: Annotated[Share | None, Option("For onnx: the least score kept.", default="the model's")] = None

@@ -11,6 +11,7 @@ from densedet.errors import some_of
 
 if TYPE_CHECKING:
     from densedet.jobs.export import Exported
+    from densedet.jobs.export_model import ExportedModel
     from densedet.jobs.pack import Packed
     from densedet.jobs.predict import Predicted
     from densedet.jobs.status import Status
@@ -48,6 +49,12 @@ def _exported(exported: Exported) -> None:
     print_list("Failed, and so without detections", exported.failures)
 
 
+def _exported_model(model: ExportedModel) -> None:
+    print(f"Wrote {model.out} ({model.bytes / 1e6:.1f} MB, {model.precision}). Classes: {some_of(model.classes)}.")
+    print("It takes `photo`: an upright RGB photo of any size, as uint8, height x width x 3.")
+    print(f"It gives `boxes`, `scores` and `labels` of the objects that count: from {model.count_threshold:g} up.")
+
+
 def _predicted(predicted: Predicted) -> None:
     _exported(predicted)
     if predicted.skipped:
@@ -75,7 +82,7 @@ def _submitted(result: Submitted) -> None:
 
 SHOW: dict[str, Callable[[Any], None]] = {
     "pack": _packed,
-    "export": _exported,
+    "export": lambda outcome: (_exported_model if hasattr(outcome, "precision") else _exported)(outcome),
     "predict": _predicted,
     "status": _status,
     "submit": _submitted,

@@ -13,7 +13,7 @@ from densedet.nets.architecture import CLASSIFIER_STRIDE
 
 Singles = NDArray[np.float32]
 
-_SAME_BOX = 0.7
+SAME_BOX = 0.7
 """Candidates that overlap by more than this IoU are classified once."""
 
 
@@ -38,7 +38,7 @@ def descriptors(features: Singles, boxes: Floats, bands: int) -> Singles:
 
 @compiled
 def _groups(boxes: Floats) -> tuple[Ints, Ints]:
-    return greedy_groups(build_grid(boxes), boxes, _SAME_BOX)
+    return greedy_groups(build_grid(boxes), boxes, SAME_BOX)
 
 
 @compiled
