@@ -139,6 +139,7 @@ def _shelf_photo(file: Listed, row: Row) -> ShelfPhoto:
         products=row.get("product"),
         product_scores=row.get("product_score"),
         guesses=row.get("product_guess"),
+        faint_gaps=as_boxes(row["faint_gaps"]),
     )
 
 

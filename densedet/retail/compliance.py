@@ -1,6 +1,7 @@
 """The status of each planned facing at a visit, and the facings that no plan accounts for."""
 
 import heapq
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,6 +20,10 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 
 _FEWEST_IN_PLACE, _SHARE_OF_NAMED, _SHARE_OF_ALL = 3, 0.3, 0.15
 """Shelves are taken for a planned bay if so many of their facings are where it has them."""
+_SQUEEZED = 0.6
+"""The share of its width that a facing needs between its neighbours' boxes."""
+_TALLER = 1.2
+"""A stack must be this much taller than its lowest facing for a box's height to show that it is there."""
 _RIVALS = 6
 """Of the bays that share the most products with a section, so many are tried before the best is chosen."""
 
@@ -139,7 +144,7 @@ def _judged(placing: Placing, taken: Flags) -> BayCheck:
         paired = {at // 2 for at in line.places.tolist() if at % 2}
         spare = list(line.above)
         for facing, at in zip(line.planned.facings.tolist(), line.places.tolist(), strict=True):
-            verdict = _paired(placing, facing, line.slots[at // 2]) if at % 2 else _dropped(lineup, line, at // 2)
+            verdict = (_paired if at % 2 else _dropped)(placing, facing, line, at // 2)
             # Many plans count the facings of a stack as if they stood side by side.
             stacked = (slot for slot in spare if lineup.guesses[slot.number] == layout.products[facing])
             if not at % 2 and verdict.status == "wrong_product" and (slot := next(stacked, None)):
@@ -148,7 +153,7 @@ def _judged(placing: Placing, taken: Flags) -> BayCheck:
             check.verdicts[facing] = verdict
         check.extras += [
             Extra(line.planned.level, lineup, slot)
-            for number, slot in enumerate(line.slots)
+            for number, slot in enumerate(line.seen.slots)
             if slot.holds >= UNKNOWN and number not in paired and line.inside[number] and not taken[slot.number]
         ]
     _judge_unplaced(check, placing)
@@ -156,12 +161,12 @@ def _judged(placing: Placing, taken: Flags) -> BayCheck:
     return check
 
 
-def _paired(placing: Placing, facing: int, slot: Slot) -> Verdict:
-    layout, lineup = placing.layout, placing.lineup
+def _paired(placing: Placing, facing: int, line: PlacedLine, at: int) -> Verdict:
+    layout, lineup, slot = placing.layout, placing.lineup, line.seen.slots[at]
     if slot.holds == GAP:
         return Verdict("empty", lineup, slot)
     if slot.holds == BLANK:
-        return Verdict("unknown", lineup, slot, "neither a product nor a gap was found")
+        return _in_room(lineup, line, slot)
     if lineup.guesses[slot.number] == layout.products[facing]:
         return Verdict("ok", lineup, slot, "the nearest product, but not a sure one" if slot.holds == UNKNOWN else None)
     if not layout.pictured[facing]:
@@ -171,16 +176,28 @@ def _paired(placing: Placing, facing: int, slot: Slot) -> Verdict:
     return Verdict("unknown" if slot.holds == UNKNOWN else "wrong_product", lineup, slot)
 
 
-def _dropped(lineup: Lineup, line: PlacedLine, before: int) -> Verdict:
-    """A planned facing that has no slot of its own. It may still share the room of a narrower gap."""
-    if (before == 0 and line.cut[0]) or (before == len(line.slots) and line.cut[1]):
+def _dropped(placing: Placing, facing: int, line: PlacedLine, before: int) -> Verdict:
+    """A planned facing that has no slot of its own. It may share a gap, or be too narrow to have left a blank."""
+    lineup, slots = placing.lineup, line.seen.slots
+    beside = {slot.holds: slot for slot in slots[max(before - 1, 0) : before + 1]}
+    left = slots[before - 1].right if before else line.borders[0]
+    right = slots[before].left if before < len(slots) else line.borders[1]
+    planned = np.ptp(placing.layout.bay.boxes[facing, ::2]) * np.ptp(line.borders)
+    fits = right - left - line.seen.spacing > _SQUEEZED * min(planned, *(slot.right - slot.left for slot in slots))
+    if (before == 0 and line.cut[0]) or (before == len(slots) and line.cut[1]):
         return NOT_SEEN
-    beside = {slot.holds: slot for slot in line.slots[max(before - 1, 0) : before + 1]}
     if GAP in beside:
         return Verdict("empty", lineup, beside[GAP])
-    if BLANK in beside:
-        return Verdict("unknown", lineup, beside[BLANK], "neither a product nor a gap was found")
+    if BLANK in beside or fits:
+        return _in_room(lineup, line, beside.get(BLANK, Slot(left, right, BLANK)))
     return Verdict("wrong_product", lineup, None, "its neighbours leave no room for it")
+
+
+def _in_room(lineup: Lineup, line: PlacedLine, blank: Slot) -> Verdict:
+    """Where nothing was found, a product was missed about as often as it is missing."""
+    if lineup.looks_empty(line.seen, blank.left, blank.right):
+        return Verdict("empty", lineup, blank, "too faint to be listed as a gap")
+    return Verdict("unknown", lineup, blank, "neither a product nor a gap was found")
 
 
 def _judge_unplaced(check: BayCheck, placing: Placing) -> None:
@@ -194,11 +211,28 @@ def _judge_unplaced(check: BayCheck, placing: Placing) -> None:
         base = np.flatnonzero((layout.bay.levels == line.level) & (layout.tiers == 0))
         for facing in line.facings.tolist():
             if line.tier:
-                under = check.verdicts[base[np.abs(boxes[base, ::2] - boxes[facing, ::2]).sum(axis=1).argmin()]]
-                unstacked = Verdict("unknown", placing.lineup, None, "nothing was found stacked here")
-                check.verdicts[facing] = under if under.status in ("empty", "not_seen") else unstacked
+                under = int(base[np.abs(boxes[base, ::2] - boxes[facing, ::2]).sum(axis=1).argmin()])
+                check.verdicts[facing] = _stacked(check, placing.lineup, facing, under)
             elif levels and min(levels) <= line.level <= max(levels):
                 check.verdicts[facing] = Verdict("unknown", placing.lineup, None, "its shelf was not found")
+
+
+def _stacked(check: BayCheck, lineup: Lineup, facing: int, under: int) -> Verdict:
+    """A planned facing on top of another, with no box of its own. The detector often takes a stack for one product."""
+    layout, boxes, below = check.layout, check.layout.bay.boxes, check.verdicts[under]
+    if below.status in ("empty", "not_seen"):
+        return below
+    if layout.bay.to_scale:
+        in_place = {at: each.slot.number for at, each in enumerate(check.verdicts) if each.status == "ok" and each.slot}
+        planned, seen = (own[:, 2:] - own[:, :2] for own in (boxes[list(in_place)], lineup.boxes[[*in_place.values()]]))
+        tallness = dict(zip(in_place, np.divide(*(planned / seen).T).tolist(), strict=True))
+        # The camera's angle stretches all facings alike. Those of shelves without stacks tell by how much.
+        stacking = set(layout.bay.levels[layout.tiers > 0].tolist())
+        usual = [tallness[at] for at in in_place if layout.bay.levels[at] not in stacking] or [1.0]
+        top, bottom = (boxes[under, 3] - boxes[facing, [1, 3]]) / (boxes[under, 3] - boxes[under, 1])
+        if top > _TALLER and tallness.get(under, 0) / statistics.median(usual) > (top + bottom) / 2:
+            return Verdict("ok", lineup, None, "found as one box with the facing under it")
+    return Verdict("unknown", lineup, None, "nothing was found stacked here")
 
 
 def _find_moved(check: BayCheck, lineup: Lineup) -> None:

@@ -40,6 +40,12 @@ class Line(NamedTuple):
     def floor_at(self, x: float) -> float:
         return self.intercept + self.slope * x
 
+    @property
+    def spacing(self) -> float:
+        """Where products stand apart, as in a vending machine, the usual space between them is no room."""
+        spaces = [slot.left - before.right for before, slot in itertools.pairwise(self.slots)]
+        return min(max(statistics.median_low(spaces or [0]), 0), _pitch(self.slots) / 2)
+
 
 def tiers(boxes: Floats) -> Ints:
     """For each box of one shelf, how many are stacked under it."""
@@ -63,6 +69,7 @@ class Lineup:
         self._frames = [
             moved_boxes(np.array([[0.0, 0.0, *photo.size]]), photo.to_section)[0].tolist() for photo in section.photos
         ]
+        self._faint = np.concatenate([moved_boxes(photo.faint_gaps, photo.to_section) for photo in section.photos])
         self._corners: list[list[float]] = boxes.tolist()
         self.lines = [*self._shelves(), *self._unshelved()]
 
@@ -102,12 +109,18 @@ class Lineup:
             *line.slots,
             *_blanks(stop, min(right, last - width / 2), width),
         ]
-        reach = (_ROOM + 0.5) * width
+        start, stop, reach = slots[0].left, slots[-1].right, (_ROOM + 0.5) * width
         return (
             slots,
-            slots[0].left - first < (reach if left < first + width / 2 else width / 2),
-            last - slots[-1].right < (reach if right > last - width / 2 else width / 2),
+            start - first < (reach if left < start - _ROOM * width else width / 4),
+            last - stop < (reach if right > stop + _ROOM * width else width / 4),
         )
+
+    def looks_empty(self, line: Line, left: float, right: float) -> bool:
+        """Whether a faint gap lies in some room on a line."""
+        x1, y1, x2, y2 = self._faint.T
+        y = line.floor_at((left + right) / 2) - line.height / 3
+        return bool(((np.minimum(x2, right) - np.maximum(x1, left) > 0.3 * (right - left)) & (y1 < y) & (y < y2)).any())
 
     def sighting(self, facing: int) -> tuple[str, int, list[float]]:
         """The photo in which a facing counts, its number in the visit, and its box in that photo."""
@@ -178,14 +191,9 @@ def _pitch(slots: list[Slot]) -> float:
 
 
 def _with_blanks(line: Line) -> Line:
-    """Where products stand apart, as in a vending machine, their usual spacing is no room."""
-    slots, width = line.slots[:1], _pitch(line.slots)
-    spaces = [slot.left - before.right for before, slot in itertools.pairwise(line.slots)]
-    spacing = min(max(statistics.median_low(spaces or [0]), 0), width / 2)
-    for slot, space in zip(line.slots[1:], spaces, strict=True):
-        if space - spacing > _ROOM * width:
-            slots += _blanks(slots[-1].right + spacing / 2, slot.left - spacing / 2, width + spacing)
-        slots.append(slot)
+    slots, width, spacing = line.slots[:1], _pitch(line.slots), line.spacing
+    for slot in line.slots[1:]:
+        slots += [*_blanks(slots[-1].right + spacing / 2, slot.left - spacing / 2, width + spacing), slot]
     return line._replace(slots=slots)
 
 

@@ -42,6 +42,8 @@ class ShelfPhoto:
     product_scores: Floats | None = None
     guesses: np.ndarray | None = None
     """Each detection's nearest product, even where that is too far to name it."""
+    faint_gaps: Floats = field(default_factory=lambda: np.zeros((0, 4)))
+    """The boxes of the gaps that are too unlikely to be listed."""
 
     section: int = 0
     to_section: Floats = field(default_factory=lambda: np.eye(3))

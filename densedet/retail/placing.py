@@ -66,7 +66,9 @@ class Layout:
 
 class PlacedLine(NamedTuple):
     planned: PlannedLine
-    slots: list[Slot]
+    seen: Line
+    borders: tuple[float, float]
+    """The bay's, at this height."""
     places: Ints
     """As `align` gives them."""
     cut: tuple[bool, bool]
@@ -172,7 +174,7 @@ class _Aligner:
         drops[planned_stacked | (np.diff(layout.starts) == 0), 1:-1] = _TIER_LEFT_OUT
 
         results = []
-        for upward in (False,) if layout.bay.from_top else (False, True):
+        for upward in (False,) if layout.bay.to_scale else (False, True):
             order = layout.from_the_top(upward)
             score, places = align(gains[order], drops[order], skips, np.zeros(len(seen)))
             pairs = {at // 2: layout.lines[line] for line, at in zip(order, places.tolist(), strict=True) if at % 2}
@@ -213,7 +215,9 @@ class _Aligner:
         inside = ((across > 0) | (across[0] > -slack)) & ((across < 1) | (across[-1] < 1 + slack))
         skips = self._skips(slots)
         score, places = align(gains - _ASTRAY * astray, np.tile(drops, (len(gains), 1)), skips, skips * inside)
-        return score, PlacedLine(planned, slots, places, (cut_left, cut_right), inside, above)
+        return score, PlacedLine(
+            planned, line._replace(slots=slots), (left, right), places, (cut_left, cut_right), inside, above
+        )
 
     def _gains(self, facings: Ints, slots: list[Slot]) -> Floats:
         """Planned facings x slots."""

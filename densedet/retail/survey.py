@@ -1,6 +1,6 @@
 """A photo's rows and gaps, from what was observed of its shelves and from its counted products."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,6 +57,8 @@ class Survey(Settings):
     levels: int | None = None
     rows: tuple[ShelfRow, ...] = ()
     gaps: tuple[GapCandidate, ...] = ()
+    faint_gaps: tuple[Box, ...] = ()
+    """Those under the threshold. They count nowhere, but tell what became of a planned product that was not found."""
     row_of: tuple[int, ...] = ()
     """Each counted detection's row, or 0."""
 
@@ -68,6 +70,7 @@ class _Row:
     """The places of its products among the counted ones."""
     gaps: list[GapCandidate] | None
     """None where its edge is not in the picture."""
+    faint_gaps: Sequence[Box] = ()
 
 
 def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: float) -> Survey:
@@ -103,6 +106,7 @@ def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: floa
         levels=count_levels(edges),
         rows=tuple(records),
         gaps=tuple(gaps),
+        faint_gaps=tuple(box for row in rows for box in row.faint_gaps),
         row_of=tuple(row_of.tolist()),
     )
 
@@ -116,11 +120,13 @@ def _rows(seen: Observation, products: Floats, photo: Size, gap_threshold: float
         stretches = seen.empty[seen.empty[:, 0] == number, 1:].tolist()
         gaps = [gap for stretch in stretches for gap in _gaps(stretch, edge, products[members], usual)]
         doubtful = len(members) < 2 and len(products) >= _STOCKED and is_outermost(edge, seen.edges)
-        gaps = [gap for gap in gaps if gap.confidence >= max(gap_threshold, _SURE * doubtful)]
+        least = max(gap_threshold, _SURE * doubtful)
+        faint = [gap.box for gap in gaps if gap.confidence < least]
+        gaps = [gap for gap in gaps if gap.confidence >= least]
         used = sizes[members, 0].sum() + sum(gap.box[2] - gap.box[0] for gap in gaps)
         in_view = usual is None or edge[:, 1].mean() > _SLIVER * usual[1]
         if in_view and used > 0.35 * np.ptp(edge[:, 0]) and len(members) + sum(g.missing_facings for g in gaps) >= 2:
-            yield _Row(edge, members, gaps)
+            yield _Row(edge, members, gaps, faint)
 
 
 def _gaps(stretch: list[float], edge: Floats, own: Floats, usual: Floats | None) -> Iterator[GapCandidate]:

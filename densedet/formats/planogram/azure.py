@@ -125,7 +125,6 @@ def _side_by_side(positions: list[_Position]) -> list[list[_Position]]:
 def _bay(name: str | None, positions: list[_Position]) -> Bay:
     positions = sorted(positions, key=lambda each: (each.fixture.number("Y"), each.box[0], -each.box[1]))
     boxes = np.array([position.box for position in positions])
-    boxes[:, ::2] = (boxes[:, ::2] - boxes[:, 0].min()) / np.ptp(boxes[:, ::2])
     return Bay(
         None,
         None,
@@ -134,6 +133,6 @@ def _bay(name: str | None, positions: list[_Position]) -> Bay:
         shelves=[position.fixture.text("Id") for position in positions],
         positions=[position.id for position in positions],
         levels=np.unique([position.fixture.number("Y") for position in positions], return_inverse=True)[1],
-        boxes=boxes,
-        from_top=True,
+        boxes=(boxes - np.tile(boxes[:, :2].min(axis=0), 2)) / np.ptp(boxes[:, ::2]),
+        to_scale=True,
     )

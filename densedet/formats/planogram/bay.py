@@ -28,9 +28,9 @@ class Bay:
     levels: Ints
     """Each one's shelf, counted from 0. A shelf that the plan leaves out is counted too."""
     boxes: Floats
-    """N x 4, with x from 0 to 1 across the bay. y grows downward, and only tells what is stacked on what."""
-    from_top: bool
-    """Whether level 0 is known to be the top shelf. If not, it may be the bottom one."""
+    """N x 4, with x from 0 to 1 across the bay, and y growing downward."""
+    to_scale: bool
+    """If not, y only tells what is stacked on what, and level 0 may be the top shelf or the bottom one."""
 
     @property
     def label(self) -> str | None:

@@ -176,7 +176,7 @@ def _bay(place: tuple[str, ...], rows: list[_Row]) -> Bay:
         positions=[position for _, position in facings],
         levels=np.array(levels),
         boxes=np.array(boxes),
-        from_top=False,
+        to_scale=False,
     )
 
 

@@ -20,6 +20,7 @@ class Survey(Stage):
         "levels": pa.int64(),
         "rows": pa.list_(pa.struct(SHELF_ROW)),
         "gaps": pa.list_(pa.struct(GAP)),
+        "faint_gaps": pa.list_(pa.float64()),
         "row_of": pa.list_(pa.int64()),
     }
     needs_pixels = False
@@ -36,5 +37,6 @@ class Survey(Stage):
         return dict(shelves) | {
             "rows": [dict(row) | dict(zip(CORNERS, row.line, strict=True)) for row in shelves.rows],
             "gaps": [dict(gap) | dict(zip(CORNERS, gap.box, strict=True)) for gap in shelves.gaps],
+            "faint_gaps": [corner for box in shelves.faint_gaps for corner in box],
             "row_of": shelves.row_of or [0] * len(products),
         }
