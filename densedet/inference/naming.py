@@ -11,6 +11,8 @@ from densedet.boxes import Floats, Ints
 from densedet.inference.embedder import Vectors, unit
 
 LEAST_SCORE = 0.7
+_DOUBT, _DOUBT_IF_UNKNOWN = 0.06, 0.15
+"""The true product's similarity is within so much of the best for 98% of facings."""
 _SHORTLIST = 6
 _BLOCK = 256
 
@@ -24,6 +26,8 @@ class Names(NamedTuple):
     """From 0 to 1: how well its guess fits."""
     guesses: list[str]
     """The product that fits best, however badly."""
+    rivals: list[list[str]]
+    """The products that it may be: its guess, then those that fit nearly as well."""
 
 
 class Gallery:
@@ -46,7 +50,10 @@ class Gallery:
         scores = similarities[:, 0].clip(0, 1).astype(np.float64)
         guesses = [self.names[product] for product in products[:, 0]]
         known = scores >= LEAST_SCORE
-        return Names([guess if fits else None for guess, fits in zip(guesses, known, strict=True)], scores, guesses)
+        near = similarities >= similarities[:, :1] - np.where(known, _DOUBT, _DOUBT_IF_UNKNOWN)[:, None]
+        rivals = [[self.names[product] for product in own[close]] for own, close in zip(products, near, strict=True)]
+        named = [guess if fits else None for guess, fits in zip(guesses, known, strict=True)]
+        return Names(named, scores, guesses, rivals)
 
     def nearest(self, facings: Vectors) -> tuple[Ints, Vectors]:
         """For each facing, the few products that it is most like, best first, and its similarities to them.

@@ -138,7 +138,7 @@ def _shelf_photo(file: Listed, row: Row) -> ShelfPhoto:
         faint=as_boxes(row["boxes"])[counted.stop : np.count_nonzero(row["scores"] >= FAINT_SCORE)].copy(),
         products=row.get("product"),
         product_scores=row.get("product_score"),
-        guesses=row.get("product_guess"),
+        rivals=row.get("product_rivals"),
         faint_gaps=as_boxes(row["faint_gaps"]),
     )
 

@@ -136,7 +136,7 @@ class _Plans:
     def __init__(self, planogram: Planogram) -> None:
         self._planogram = planogram
         self._codes: dict[str | None, int] = {None: UNKNOWN}
-        self._names: list[str] = []
+        self._names: list[str | None] = []
         self._common = {bay: self._layout(bay) for bay in planogram.bays.get("", ())}
 
     def of_store(self, visits: Sequence[Visit]) -> tuple[Layout, ...]:
@@ -206,23 +206,18 @@ class _Plans:
         return row | {"section": lineup.section.number, "x1": x1, "y1": y1, "x2": x2, "y2": y2}
 
     def _layout(self, bay: Bay) -> Layout:
-        return Layout(bay, self._coded(bay.products), self._planogram.unpictured)
+        return Layout(bay, np.array([self._code(name) for name in bay.products]), self._planogram.unpictured)
 
     def _lineup(self, section: Section) -> Lineup:
-        products: list[str | None] = []
-        guesses: list[str | None] = []
-        for photo in section.photos:
-            if photo.products is not None:
-                products += photo.products[photo.counted].tolist()
-                guesses += (photo.products if photo.guesses is None else photo.guesses)[photo.counted].tolist()
-        named = self._coded(products)
-        return Lineup(section, named, np.where(named == UNKNOWN, self._coded(guesses), named))
+        names = [each for photo in section.photos for each in photo.counted_names]
+        products = np.array([self._code(name) for name, _ in names], np.int64)
+        return Lineup(section, products, [[self._code(name) for name in rivals] for _, rivals in names])
 
-    def _coded(self, names: Sequence[str | None]) -> Ints:
-        for name in filter(None, set(names).difference(self._codes)):
+    def _code(self, name: str | None) -> int:
+        if name not in self._codes:
             self._codes[name] = len(self._names)
             self._names.append(name)
-        return np.array([self._codes[name] for name in names], np.int64)
+        return self._codes[name]
 
 
 def _most(counts: Names) -> dict[str, int]:

@@ -157,7 +157,7 @@ def _judged(placing: Placing, taken: Flags) -> BayCheck:
             if slot.holds >= UNKNOWN and number not in paired and line.inside[number] and not taken[slot.number]
         ]
     _judge_unplaced(check, placing)
-    _find_moved(check, lineup)
+    _note_moved(check)
     return check
 
 
@@ -173,7 +173,9 @@ def _paired(placing: Placing, facing: int, line: PlacedLine, at: int) -> Verdict
         return Verdict("unknown", lineup, slot, "the catalogue has no picture of it")
     if lineup.is_cut(slot.number):
         return Verdict("unknown", lineup, slot, "cut off by the photo")
-    return Verdict("unknown" if slot.holds == UNKNOWN else "wrong_product", lineup, slot)
+    if layout.products[facing] in lineup.rivals[slot.number]:
+        return Verdict("unknown", lineup, slot, "it fits another product only a little better")
+    return Verdict("wrong_product", lineup, slot, "unlike its pictures" if slot.holds == UNKNOWN else None)
 
 
 def _dropped(placing: Placing, facing: int, line: PlacedLine, before: int) -> Verdict:
@@ -196,7 +198,7 @@ def _dropped(placing: Placing, facing: int, line: PlacedLine, before: int) -> Ve
 def _in_room(lineup: Lineup, line: PlacedLine, blank: Slot) -> Verdict:
     """Where nothing was found, a product was missed about as often as it is missing."""
     if lineup.looks_empty(line.seen, blank.left, blank.right):
-        return Verdict("empty", lineup, blank, "too faint to be listed as a gap")
+        return Verdict("empty", lineup, blank, "only a faint gap")
     return Verdict("unknown", lineup, blank, "neither a product nor a gap was found")
 
 
@@ -235,33 +237,21 @@ def _stacked(check: BayCheck, lineup: Lineup, facing: int, under: int) -> Verdic
     return Verdict("unknown", lineup, None, "nothing was found stacked here")
 
 
-def _find_moved(check: BayCheck, lineup: Lineup) -> None:
-    """Say where a product stands instead of in its place.
-
-    That also settles two doubts. Its own place is empty if nothing was found there. And a facing that is too unlike any
-    product to be named is the wrong one, if it is nearest to a product that is wanted elsewhere, or if the product of
-    its own place has turned up elsewhere.
-    """
-    bay, products, verdicts = check.layout.bay, check.layout.products.tolist(), check.verdicts
+def _note_moved(check: BayCheck) -> None:
+    """Say where a product stands instead of in its place."""
+    bay, verdicts = check.layout.bay, check.verdicts
     levels = bay.levels.tolist()
-    lacking = [facing for facing, verdict in enumerate(verdicts) if verdict.status not in ("ok", "not_seen")]
-    strays: list[tuple[Slot, int, int | None]] = [(extra.slot, extra.level, None) for extra in check.extras]
-    strays += [(slot, levels[at], at) for at in lacking if (slot := verdicts[at].slot) and slot.holds >= UNKNOWN]
+    faults = [facing for facing, verdict in enumerate(verdicts) if verdict.status in ("empty", "wrong_product")]
     astray = defaultdict(list)
-    for slot, level, at in sorted(strays, key=lambda stray: stray[0].holds == UNKNOWN):
-        if not lineup.is_cut(slot.number):
-            astray[int(lineup.guesses[slot.number])].append((slot, level, at))
-    for facing in lacking:
-        if not astray.get(products[facing]):
-            continue
-        slot, level, at = astray[products[facing]].pop(0)
-        own = verdicts[facing].slot
-        if slot.holds == UNKNOWN and verdicts[facing].status == "unknown" and (own is None or own.holds == BLANK):
-            continue
-        shelf = bay.shelves[levels.index(level)]
-        note = "stands elsewhere on its shelf" if level == levels[facing] else f"stands on shelf {shelf}"
-        if own is not None or verdicts[facing].status != "unknown":
-            status: Status = "empty" if own and own.holds < UNKNOWN else "wrong_product"
-            verdicts[facing] = verdicts[facing]._replace(status=status, note=note)
-        if at is not None and verdicts[at].status == "unknown" and check.layout.pictured[at]:
-            verdicts[at] = verdicts[at]._replace(status="wrong_product")
+    for level, slot in [(each.level, each.slot) for each in check.extras] + [
+        (levels[at], verdicts[at].slot) for at in faults
+    ]:
+        if slot:
+            astray[slot.holds].append(level)
+    for facing in faults:
+        if elsewhere := astray[check.layout.products[facing]]:
+            level = elsewhere.pop(0)
+            where = (
+                "elsewhere on its shelf" if level == levels[facing] else f"on shelf {bay.shelves[levels.index(level)]}"
+            )
+            verdicts[facing] = verdicts[facing]._replace(note=f"stands {where}")

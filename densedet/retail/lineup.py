@@ -61,15 +61,18 @@ def tiers(boxes: Floats) -> Ints:
 
 
 class Lineup:
-    def __init__(self, section: Section, products: Ints, guesses: Ints) -> None:
-        """`products` and `guesses` are each facing's code and that of its nearest product, or `UNKNOWN`."""
-        self.section, self.products, self.guesses = section, products, guesses
+    def __init__(self, section: Section, products: Ints, rivals: list[list[int]]) -> None:
+        """For each facing, its product's code or `UNKNOWN`, and the codes of those it may be, the nearest first."""
+        self.section, self.products, self.rivals = section, products, rivals
+        self.guesses = np.array([own[0] if own else UNKNOWN for own in rivals], np.int64)
         self.boxes = boxes = section.facings.boxes
         self._usual_size: list[float] = np.median(boxes[:, 2:] - boxes[:, :2], axis=0).tolist() if len(boxes) else []
         self._frames = [
             moved_boxes(np.array([[0.0, 0.0, *photo.size]]), photo.to_section)[0].tolist() for photo in section.photos
         ]
-        self._faint = np.concatenate([moved_boxes(photo.faint_gaps, photo.to_section) for photo in section.photos])
+        self._holes = np.concatenate(
+            [moved_boxes(np.vstack([photo.faint_gaps, photo.gap_boxes]), photo.to_section) for photo in section.photos]
+        )
         self._corners: list[list[float]] = boxes.tolist()
         self.lines = [*self._shelves(), *self._unshelved()]
 
@@ -117,8 +120,8 @@ class Lineup:
         )
 
     def looks_empty(self, line: Line, left: float, right: float) -> bool:
-        """Whether a faint gap lies in some room on a line."""
-        x1, y1, x2, y2 = self._faint.T
+        """Whether a gap lies in some room on a line, though it is faint or was given to no shelf."""
+        x1, y1, x2, y2 = self._holes.T
         y = line.floor_at((left + right) / 2) - line.height / 3
         return bool(((np.minimum(x2, right) - np.maximum(x1, left) > 0.3 * (right - left)) & (y1 < y) & (y < y2)).any())
 

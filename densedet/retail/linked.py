@@ -5,6 +5,7 @@ pixels of its middle photo, extended. Sections, facings and gaps are numbered fr
 """
 
 import datetime
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -40,8 +41,8 @@ class ShelfPhoto:
     products: np.ndarray | None = None
     """Each detection's name, or None where it is unknown. The array itself is None where nothing names products."""
     product_scores: Floats | None = None
-    guesses: np.ndarray | None = None
-    """Each detection's nearest product, even where that is too far to name it."""
+    rivals: np.ndarray | None = None
+    """For each detection the products that it may be, the nearest first, even where that is too far to name it."""
     faint_gaps: Floats = field(default_factory=lambda: np.zeros((0, 4)))
     """The boxes of the gaps that are too unlikely to be listed."""
 
@@ -62,6 +63,13 @@ class ShelfPhoto:
 
     def __post_init__(self) -> None:
         self.seen_before, self.seen_after = np.zeros((2, len(self.boxes)), bool)
+
+    @property
+    def counted_names(self) -> list[tuple[str | None, Sequence[str]]]:
+        """The product and the rivals of each detection that counts. A detector's class has no rival."""
+        names = [] if self.products is None else self.products[self.counted].tolist()
+        rivals = ([name] if name else [] for name in names) if self.rivals is None else self.rivals[self.counted]
+        return list(zip(names, rivals, strict=True))
 
     @property
     def gap_boxes(self) -> Floats:

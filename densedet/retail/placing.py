@@ -6,6 +6,7 @@ shelves are aligned with the seen ones. Their facings then fix the borders, and 
 
 import itertools
 import statistics
+from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -18,8 +19,10 @@ from densedet.retail.lineup import BLANK, GAP, UNKNOWN, Line, Lineup, Slot, tier
 
 # The gains of pairing a planned facing with a slot, and the costs of leaving either out. Two neighbours that have
 # changed places are two wrong products, but one that has moved past two others leaves those right.
-_SAME, _NEAREST, _OTHER, _UNPICTURED = 2.0, 1.2, -1.0, 0.3
-_GAINS = {UNKNOWN: 0.0, GAP: 0.0, BLANK: -0.3}
+_SAME, _NEAREST, _RIVAL, _OTHER = 2.0, 1.5, 1.2, -1.0
+_UNPICTURED = (-0.5, 0.5)
+"""For a product without a picture: with a named facing, and with an unknown one."""
+_GAINS = {UNKNOWN: -0.7, GAP: 0.0, BLANK: -0.3}
 _SKIPS = {UNKNOWN: 2.2, GAP: 2.1, BLANK: 0.3}
 _LEFT_OUT, _DROPPED_IN_ROOM = 2.5, 1.2
 _ASTRAY = 0.08
@@ -194,7 +197,7 @@ class _Aligner:
         start, stop = self._layout.bay.boxes[planned.facings[[first, last]], [0, 2]].tolist()
         left, right = slots[places[first] // 2].left, slots[places[last] // 2].right
         scale = (right - left) / max(stop - start, 1e-6)
-        in_place = self._layout.products[planned.facings[paired[gains[paired, places[paired] // 2] >= _NEAREST]]]
+        in_place = self._layout.products[planned.facings[paired[gains[paired, places[paired] // 2] >= _RIVAL]]]
         anchored = len(set(in_place.tolist())) > 1 or len(paired) == len(places) == len(slots)
         return _Ends(left - start * scale, right + (1 - stop) * scale, anchored)
 
@@ -221,18 +224,19 @@ class _Aligner:
 
     def _gains(self, facings: Ints, slots: list[Slot]) -> Floats:
         """Planned facings x slots."""
-        holds, guesses, otherwise = np.array(
-            [
-                (slot.holds, self._guesses[slot.number], _GAINS.get(slot.holds, _OTHER))
-                if self._is_free(slot)
-                else (GAP, UNKNOWN, _GAINS[slot.holds] if slot.holds < UNKNOWN else -2 * _LEFT_OUT)
-                for slot in slots
-            ]
-        ).T
-        products, pictured = self._layout.products[facings, None], self._layout.pictured[facings, None]
-        if not pictured.all():
-            otherwise = otherwise + _UNPICTURED * (~pictured & (holds >= UNKNOWN))
-        return np.where(products == holds, _SAME, np.where(products == guesses, _NEAREST, otherwise))
+        products, pictured = self._layout.products[facings], self._layout.pictured[facings]
+        places = defaultdict(list)
+        for place, product in enumerate(products.tolist()):
+            places[product].append(place)
+        gains = np.empty((len(facings), len(slots)))
+        for column, slot in zip(gains.T, slots, strict=True):
+            if not self._is_free(slot):
+                column[:] = _GAINS[slot.holds] if slot.holds < UNKNOWN else -2 * _LEFT_OUT
+                continue
+            column[:] = np.where(pictured, _GAINS.get(slot.holds, _OTHER), _UNPICTURED[slot.holds == UNKNOWN])
+            for rank, rival in enumerate(self._lineup.rivals[slot.number]):
+                column[places[rival]] = _RIVAL if rank else _SAME if rival == slot.holds else _NEAREST
+        return gains
 
     def _skips(self, slots: list[Slot]) -> Floats:
         """That there is a gap is sure, but not how many facings it has room for."""

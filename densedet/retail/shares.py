@@ -24,7 +24,7 @@ class Stock:
     seen_after: Names = field(default_factory=Counter)
     """The facings whose places were also in view at the visit before, and at the one after."""
     possible: set[str | None] = field(default_factory=set)
-    """The products that some facing is nearest to, named or not."""
+    """The products that some facing may be, named or not."""
 
     @classmethod
     def of(cls, visit: Visit) -> Self:
@@ -36,7 +36,7 @@ class Stock:
                     names += photo.products[photo.counted].tolist()
                     stock.seen_before.update(photo.products[photo.counted & photo.seen_before].tolist())
                     stock.seen_after.update(photo.products[photo.counted & photo.seen_after].tolist())
-                    stock.possible.update((photo.products if photo.guesses is None else photo.guesses).tolist())
+                    stock.possible.update(*(rivals for _, rivals in photo.counted_names))
             if names:
                 widths, heights = (section.facings.boxes[:, 2:] - section.facings.boxes[:, :2]).T
                 stock.facings.update(names)

@@ -17,11 +17,12 @@ LETTERS = {"ok": "o", "empty": "e", "wrong_product": "w", "unknown": "u", "not_s
 
 
 def photo(*shelves, image="a.jpg", margin=120, **place):
-    """A capital is a product, `?` an unknown one, and a small letter an unknown one that is nearest to its capital.
+    """A capital is a product, a small letter an unknown one that is like its capital, and `?` one that may be any.
 
-    `.` is a gap and `_` room where nothing was found. A shelf that starts with `^` is stacked on the next.
+    `.` is a gap, `:` a faint one and `_` room where nothing was found. A shelf that starts with `^` is stacked on the
+    next.
     """
-    boxes, names, row_of, rows, gaps = [], [], [], [], []
+    boxes, names, row_of, rows, gaps, faint = [], [], [], [], [], []
     for text in shelves:
         row, stacked = len(rows) + 1, text.startswith("^")
         floor = row * PITCH - HEIGHT * stacked
@@ -32,6 +33,8 @@ def photo(*shelves, image="a.jpg", margin=120, **place):
             elif letter == ".":
                 box = {"x1": x, "y1": floor - HEIGHT, "x2": x + WIDTH, "y2": floor}
                 gaps.append({"row": row, "missing_facings": 1, "confidence": 0.9, "at_row_end": False, **box})
+            elif letter == ":":
+                faint.append((x, floor - HEIGHT, x + WIDTH, floor))
             elif letter != "_":
                 boxes.append((x + 1, floor - HEIGHT, x + WIDTH - 1, floor))
                 names.append(letter)
@@ -51,8 +54,9 @@ def photo(*shelves, image="a.jpg", margin=120, **place):
         rows=rows,
         gaps=gaps,
         assessed=True,
+        faint_gaps=as_boxes(faint),
         products=np.array([name if name.isupper() else None for name in names], object),
-        guesses=np.array([name.upper() if name.isalpha() else None for name in names], object),
+        rivals=np.fromiter(([name.upper(), *string.ascii_uppercase * (name == "?")] for name in names), object),
     )
 
 

@@ -25,15 +25,17 @@ TOP, MIDDLE, BOTTOM = BAY = "AABBCD", "EFGHIJ", "KKKLLM"
         ("FGHIJE", "wooooo", "E"),
         ("UVWXYZ", "wwwwww", ""),
         ("E?GhI?", "ouooou", ""),
-        ("EzGHIJ", "ouoooo", ""),
+        ("EzGHIJ", "owoooo", ""),
         ("??????", "uuuuuu", ""),
         ("EF_HIJ", "oouooo", ""),
+        ("EF:HI:", "ooeooe", ""),
+        ("EFz.HIJ", "ooeooo", "?"),
     ],
 )
 def test_a_fault_marks_only_its_own_facings(tmp_path, middle, expected, unplanned):
     made = tables(plan(tmp_path, *BAY), photo(TOP, middle, BOTTOM))
     assert statuses(made) == f"oooooo {expected} oooooo"
-    assert "".join(row["product"] for row in made["unplanned"]) == unplanned
+    assert "".join(row["product"] or "?" for row in made["unplanned"]) == unplanned
 
 
 def test_a_row_says_what_stands_there_and_where_the_product_went(tmp_path):

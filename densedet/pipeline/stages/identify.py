@@ -17,9 +17,9 @@ from densedet.pipeline.stages.observe import size_of
 NAME_COLUMNS = {
     "product": pa.list_(pa.string()),
     "product_score": pa.list_(pa.float64()),
-    "product_guess": pa.list_(pa.string()),
+    "product_rivals": pa.list_(pa.list_(pa.string())),
 }
-"""An item for each counted detection. A product is null where it is unknown; its guess is the best fit even then."""
+"""An item for each counted detection. A product is null where it is unknown. Its rivals are as in `Names`."""
 
 
 class Embed(Stage):
@@ -53,7 +53,7 @@ class Identify(Stage):
     def run(self, photo: Context) -> Row:
         count = len(detections_of(photo.row(self.detect)).counted(self.count_threshold))
         names = self.gallery.name(unpacked(photo.row(self.embed)["embeddings"])[:count])
-        return dict(zip(NAME_COLUMNS, (names.products, names.scores.round(4), names.guesses), strict=True))
+        return dict(zip(NAME_COLUMNS, (names.products, names.scores.round(4), names.rivals), strict=True))
 
 
 def identify_stages(detect: Detect, count_threshold: float, references: References | None) -> Sequence[Stage]:
