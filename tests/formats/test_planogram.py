@@ -48,12 +48,25 @@ def workbook(file, **sheets):
         CLEAN,
         CLEAN.replace(",", ";").replace("\n", "\r\n").upper(),
         f"Plan for week 12\n\n{CLEAN}\nTotal,,,5\nChecked on Monday\n",
+        f"{CLEAN}Total shelf 2,,,2\nTotal:,6,14,5\n",
+        "store,shelf,product,facings\nTotal,1,Cola,2\n,1,Müsli,1\n,2,Water Sparkling,1\nTOTAL,2,Cola,1\nSum,6,,5",
+        "bay,shelf,product,facings\n1,1,Cola,2\n1.0,1,Müsli,1\n01,2,Water Sparkling,1\n1.,2,Cola,1",
         "Shelf No.,Pos,Product Name,No. of facings\n02,10,cola,1.0\n1,2,Müsli,\n2,9,Water  sparkling,1\n1,1,Cola,2",
         "shelf,product,facings\nTop,Cola,2\n,Müsli,1\n,Tea,0\nBottom,Water Sparkling,1\n,Cola,1",
         "EAN,Description,Shelf,Slot\n12345678905,COLA 33CL,A,A1\n12345678905,,A,A2\n,Müsli,A,A10\n"
         "9,Water Sparkling,B,B1\n0012345678905,,B,B2",
     ],
-    ids=["clean", "semicolons", "title and total", "any order", "merged cells", "gtins"],
+    ids=[
+        "clean",
+        "semicolons",
+        "title and total",
+        "sums",
+        "a store named Total",
+        "one bay",
+        "any order",
+        "merged cells",
+        "gtins",
+    ],
 )
 def test_a_plan_as_people_save_it(read, text):
     assert facings(read(text)) == FACINGS
@@ -106,6 +119,7 @@ def test_a_bad_row_is_named(read, row, message):
         ("product,facings\nCola,1", "no header"),
         ("product,shelf", "plans no facing"),
         ("product,shelf,shelf\nCola,1,2", "line 1: two columns are named shelf"),
+        ("bay,product,shelf\n,Cola,1\n2,Cola,1", "line 2: Cola has no bay"),
         ("product,shelf\nTea,1", "line 2: there is no product Tea, nor any other"),
     ],
 )

@@ -1,5 +1,6 @@
 """What a planogram says of one bay, whichever format it came in."""
 
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -38,6 +39,6 @@ class Bay:
 
 
 def place_key(name: str | None) -> str:
-    """Equal for two spellings of a store, aisle or bay. A spreadsheet drops the zeros of store 007."""
-    key = folded(name or "")
-    return str(int(key)) if key.isdecimal() else key
+    """Equal for two spellings of a store, aisle or bay. A spreadsheet writes store 007 as 7, or as 7.0."""
+    key = folded(name or "").rstrip(".")
+    return whole[1] if (whole := re.fullmatch(r"0*(\d+)([.,]0)?", key)) else key

@@ -39,7 +39,8 @@ _HEADINGS = {
 """For each thing that a column can hold, patterns for its heading, the surest first."""
 _CARRIED = ("store", "aisle", "bay", "shelf")
 """Written once for several rows, as in merged cells. A new value in one ends those after it."""
-_TOTAL = re.compile(r"(grand|sub)?totals?|sum")
+_TOTAL = re.compile(r"((grand |sub-?)?totals?|sum)\b:?", re.IGNORECASE)
+"""It is also the name of products and of stores."""
 _ROUNDED = re.compile(r"\d[.,]\d+E\+\d+", re.IGNORECASE)
 
 
@@ -72,6 +73,11 @@ def read(file: Location, encoding: str | None, name_of: Callable[[Mention, str],
             place = (cells["store"], cells["aisle"], own_bay or cells["bay"])
             if row := _row(cells, origin, name_of, "position" in columns):
                 bays[spellings.setdefault(tuple(map(place_key, place)), place)].append(row)
+
+    in_bays = {place_key(store) for store, _, bay in bays if bay}
+    for (store, _, bay), rows in bays.items():
+        if not bay and place_key(store) in in_bays:
+            raise InputError(f"{rows[0].origin}: {rows[0].product} has no bay, though other rows have. Give it one.")
 
     table, header, columns = sheets[0]
     read = FileRead(
@@ -107,20 +113,25 @@ def _header(table: Table) -> tuple[int, dict[str, int]] | None:
 
 def _filled_rows(table: Table, header: list[str], columns: dict[str, int]) -> Iterator[tuple[dict[str, str], str]]:
     """The rows that name a product, by meaning and with their origins. Notes, totals and repeated headers are none."""
-    above = dict.fromkeys(_CARRIED, "")
+    above, last = (
+        dict.fromkeys(_CARRIED, ""),
+        max((row for row, texts in enumerate(table.rows()) if any(texts)), default=0),
+    )
     for row, texts in enumerate(table.rows()):
         given = {meaning: from_text(texts[place]) for meaning, place in columns.items() if texts[place]}
         if not given or texts == header:
             continue
-        placed = "position" in given or ("shelf" in given and given.keys() & {"product", "gtin"})
-        if not placed and any(_TOTAL.fullmatch(heading(cell.split()[0])) for cell in texts if cell):
+        named = given.keys() & {"product", "gtin"}
+        if not (named and given.keys() & {"shelf", "position"}) and any(map(_TOTAL.match, texts)):
             continue
-        if len(given) == 1 and given.keys() & {"product", "gtin"} and "position" in columns:
+        if row == last and _TOTAL.fullmatch(given.get("product", "")):  # every column of numbers may have been summed
+            continue
+        if len(given) == 1 and named and "position" in columns:
             continue
         for rank, meaning in enumerate(_CARRIED):
             if meaning in given and given[meaning] != above[meaning]:
                 above |= dict.fromkeys(_CARRIED[rank:], "") | {meaning: given[meaning]}
-        if given.keys() & {"product", "gtin"}:
+        if named:
             yield dict.fromkeys(_HEADINGS, "") | given | above, table.origin(row)
         elif as_number(given.get("facings", "")) > 0 and "position" in given:
             raise InputError(f"{table.origin(row)}: the row has facings but no product. Name one, or remove the row.")
