@@ -9,14 +9,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from densedet.report.audit_tables import AuditTables, extended
+from densedet.retail.compliance import STATUSES as PLAN_STATUSES
+from densedet.retail.missing import LAST_VISIT, NEIGHBOURS, PLAN
 from densedet.retail.tables import STATUSES
 from densedet.retail.tally import Tally
 
-PLAN_STATUSES = ("ok", "empty", "wrong_product", "unknown", "not_seen")
 PRODUCT_SOURCES = {
-    "last_visit": "it stood here at the last visit",
-    "plan": "the plan has it here",
-    "neighbours": "it stands beside the gap",
+    LAST_VISIT: "it stood here at an earlier visit",
+    PLAN: "the plan has it here",
+    NEIGHBOURS: "it stands beside the gap",
 }
 _PLAN_COLUMNS = tuple(f"plan_{status}" for status in PLAN_STATUSES)
 
@@ -64,7 +65,10 @@ class Overview:
         found = "No shelf could be assessed" if gaps is None else f"{counted(gaps, 'gap')} to refill"
         if not stores or len(stores) < len(self.latest):
             return found
-        return f"{found} at {stores[0]}" if len(stores) == 1 else f"{found} in {len(stores):,} stores"
+        if len(stores) == 1:
+            return f"{found} at {stores[0]}"
+        with_gaps = sum(map(bool, self.latest["gaps"].to_pylist()))
+        return f"{found} in {f'{with_gaps:,} of ' * (0 < with_gaps < len(stores))}{len(stores):,} stores"
 
     @property
     def scope(self) -> str:
@@ -122,11 +126,13 @@ def _compliance(counts: pa.Table) -> pa.ChunkedArray:
 
 
 def _shares(tables: AuditTables, name: str, keys: list[str]) -> pa.Table:
-    """A row for each product or brand, most facings first. `stores_out` counts the visits with a gap put down to it.
+    """A row for each product or brand, most facings first.
 
-    Photos have no common scale, so each visit's shares of width are weighted by its facings.
+    `stores_out` counts the visits with a gap put down to it, and `stores_gone` and `stores_new` those at which a
+    product has that status. Photos have no common scale, so each visit's shares of width are weighted by its facings.
     """
-    batches = tables.numbered(name, ["store", "date", *keys, "facings", "width_share", "missing_facings"])
+    status = ["status"] if name == "products" else []
+    batches = tables.numbered(name, ["store", "date", *keys, *status, "facings", "width_share", "missing_facings"])
     rows = pa.concat_tables(batch.filter(pc.less(batch["visit"], tables.latest)) for batch in batches)
     texts = [rows[key].cast(pa.string()) for key in keys]
     labels = pc.binary_join_element_wise(*texts, "\n", null_handling="replace")
@@ -142,4 +148,6 @@ def _shares(tables: AuditTables, name: str, keys: list[str]) -> pa.Table:
         "missing_facings": np.bincount(group, missing).astype(np.int64),
         "stores_out": np.bincount(group, missing > 0).astype(np.int64),
     }
+    for move in ("gone", "new") if status else ():
+        sums[f"stores_{move}"] = np.bincount(group, pc.equal(rows["status"], move).fill_null(False)).astype(np.int64)
     return extended(rows.select(keys).take(first), pa.table(sums)).sort_by([("facings", "descending")])

@@ -16,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from densedet.boxes import Ints
-from densedet.report.audit_overview import PLAN_STATUSES
 from densedet.report.audit_tables import BEFORE, AuditTables, extended, ranked
+from densedet.retail.compliance import STATUSES as PLAN_STATUSES
 from densedet.retail.tables import CORNERS
 
 PART_PHOTOS = 256
@@ -73,7 +73,7 @@ def first_photos(tables: AuditTables) -> Ints:
 def with_photos(places: pa.Table, photos: pa.Table) -> pa.Table:
     """Gaps or changes with all that it takes to show them, since their photos may lie in other parts."""
     now = photos.select(["picture", "width", "height", "image", "aisle", "bay"]).take(places["photo"])
-    before = photos.select(["picture", "width", "height"]).take(places["before_photo"])
+    before = photos.select(["picture", "width", "height", "visit"]).take(places["before_photo"])
     return extended(places, now, before.rename_columns([f"before_{name}" for name in before.column_names]))
 
 
@@ -103,9 +103,20 @@ def _visits_rows(tables: AuditTables, photos: pa.Table) -> Iterator[tuple[str, p
     for name, places in listed.items():
         for batch in places.to_batches(1 << 16):
             yield name, with_photos(pa.table(batch.filter(pc.less(batch["rank"], LISTED))), photos)
+    seen = _seen_bays(tables) if "planograms" in tables else None
     for name, wanted in _LISTS.items():
         for batch in tables.numbered(name, ["store", "date", *wanted]) if name in tables else ():
-            yield name, batch
+            yield name, batch.filter(pc.is_in(_bay_keys(batch), seen)) if name == "compliance" else batch
+
+
+def _seen_bays(tables: AuditTables) -> pa.ChunkedArray:
+    """Only these are drawn. Most bays of a store's plan are in no photo of a visit."""
+    bays = tables.whole("planograms", ["store", "date", "bay", "planned", "not_seen"])
+    return _bay_keys(bays.filter(pc.less(bays["not_seen"], bays["planned"])))
+
+
+def _bay_keys(table: pa.Table) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(table["visit"].cast(pa.string()), table["bay"], " ", null_handling="replace")
 
 
 def _in_whole_pixels(table: pa.Table) -> pa.Table:

@@ -80,12 +80,21 @@ class AuditTables:
         """By visit, in the order in which to refill them, with their place at the visit before.
 
         `rank` counts from 0 within the visit. `urgency` is the number of missing facings times their probability.
+        One that has `grown` is partly still empty, and partly newly so.
         """
         gaps = self.whole("gaps", ["store", "date", "image", *_GAP, *CORNERS])
-        changes = self.whole("changes", ["store", "date", "gap", "before_image", *BEFORE])
-        before = changes.drop_columns(["visit", "gap"]).take(pc.index_in(_gap_keys(gaps), _gap_keys(changes)))
+        changes = self.whole("changes", ["store", "date", "gap", "status", "before_image", *BEFORE])
+        keys, changed = _gap_keys(gaps), _gap_keys(changes)
+        new, still = (
+            pc.index_in(keys, pc.if_else(pc.equal(changes["status"], status), changed, None))
+            for status in ("newly_empty", "still_empty")
+        )
+        own = pc.if_else(pc.equal(gaps["status"], "newly_empty"), new, still)
+        before = changes.select(["before_photo", *BEFORE]).take(own)
         urgency = pc.multiply(gaps["missing_facings"], gaps["confidence"])
-        gaps = extended(gaps, before, pa.table({"urgency": urgency}))
+        gaps = extended(
+            gaps, before, pa.table({"urgency": urgency, "grown": pc.and_(new.is_valid(), still.is_valid())})
+        )
         return ranked(gaps.sort_by([("visit", "ascending"), ("urgency", "descending")]))
 
     def _with_numbers(self, table: pa.Table) -> pa.Table:

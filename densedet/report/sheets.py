@@ -24,7 +24,7 @@ INK = "#17202b"
 HEADER: Style = {"bold": True, "font_color": "white", "bg_color": INK, "valign": "vcenter"}
 TEXT: Style = {"num_format": "@"}
 """Also after the user edits the cell, `007` and `=1+1` stay text."""
-DATE: Style = {"num_format": "yyyy-mm-dd", "align": "left"}
+DATE: Style = {"num_format": "yyyy-mm-dd"}
 COUNT: Style = {"num_format": "#,##0"}
 SHARE: Style = {"num_format": "0.0%"}
 CELL_CHARACTERS = 32_767
@@ -47,16 +47,15 @@ class Workbook:
         self.rows: dict[str, _Rows] = {}
         """By the sheet's path in the archive."""
 
-    def add_table(self, name: str, table: pa.Table, style_of: Callable[[pa.Field], Style]) -> None:
-        """A sheet with a frozen header and filters. The table must fit one: 1,048,575 rows."""
+    def add_table(self, name: str, table: pa.Table, style_of: Callable[[pa.Field], Style], frozen: int = 0) -> None:
+        """A sheet with filters, whose header and first `frozen` columns stay in view. It holds 1,048,575 rows."""
         sheet, last = self.book.add_worksheet(name), table.num_columns - 1
-        formats = [self.book.add_format(style_of(field)) for field in table.schema]
-        header = self.book.add_format(HEADER)
+        formats = [self.book.add_format(style_of(field) | _alignment(field)) for field in table.schema]
         for column, field in enumerate(table.schema):
-            sheet.write_string(0, column, field.name, header)
+            sheet.write_string(0, column, field.name, self.book.add_format(HEADER | _alignment(field)))
             sheet.set_column(column, column, _width(field.name, table[column]), formats[column])
         sheet.set_row(0, 22)
-        sheet.freeze_panes(1, 0)
+        sheet.freeze_panes(1, frozen)
         sheet.autofilter(0, 0, len(table), last)
         sheet.repeat_rows(0)
         sheet.set_landscape()
@@ -122,7 +121,13 @@ def _as_xml(text: str) -> str:
     return escape(_NOT_XML.sub(lambda match: f"_x{ord(match[0]):04X}_", text))
 
 
+def _alignment(field: pa.Field) -> Style:
+    """A heading stands over its values, and clear of its filter's button."""
+    is_number = pa.types.is_integer(field.type) or pa.types.is_floating(field.type)
+    return {"align": "right", "indent": 2} if is_number else {"align": "left"}
+
+
 def _width(name: str, values: pa.ChunkedArray) -> int:
     """In characters, with room for the filter's button."""
     longest = pc.max(pc.utf8_length(values)).as_py() or 0 if pa.types.is_string(values.type) else 0
-    return min(max(len(name) + 5, longest + 2, 12 if pa.types.is_date32(values.type) else 8), _WIDEST)
+    return min(max(len(name) + 5, longest + 2, 12 if pa.types.is_date32(values.type) else 11), _WIDEST)

@@ -26,7 +26,9 @@ TABLES = {
     "unplanned": "Facings that the plan has no place for",
     "photos": "Every file, with its count or the reason why it has none",
     "rows": "The shelves in each photo",
-    "detections": "The facings in each photo. Filter by `counted` to have each once",
+    "detections": "The facings in each photo. Filter by 'counted' to have each once",
+    "gap_sightings": "The gaps in each photo, also those that a linked photo shows better",
+    "sections": "Which photos are linked, and where each lies among the others",
 }
 _SUMMARY_ROWS = 15
 _LEADING = ("rank", "store", "date")
@@ -42,7 +44,10 @@ def write_workbook(file: Location, tables: AuditTables, overview: Overview, noti
             if length > MAX_ROWS:
                 book.book.add_worksheet(name).write_string(0, 0, _left_out(name, length))
             else:
-                book.add_table(name, refill if name == "refill" else _place_first(tables.read(name)), _style)
+                table = refill if name == "refill" else tables.read(name)
+                leading = [column for column in _LEADING if column in table.column_names]
+                rest = [column for column in table.column_names if column not in leading]
+                book.add_table(name, table.select(leading + rest), _style, frozen=len(leading))
 
 
 def _left_out(name: str, length: int) -> str:
@@ -73,11 +78,6 @@ def _refill(tables: AuditTables) -> pa.Table:
     )
 
 
-def _place_first(table: pa.Table) -> pa.Table:
-    leading = [name for name in _LEADING if name in table.column_names]
-    return table.select([*leading, *(name for name in table.column_names if name not in leading)])
-
-
 def _style(field: pa.Field) -> Style:
     if pa.types.is_string(field.type):
         return TEXT
@@ -97,7 +97,6 @@ class _Summary:
         self.sheet.hide_gridlines(2)
         self.sheet.set_column(0, 0, 44)
         self.sheet.set_column(1, 8, 15)
-        self.sheet.set_landscape()
         self.sheet.fit_to_pages(1, 0)
 
     def line(self, *cells: tuple[Any, Style]) -> None:
@@ -140,11 +139,19 @@ def _write_summary(summary: _Summary, overview: Overview, notices: Sequence[str]
         stores = {"store": "Store", "date": "Visit", "empty_share": "Looks empty", "facings": "Facings", "gaps": "Gaps"}
         stores |= {"newly_empty": "Newly empty", "refilled": "Refilled", "compliance": "As planned"}
         summary.table("Stores, the emptiest first", overview.latest, stores | {"to_retake": "To take again"}, "stores")
+    if overview.products and (missing := _missing(overview.products)):
+        headings = {
+            "product": "Product",
+            "stores_out": "Stores",
+            "missing_facings": "Missing",
+            "facings": "On the shelf",
+        }
+        summary.table("Probably missing from the gaps", missing, headings, "refill")
     shares = {"facings": "Facings", "share": "Share", "width_share": "By width", "missing_facings": "Missing"}
     for name, rows in (("brand", overview.brands), ("product", overview.products)):
         if rows:
-            headings = {name: name.title()} | shares
-            summary.table(f"Share of shelf by {name}", _unknown_first(rows, name), headings, f"{name}s")
+            found = _unknown_first(rows.filter(pc.greater(rows["facings"], 0)), name)
+            summary.table(f"Share of shelf by {name}", found, {name: name.title()} | shares, f"{name}s")
 
     summary.heading("Every file accounted for")
     for label, count in overview.files:
@@ -157,6 +164,11 @@ def _write_summary(summary: _Summary, overview: Overview, notices: Sequence[str]
         note = _left_out(name, length) if length > MAX_ROWS else holds[name]
         summary.line((name, {}), (length, {"num_format": '#,##0 "rows"'}), (note, _SOFT | {"indent": 1}))
         summary.link(name)
+
+
+def _missing(products: pa.Table) -> pa.Table:
+    named = pc.and_(products["product"].is_valid(), pc.greater(products["missing_facings"], 0))
+    return products.filter(named).sort_by([("missing_facings", "descending")])
 
 
 def _unknown_first(shares: pa.Table, name: str) -> pa.Table:

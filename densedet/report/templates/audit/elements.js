@@ -26,7 +26,7 @@ const isKnown = (value) => value !== null && value !== undefined;
 const number = (value) => (isKnown(value) ? value.toLocaleString("en") : "–");
 const signed = (value) => (value > 0 ? `+${number(value)}` : number(value).replace("-", "−"));
 const percent = (share, digits = 1) => (isKnown(share) ? `${(100 * share).toFixed(digits)}%` : "–");
-const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+const counted = (count, noun) => `${number(count)}\u00a0${noun}${count === 1 ? "" : "s"}`;
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
 const fileName = (image) => image.split("/").at(-1);
@@ -47,7 +47,8 @@ function section(title, note, ...children) {
 function inSteps(holder, items, render, step) {
   const button = h("button.more", { onclick: () => add(Math.max(shown, 4 * step)) });
   let shown = 0;
-  function add(count) {
+  function add(asked) {
+    const count = items.length - shown <= (4 / 3) * asked ? items.length : asked; // a button for so few saves no room
     holder.append(...items.slice(shown, shown + count).map((item, place) => render(item, shown + place)));
     shown += count;
     button.textContent = `Show more (${number(items.length - shown)} left)`;
@@ -60,7 +61,7 @@ function inSteps(holder, items, render, step) {
 /** Each column has a `title` and a `cell` function. One with `by` can be sorted by, and a `minor` one is not for phones. */
 function table(allColumns, rows, step, pinned = []) {
   const columns = allColumns.filter(Boolean), body = h("tbody"), more = h("div");
-  const classOf = (column) => joined(column.text ? "" : "value", column.minor && "minor").replace(" · ", " ");
+  const classOf = (column) => `${column.text ? "" : "value"} ${column.minor ? "minor" : ""}`;
   const line = (row) => h("tr", columns.map((column) => h("td", { class: classOf(column) }, column.cell(row))));
   const show = (ordered) => (fill(body), fill(more, inSteps(body, ordered, line, step)));
 

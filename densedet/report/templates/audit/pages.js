@@ -13,7 +13,7 @@ function tiles(totals) {
   const change = isKnown(totals.facings_change) && `${signed(totals.facings_change)} on the shelves that both visits saw`;
   return h("div.tiles",
     tile("Looks empty", percent(totals.empty_share), isKnown(totals.gaps) && `room for about ${counted(totals.missing_facings, "facing")}`),
-    tile("Facings", number(totals.facings), change || "each counted once"),
+    tile("Facings", number(totals.facings), change || (totals.doubtful_links ? "some may count twice" : "each counted once")),
     compared && [
       tile("Newly empty", number(totals.newly_empty), `and ${number(totals.still_empty)} still empty`),
       tile("Refilled", number(totals.refilled), totals.not_seen ? `and ${number(totals.not_seen)} not seen this time` : "since the visit before"),
@@ -22,23 +22,35 @@ function tiles(totals) {
     tile("Photos", number(totals.photos), totals.to_retake ? `${number(totals.to_retake)} to take again` : "none to take again"));
 }
 
-function storeSection() {
-  const emptiest = latestVisits[0].empty_share || 1;
+function visitColumns(rows) {
+  const emptiest = rows.reduce((most, visit) => Math.max(most, visit.empty_share), 0) || 1;
   const empty = (visit) => (visit.retake ? badge("still_empty", "Take again") : [bar(visit.empty_share / emptiest, "gap"), percent(visit.empty_share)]);
+  return [
+    { title: "Looks empty", by: "empty_share", cell: empty },
+    countColumn(rows, "Gaps", "gaps", false),
+    countColumn(rows, "Newly empty", "newly_empty"),
+    countColumn(rows, "Refilled", "refilled"),
+    countColumn(rows, "As planned", "compliance", true, (share) => percent(share, 0)),
+    countColumn(rows, "Facings", "facings"),
+    countColumn(rows, "Photos", "photos"),
+    rows.some((visit) => visit.to_retake) && countColumn(rows, "Take again", "to_retake"),
+  ];
+}
+
+function storeSection() {
   const hasStores = latestVisits.some((visit) => visit.store);
   const name = (visit) => h("a.store", { href: address(visit) }, hasStores ? storeName(visit) : day(visit.date) || "No date");
   return section(hasStores ? "Stores" : "Visits", "The emptiest first. Open one for its gaps, changes and photos.", table([
     { title: hasStores ? "Store" : "Visit", text: true, by: hasStores ? "store" : "date", cell: name },
     hasStores && latestVisits.some((visit) => visit.date) && { title: "Visit", text: true, by: "date", cell: (visit) => h("span.day", day(visit.date)) },
-    { title: "Looks empty", by: "empty_share", cell: empty },
-    countColumn(latestVisits, "Gaps", "gaps", false),
-    countColumn(latestVisits, "Newly empty", "newly_empty"),
-    countColumn(latestVisits, "Refilled", "refilled"),
-    countColumn(latestVisits, "As planned", "compliance", true, (share) => percent(share, 0)),
-    countColumn(latestVisits, "Facings", "facings"),
-    countColumn(latestVisits, "Photos", "photos"),
-    latestVisits.some((visit) => visit.to_retake) && countColumn(latestVisits, "Take again", "to_retake"),
-  ], latestVisits, 8));
+    ...visitColumns(latestVisits),
+  ], latestVisits, 10));
+}
+
+function historySection(history) {
+  const name = (visit) => h("a.store.day", { href: address(visit) }, day(visit.date) || "No date");
+  const note = "Each visit's totals are of the shelves that it saw. Only what is newly empty or refilled compares like with like.";
+  return history.length > 1 && section("All visits", note, table([{ title: "Visit", text: true, by: "date", cell: name }, ...visitColumns(history)], history, 6));
 }
 
 function openingPage() {
@@ -68,6 +80,7 @@ async function visitPage(visit) {
   const sections = present(lists ? [
     refillSection(visit, lists), changeSections(visit, lists), missingSection(lists.products ?? []),
     shareSection(lists.products ?? [], lists.brands ?? [], ""), planSection(visit, lists), retakeSection(visit, lists), photoSection(visit, lists),
+    historySection(history),
   ] : []);
   const choice = (each) => h("option", { selected: each === visit }, `${day(each.date) || "No date"}${each.latest ? " (latest)" : ""}`);
   const chosen = (event) => (location.hash = address(history[event.target.selectedIndex]));

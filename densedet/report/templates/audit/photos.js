@@ -1,11 +1,14 @@
 // A visit's photos, linked ones as one aisle, and the viewer that shows one with its rows and counts.
 
-const PHOTOS_AT_ONCE = 36, AISLE_PHOTOS = 24;
+const PHOTOS_AT_ONCE = 36, AISLE_PHOTOS = 24, FEW_SECTIONS = 3;
 const range = (start, end) => Array.from({ length: Math.max(end - start, 0) }, (_, n) => start + n);
 const faultOf = (photo) => (photo.status === "duplicate" ? null : joined(photo.flags, photo.reason !== `not assessed: ${photo.flags}` && photo.reason));
 const countsOf = (photo) =>
   joined(counted(photo.count, "facing"), isKnown(photo.gaps) ? `${counted(photo.rows, "row")} · ${counted(photo.gaps, "gap")}` : "not assessed");
 const prioritiesOf = (lists) => new Map(lists?.gaps.map((gap) => [gap.gap, gap.rank + 1]));
+
+const doubts = (photo) =>
+  [faultOf(photo) && badge("still_empty", `Take again: ${faultOf(photo)}`), photo.may_overlap && badge("not_seen", "May overlap another")];
 
 function photoCard(visit, photo) {
   const fault = faultOf(photo), caption = h("figcaption", h("b", { title: photo.image }, fileName(photo.image)));
@@ -15,13 +18,12 @@ function photoCard(visit, photo) {
   }
   const scene = new Scene([photo], 420);
   boxesOf(photo).then((boxes) => boxes?.gap_sightings.forEach((gap) => scene.box(photo, cornersOf(gap), "gap")));
-  filled(caption, {}, [h("small", joined(placeName(photo), countsOf(photo))), fault && badge("still_empty", `Take again: ${fault}`),
-    photo.may_overlap && badge("not_seen", "May overlap another")]);
+  filled(caption, {}, [h("small", joined(placeName(photo), countsOf(photo))), doubts(photo)]);
   return h("a.card", { href: address(visit, photo.number) }, h("div.frame", scene.element), caption);
 }
 
-/** Linked photos as one picture, with each gap once and each shelf's facings. */
-function aisle(visit, photos, priorities) {
+/** Linked photos as one picture, with each facing and gap once. It `isPart` of a section too long for one picture. */
+function aisle(visit, photos, priorities, isPart) {
   const scene = new Scene(photos, 900), counts = h("span");
   Promise.all(photos.map(boxesOf)).then((all) => {
     if (!all.every(Boolean)) return;
@@ -30,6 +32,7 @@ function aisle(visit, photos, priorities) {
     all.forEach((boxes, n) => {
       const photo = photos[n], own = boxes.detections.filter((facing) => facing.counted);
       facings += own.length;
+      for (const facing of own) scene.box(photo, cornersOf(facing), "facing", facing.product);
       for (const row of boxes.rows) {
         if (!shelves.has(row.shelf)) shelves.set(row.shelf, { photo, row, facings: 0 });
         shelves.get(row.shelf).facings += own.filter((facing) => facing.row === row.row).length;
@@ -45,14 +48,24 @@ function aisle(visit, photos, priorities) {
     counts.textContent = `${counted(facings, "facing")} and ${counted(gaps, "gap")}, each counted once`;
   });
   const names = new Set(photos.map((photo) => photo.aisle)), name = names.size === 1 && named("Aisle", photos[0].aisle);
-  return h("div.panel.aisle", h("h3", joined(name, `${photos.length} linked photos`), counts), h("div.scroll", scene.element),
-    h("div.gallery.small", photos.map((photo) => photoCard(visit, photo))));
+  const title = joined(name, `${counted(photos.length, "linked photo")}${isPart ? " of a longer run" : ""}`);
+  return h("div.panel.aisle", h("h3", title, counts), h("div.scroll", scene.element),
+    h("div.gallery.beside", photos.map((photo) => photoCard(visit, photo))));
+}
+
+/** In a visit of few photos there is room to show each with all that was found in it. */
+function largePhoto(visit, photo, priorities) {
+  const link = h("a", { href: address(visit, photo.number), "aria-label": "Open the photo" });
+  const rows = h("div.beside");
+  boxesOf(photo).then((boxes) => (fill(link, drawnPhoto(photo, boxes, priorities)), fill(rows, rowTable(photo, boxes))));
+  return h("div.panel.aisle", h("h3", { title: photo.image }, fileName(photo.image), h("span", joined(placeName(photo), countsOf(photo))), doubts(photo)),
+    h("div.scroll", link), rows);
 }
 
 function photoSection(visit, lists) {
   const aisles = h("div.column"), gallery = h("div.gallery"), more = h("button.more", { onclick: add });
   const end = visit.first_photo + visit.photos, priorities = prioritiesOf(lists);
-  let next = visit.first_photo;
+  let next = visit.first_photo, continued = false;
 
   async function add() {
     more.hidden = true;
@@ -61,9 +74,12 @@ function photoSection(visit, lists) {
     for (const group of groups.values()) {
       if (next >= stop) break;
       const photos = group.slice(0, AISLE_PHOTOS);
-      photos.length > 1 ? aisles.append(aisle(visit, photos, priorities)) : gallery.append(photoCard(visit, photos[0]));
+      const isCut = photos.length < group.length;
+      if (photos.length > 1 || continued) aisles.append(aisle(visit, photos, priorities, isCut || continued));
+      else if (photos[0].picture && visit.sections <= FEW_SECTIONS) aisles.append(largePhoto(visit, photos[0], priorities));
+      else gallery.append(photoCard(visit, photos[0]));
       next += photos.length;
-      if (photos.length < group.length) break;
+      if ((continued = isCut)) break;
     }
     more.textContent = `Show more (${number(end - next)} left)`;
     more.hidden = next >= end || !loaded.length;
@@ -101,10 +117,26 @@ function drawnPhoto(photo, boxes, priorities, marked) {
   return scene.element;
 }
 
+function rowTable(photo, boxes) {
+  if (!boxes?.rows.length) return null;
+  const gapsIn = (row) => boxes.gap_sightings.filter((gap) => gap.row === row.row);
+  const measured = (row, value) => number(isKnown(row.occupancy) || value ? value : null);
+  const loose = photo.count - sum(boxes.rows, "facings");
+  return [
+    table([
+      { title: "Row", text: true, cell: (row) => `${row.row}` },
+      { title: "Facings", cell: (row) => number(row.facings) },
+      { title: "Gaps", cell: (row) => measured(row, gapsIn(row).length) },
+      { title: "Room for", cell: (row) => measured(row, sum(gapsIn(row), "missing_facings")) },
+    ], boxes.rows, 12),
+    loose > 0 && h("p.note", `On no row: ${counted(loose, "facing")}.`),
+    boxes.rows.length > photo.rows && h("p.note", `Bays whose shelves differ in height have rows of their own. At most ${photo.rows} stand above one another.`),
+  ];
+}
+
 function photoFacts(photo, boxes) {
   const layer = (name, words) => h("label", h("input", { type: "checkbox", checked: !viewer.classList.contains(`no-${name}`),
     onchange: () => viewer.classList.toggle(`no-${name}`) }), h(`i.key.${name}`), words);
-  const gapsIn = (row) => boxes.gap_sightings.filter((gap) => gap.row === row.row);
   const products = [...groupBy(boxes?.detections ?? [], (facing) => facing.product)].sort((a, b) => b[1].length - a[1].length);
   const elsewhere = boxes?.detections.filter((facing) => !facing.counted).length;
   return [
@@ -114,15 +146,9 @@ function photoFacts(photo, boxes) {
     photo.near_copy_of && h("p.note", `It looks like a copy of ${photo.near_copy_of}.`),
     elsewhere && h("p.note", `${number(elsewhere)} of its facings are seen better in a linked photo, and count there.`),
     h("p.layers", layer("facing", "Facings"), layer("edge", "Rows"), layer("gap", "Gaps")),
-    boxes?.rows.length && table([
-      { title: "Row", text: true, cell: (row) => `${row.row}` },
-      { title: "Facings", cell: (row) => number(row.facings) },
-      { title: "Gaps", cell: (row) => number(isKnown(row.occupancy) ? gapsIn(row).length : null) },
-      { title: "Room for", cell: (row) => number(isKnown(row.occupancy) ? sum(gapsIn(row), "missing_facings") : null) },
-    ], boxes.rows, 20),
-    boxes?.rows.length > photo.rows && h("p.note", `The rows are numbered bay by bay. No bay has more than ${photo.rows}.`),
+    rowTable(photo, boxes),
     products.some(([product]) => product) && table([
-      { title: "Product", text: true, cell: ([product]) => (product ? productName({ product }) : h("i", "Unknown")) },
+      { title: "Product", text: true, cell: ([product]) => productName({ product }) },
       { title: "Facings", cell: ([, facings]) => number(facings.length) },
     ], products, 10),
   ];

@@ -29,7 +29,6 @@ function planDrawing(facings) {
 async function shelfDrawing(visit, facings) {
   const byPhoto = groupBy(facings.filter((facing) => isKnown(facing.photo)), (facing) => facing.photo);
   const photos = await photosAt([...byPhoto.keys()].sort((a, b) => a - b));
-  if (!photos.length) return h("p.notice", "No photo shows this bay.");
   return [...groupBy(photos, (photo) => photo.section).values()].map((linked) => {
     const marks = linked.flatMap((photo) => byPhoto.get(photo.number).map((facing) => [photo, facing]));
     const scene = new Scene(linked, 1100, (scene) => {
@@ -51,9 +50,11 @@ function faultTable(facings) {
   const lines = [...groupBy(faults, (facing) => JSON.stringify([facing.level, facing.product, facing.status, facing.found, facing.note])).values()];
   return lines.length && table([
     { title: "Shelf", text: true, cell: ([facing]) => facing.shelf },
-    { title: "Product", text: true, cell: ([facing]) => (facing.product ? productName(facing) : h("i", "Unknown")) },
-    { title: "To put right", text: true, cell: ([facing]) => [badge(facing.status, PLAN_WORDS[facing.status]), " ", joined(facing.found && `${facing.found} stands there`, facing.note)] },
-    { title: "Facings", cell: (line) => number(line.length) },
+    { title: "Product", text: true, cell: ([facing]) => [productName(facing), facing.note && h("small", facing.note)] },
+    { title: "Its place", text: true, cell: (line) => [
+      badge(line[0].status, `${PLAN_WORDS[line[0].status]}${line.length > 1 ? ` × ${line.length}` : ""}`),
+      line[0].found && h("small", `holds ${line[0].found}`),
+    ] },
   ], lines, 8);
 }
 
@@ -67,13 +68,14 @@ function planSection(visit, lists) {
     const body = h("div"), facings = facingsOf.get(bay.bay) ?? [];
     async function draw() {
       if (body.hasChildNodes()) return;
+      if (!facings.length) return fill(body, h("p.note", "No photo of this visit shows this bay."));
       const shelf = h("figure", h("figcaption", "Shelf")), planned = facings.filter((facing) => facing.status !== "unplanned");
       fill(body, h("div.sides", h("figure", h("figcaption", "Plan"), planDrawing(planned)), shelf), faultTable(facings));
       filled(shelf, {}, [await shelfDrawing(visit, facings)]);
     }
     const counts = Object.entries(PLAN_WORDS).map(([status, words]) => bay[status] && badge(status, `${number(bay[status])} ${words.toLowerCase()}`));
-    const score = isKnown(bay.score) ? `${percent(bay.score, 0)} as planned` : "Could not be judged";
-    return h("details.panel", { open: place < OPEN_BAYS, ontoggle: draw }, h("summary", h("b", joined(named("Bay", bay.bay), score)), counts), body);
+    const score = isKnown(bay.score) ? `${percent(bay.score, 0)} as planned` : facings.length ? "Could not be judged" : "Not seen";
+    return h("details.panel", { open: place < OPEN_BAYS && facings.length > 0, ontoggle: draw }, h("summary", h("b", joined(named("Bay", bay.bay), score)), counts), body);
   }
   const note = "The score is of the planned facings that could be judged. Unknown and unseen ones count neither way.";
   return section("Plan and shelf", note, holder, inSteps(holder, bays, bayPanel, 10));

@@ -1,7 +1,9 @@
 // Share of shelf, and the products that are missing, gone or new.
 
 const BRAND_COLOURS = ["#1d5fd1", "#0e9488", "#e08a00", "#8250df", "#d6336c", "#4d9a2a", "#00a3d9", "#a0643b"];
-const productName = (row) => h("span.product", thumbnail(row.product), h("span", row.product, row.brand && h("small", row.brand)));
+const breakable = (name) => name.split(/(?=_)/).map((piece) => [h("wbr"), piece]);
+const productName = (row) =>
+  h("span.product", thumbnail(row.product), h("span", row.product ? breakable(row.product) : h("i", "Unknown"), row.brand && h("small", row.brand)));
 
 /** One bar of all facings: the largest brands, the others, and those that have no name. */
 function stackedShares(known, unknown, nameOf) {
@@ -33,27 +35,31 @@ function shareSection(products, brands, note) {
   const unknown = `${percent(sum(byProduct[1], "share"))} of the facings could not be named, and count as unknown.`;
   return section("Share of shelf", `${unknown} ${note}`,
     brands.length ? stackedShares(...byBrand, brandName) : stackedShares(...byProduct, (row) => row.product),
-    h("div.pair", brands.length && shareTable("Brand", ...byBrand, brandName), shareTable("Product", ...byProduct, productName)));
+    h("div.pair.shares", brands.length && shareTable("Brand", ...byBrand, brandName), shareTable("Product", ...byProduct, productName)));
 }
 
 function missingSection(products) {
   const missing = products.filter((row) => row.product && row.missing_facings).sort((a, b) => b.missing_facings - a.missing_facings);
-  const withStatus = (status) => products.filter((row) => row.product && row.status === status);
+  const storesOf = (row, status) => row[`stores_${status}`] ?? 0;
+  const withStatus = (status) => products.filter((row) => row.product && (row.status === status || storesOf(row, status)))
+    .sort((a, b) => storesOf(b, status) - storesOf(a, status));
+  const amount = (row, status) =>
+    storesOf(row, status) ? `in ${counted(storesOf(row, status), "store")}`
+      : status === "new" ? counted(row.facings, "facing") : `had ${counted(row.previous_facings, "facing")}`;
   const moves = [
-    ["gone", "Gone since the last visit", (row) => `had ${counted(row.previous_facings, "facing")}`],
-    ["new", "New since the last visit", (row) => counted(row.facings, "facing")],
-    ["not_seen", "Their place was not photographed", (row) => `had ${counted(row.previous_facings, "facing")}`],
+    ["gone", "Gone since the last visit"], ["new", "New since the last visit"], ["not_seen", "Their place was not photographed"],
   ].filter(([status]) => withStatus(status).length);
   if (!missing.length && !moves.length) return null;
   const left = (row) => (row.facings ? number(row.facings) : badge("newly_empty", "None"));
-  return section(moves.length ? "Missing, gone and new" : "Missing products", "A gap's product is a guess, from the last visit, the plan or its neighbours.",
+  return section(moves.length ? "Missing, gone and new" : "Missing products",
+    missing.length && "A gap's product is a guess, from the last visit, the plan or its neighbours.",
     h("div.pair",
       missing.length && table([
         { title: "Probably missing", text: true, by: "product", cell: productName },
         countColumn(missing, "Stores", "stores_out", false),
-        countColumn(missing, "Room for", "missing_facings", false),
+        countColumn(missing, "Facings missing", "missing_facings", false),
         { title: "On the shelf", by: "facings", cell: left },
       ], missing, 8),
-      moves.length && h("div.column", moves.map(([status, title, words]) =>
-        table([{ title, text: true, cell: productName }, { title: "", cell: words }], withStatus(status), 5)))));
+      moves.length && h("div.column", moves.map(([status, title]) =>
+        table([{ title, text: true, cell: productName }, { title: "", cell: (row) => amount(row, status) }], withStatus(status), 5)))));
 }

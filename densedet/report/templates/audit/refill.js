@@ -16,7 +16,7 @@ function thumbnail(product) {
 function beforeAndNow(place, page, aspect) {
   const visit = visits[place.visit];
   const sides = [
-    { prefix: "before_", word: "Before", date: visit.previous_date, kind: place.status === "newly_empty" ? "stocked" : "gap" },
+    { prefix: "before_", word: "Before", date: visits[place.before_visit]?.date, kind: place.status === "newly_empty" ? "stocked" : "gap" },
     { prefix: "", word: "Now", date: visit.date, kind: place.status === "refilled" ? "stocked" : "gap" },
   ].filter(({ prefix }) => place[`${prefix}picture`]);
   return sides.map(({ prefix, word, date, kind }) => {
@@ -30,14 +30,16 @@ function beforeAndNow(place, page, aspect) {
 function placeCard(place, page, aspect, priority) {
   const visit = visits[place.visit], isGap = isKnown(place.confidence);
   const room = isGap ? `Room for ${place.missing_facings}` : `Had room for ${place.missing_facings}`;
-  const where = place.image && joined(placeName(place), isGap && `Row ${place.row}`, fileName(place.image));
-  const product = place.product && h("p.product", thumbnail(place.product), h("span",
+  const where = place.image && joined(placeName(place), place.row && `Row ${place.row}`, fileName(place.image));
+  const product = place.product && place.status !== "refilled" && h("p.product", thumbnail(place.product), h("span",
     h("b", `Probably ${place.product}`), place.product_source && h("small", `because ${index.sources[place.product_source]}`)));
+  const status = place.status && (place.grown ? badge("newly_empty", "Has grown") : badge(place.status, STATUS_WORDS[place.status](place)));
   return h("article.card",
     h("div.crops", beforeAndNow(place, page, aspect)),
     h("div.text",
-      h("h3", priority && h("span.priority", `${priority}`), room, place.status && badge(place.status, STATUS_WORDS[place.status](place))),
+      h("h3", priority && h("span.priority", `${priority}`), room, status),
       !page && h("p", h("a", { href: address(visit) }, joined(storeName(visit), day(visit.date)))),
+      place.grown && place.empty_since && place.status === "still_empty" && h("small", `Partly empty since ${day(place.empty_since)}`),
       product,
       h("small", { title: place.image }, joined(where, isGap && `${percent(place.confidence, 0)} likely`))));
 }
