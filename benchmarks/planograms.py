@@ -3,9 +3,9 @@
 python -m benchmarks.planograms IMAGES LABELS CATALOG WORK [--rounds N]
 
 Each labelled photo is a store with a plan of its own. In each round every plan gets one fault, and `audit` runs with
-its defaults. Then the same is done with the labels' names on the detector's boxes, and with the labels alone.
-An alarm is `empty` or `wrong_product`, or for `added` a row of `unplanned`.
-It is false on a facing that the fault did not touch.
+its defaults. Then the same is done on the labelled boxes, named from the catalogue and by their labels.
+An alarm is `empty` or `wrong_product`, or for `added` a new row of `unplanned`. It is false on a facing that the fault
+did not touch. A fault that is not caught has `passed` if its facings are all `ok`, and not `unknown` or `not_seen`.
 
     swapped   two products have changed places
     shifted   one has moved two to four places along its shelf, and the others have closed up
@@ -18,7 +18,7 @@ It also gives the error of each product's share of a photo's facings, in points.
 
 import argparse
 import csv
-import json
+import shutil
 from collections import Counter, defaultdict
 from pathlib import Path
 from random import Random
@@ -28,19 +28,22 @@ import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 
-from densedet.boxes import Size, areas_of, as_boxes
+from densedet.boxes import as_boxes
+from densedet.formats.catalog import read_catalog
 from densedet.formats.planogram import read_planogram
+from densedet.inference.references import References, load_references
 from densedet.jobs.audit import audit
 from densedet.options.audits import AuditJob
 from densedet.retail.assortment import Assortment
+from densedet.retail.compliance import STATUSES
 from densedet.retail.linked import ShelfPhoto
-from densedet.retail.planes import shared_sides
 from densedet.retail.sections import link_visit
-from densedet.retail.tables import CORNERS
 from densedet.retail.visits import Place
+from densedet.storage.images import read_header
 from densedet.storage.location import Location
 
 ALARMS = ("empty", "wrong_product")
+TABLES = ("compliance", "unplanned", "products")
 Rows = list[dict[str, Any]]
 
 
@@ -102,14 +105,14 @@ def plant(kind: str, shelves: Shelves, names: list[str], rng: Random) -> Fault:
     return Fault(plan, set())
 
 
-def paint_out(photo: Path, box: tuple[float, ...], target: Path) -> None:
+def paint_out(photo: Path, box: tuple[float, ...]) -> None:
     """With the darker tones around it, as the back of a shelf is."""
     pixels = np.array(Image.open(photo).convert("RGB"))
     x1, y1, x2, y2 = (max(round(corner), 0) for corner in box)
     tone = np.percentile(pixels[y1:y2, max(2 * x1 - x2, 0) : 2 * x2 - x1].reshape(-1, 3), 20, axis=0)
     hole = pixels[y1:y2, x1:x2]
     hole[:] = (tone + np.random.default_rng(0).normal(0, 3, (*hole.shape[:2], 1))).clip(0, 255)
-    Image.fromarray(pixels).save(target, quality=92)
+    Image.fromarray(pixels).save(photo, quality=92)
 
 
 def write_plan(faults: dict[str, Fault], file: Path) -> Location:
@@ -133,56 +136,34 @@ def count(faults: dict[str, Fault], tables: dict[str, Rows], clean: dict[str, Ro
     for photo, fault in faults.items():
         own = statuses[store := Path(photo).stem]
         counts.update(status for place, status in own.items() if place not in fault.planted)
-        added = any(position < 0 for _, position in fault.planted)
-        counts["planted"] += bool(fault.planted)
-        counts["caught"] += extras[store] > usual[store] if added else any(own[at] in ALARMS for at in fault.planted)
+        if found := {own.get(place) for place in fault.planted}:
+            caught = extras[store] > usual[store] if found == {None} else not found.isdisjoint(ALARMS)
+            counts.update(planted=1, caught=int(caught), passed=int(not caught and found <= {"ok", None}))
     return counts
 
 
 def end_to_end(images: Path, catalog: Path, run: Path, plan: Location) -> dict[str, Rows]:
     options = {"catalog": catalog, "planogram": plan, "pattern": "{store}", "workers": 0}
     audit(AuditJob.model_validate({"images": images, "out": run, **options}))
-    return {
-        name: pq.read_table(run / f"{name}.parquet").to_pylist() for name in ("compliance", "unplanned", "products")
-    }
+    return {name: pq.read_table(run / f"{name}.parquet").to_pylist() for name in TABLES}
 
 
-def relabelled(run: Path, labels: dict[str, list[Label]], sizes: dict[str, Size]) -> list[ShelfPhoto]:
-    """The run's photos, with each box named after the label that it lies on."""
-    tables: dict[str, dict[str, Rows]] = defaultdict(lambda: defaultdict(list))
-    for name in ("detections", "rows", "gap_sightings"):
-        for row in pq.read_table(run / f"{name}.parquet").to_pylist():
-            tables[row["image"]][name].append(row)
-    photos = []
-    for photo, own in labels.items():
-        found, true = tables[photo]["detections"], as_boxes([label.box for label in own])
-        boxes = as_boxes([[row[corner] for corner in CORNERS] for row in found])
-        shared = np.multiply(*shared_sides(boxes, true))
-        iou = shared / (areas_of(boxes)[:, None] + areas_of(true) - shared)
-        names = [own[each.argmax()].name if each.max() > 0.4 else None for each in iou]
-        shelves = [row["row"] or 0 for row in found]
-        photos.append(
-            shelf_photo(
-                photo, sizes[photo], boxes, names, shelves, tables[photo]["rows"], tables[photo]["gap_sightings"]
-            )
-        )
-    return photos
-
-
-def shelf_photo(
-    image: str, size: Size, boxes: Any, names: list[Any], row_of: list[int], rows: Rows, gaps: Rows
-) -> ShelfPhoto:
-    scores, classes = np.ones(len(names)), np.zeros(len(names), np.int64)
-    place, shelves = Place(Path(image).stem), np.array(row_of, np.int64)
-    return ShelfPhoto(
-        image, image, place, size, as_boxes(boxes), scores, classes, shelves, rows, gaps, True, np.array(names, object)
-    )
+def labelled_photo(file: Path, labels: list[Label], references: References | None) -> ShelfPhoto:
+    """It has no shelf edges and no gaps. Without `references`, the names are the labels' own."""
+    data, boxes, zeros = file.read_bytes(), as_boxes([label.box for label in labels]), np.zeros(len(labels), np.int64)
+    size = read_header(data).upright
+    photo = ShelfPhoto(file.name, file.name, Place(file.stem), size, boxes, zeros + 1.0, zeros, zeros, [], [], True)
+    photo.products = np.array([label.name for label in labels], object)
+    if references:
+        names = references.identify(data, size, boxes)
+        photo.products, photo.rivals = np.array(names.products, object), np.fromiter(names.rivals, object)
+    return photo
 
 
 def in_process(photos: list[ShelfPhoto], plan: Location, classes: list[str]) -> dict[str, Rows]:
     assortment = Assortment(None, read_planogram(plan, None, classes))
     tables = [assortment([link_visit(photo.place.store, None, [photo], [])]) for photo in photos]
-    return {name: [row for each in tables for row in each[name].to_pylist()] for name in assortment.columns}
+    return {name: [row for each in tables for row in each[name].to_pylist()] for name in TABLES}
 
 
 def share_errors(products: Rows, labels: dict[str, list[Label]]) -> dict[str, float]:
@@ -199,58 +180,51 @@ def share_errors(products: Rows, labels: dict[str, list[Label]]) -> dict[str, fl
 
 
 def figures(counts: Counter[str]) -> dict[str, Any]:
-    untouched = counts.total() - counts["planted"] - counts["caught"]
-    shares = {"false_alarms": sum(counts[status] for status in ALARMS)} | {
-        status: counts[status] for status in ("ok", "unknown", "not_seen")
-    }
-    caught = {"caught": f"{counts['caught']}/{counts['planted']}"} if counts["planted"] else {}
-    return caught | {name: round(value / untouched, 3) for name, value in shares.items()}
+    """The shares are of the facings that no fault touched."""
+    untouched = sum(counts[status] for status in STATUSES)
+    shares = {"false_alarms": sum(counts[status] for status in ALARMS), "unknown": counts["unknown"]}
+    faults = {name: counts[name] for name in ("planted", "caught", "passed")}
+    return faults | {name: round(value / untouched, 3) for name, value in shares.items()}
 
 
-def read_labels(file: Path) -> tuple[dict[str, list[Label]], dict[str, Size]]:
+def read_labels(file: Path) -> dict[str, list[Label]]:
     """SKU-110K's eight columns. Photos with under a dozen labels make no plan."""
-    labels, sizes = defaultdict(list), {}
-    for photo, *box, name, width, height in csv.reader(file.read_text().splitlines()):
+    labels = defaultdict(list)
+    for photo, *box, name, _, _ in csv.reader(file.read_text().splitlines()):
         labels[photo].append(Label(tuple(map(float, box)), name))
-        sizes[photo] = Size(int(width), int(height))
-    return {photo: own for photo, own in labels.items() if len(own) >= 12}, sizes
+    return {photo: own for photo, own in labels.items() if len(own) >= 12}
 
 
 def main(images: Path, label_file: Path, catalog: Path, work: Path, rounds: int) -> None:
-    labels, sizes = read_labels(label_file)
-    shelves = {photo: shelves_of(own) for photo, own in labels.items()}
-    pictured = sorted(path.name if path.is_dir() else path.stem for path in catalog.iterdir() if path.suffix != ".csv")
+    labels, references = read_labels(label_file), load_references(read_catalog(Location.of(catalog)))
+    shelves, pictured = {photo: shelves_of(own) for photo, own in labels.items()}, references.gallery.names
     classes = sorted({*pictured, *(label.name for own in labels.values() for label in own)})
-    totals: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    on_labels = {
+        way: ([labelled_photo(images / photo, own, namer) for photo, own in labels.items()], known)
+        for way, namer, known in (("labelled boxes", references, pictured), ("labelled names", None, classes))
+    }
+    totals: dict[str, Counter[str]] = defaultdict(Counter)
     clean: dict[str, dict[str, Rows]] = {}
     trials = [(kind, n) for kind in ("swapped", "shifted", "removed", "added", "emptied") for n in range(rounds)]
     for kind, number in [("none", 0), *trials]:
         faults = {photo: plant(kind, own, pictured, Random(f"{kind}{number}{photo}")) for photo, own in shelves.items()}
-        plan, folder = (
-            write_plan(faults, work / "plan.csv"),
-            work / (f"emptied{number}" if kind == "emptied" else "whole"),
-        )
-        left = dict(labels)
-        (folder / "photos").mkdir(parents=True, exist_ok=True)
-        for photo, fault in faults.items():
-            gone = [fault.plan[s][p] for s, p in fault.planted if kind == "emptied"]
-            left[photo] = [label for label in labels[photo] if label not in gone]
-            if not (target := folder / "photos" / photo).exists():
-                paint_out(images / photo, gone[0].box, target) if gone else target.write_bytes(
-                    (images / photo).read_bytes()
-                )
-        results = {"end to end": end_to_end(folder / "photos", catalog, folder / "run", plan)}
-        results["labelled names"] = in_process(relabelled(folder / "run", left, sizes), plan, classes)
+        plan = write_plan(faults, work / "plan.csv")
+        folder = work / (f"emptied{number}" if kind == "emptied" else "whole")
+        if not (photos := folder / "photos").exists():
+            photos.mkdir(parents=True)
+            for photo, fault in faults.items():
+                shutil.copyfile(images / photo, photos / photo)
+                for s, p in fault.planted if kind == "emptied" else ():
+                    paint_out(photos / photo, fault.plan[s][p].box)
+        results = {"end to end": end_to_end(photos, catalog, folder / "run", plan)}
         if kind != "emptied":  # labels have no gaps
-            alone = [
-                shelf_photo(photo, sizes[photo], *zip(*own, strict=True), [0] * len(own), [], [])
-                for photo, own in labels.items()
-            ]
-            results["labels alone"] = in_process(alone, plan, classes)
+            results |= {way: in_process(own, plan, known) for way, (own, known) in on_labels.items()}
         for way, tables in results.items():
-            totals[way][kind] += count(faults, tables, clean.setdefault(way, tables))
-    result = {way: {kind: figures(counts) for kind, counts in kinds.items()} for way, kinds in totals.items()}
-    print(json.dumps(result | {"share error": share_errors(clean["end to end"]["products"], labels)}, indent=1))
+            totals[f"{way}, {kind}"] += count(faults, tables, clean.setdefault(way, tables))
+    for trial, counts in sorted(totals.items()):
+        print(trial, figures(counts))
+    for way in ("end to end", "labelled boxes"):
+        print(f"{way}, share error", share_errors(clean[way]["products"], labels))
 
 
 if __name__ == "__main__":
