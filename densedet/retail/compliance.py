@@ -1,7 +1,6 @@
 """The status of each planned facing at a visit, and the facings that no plan accounts for."""
 
 import heapq
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,10 +8,10 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from densedet.boxes import Flags
+from densedet.boxes import Flags, Floats
 from densedet.formats.planogram.bay import Bay, place_key
 from densedet.retail.lineup import BLANK, GAP, UNKNOWN, Lineup, Slot
-from densedet.retail.placing import Layout, PlacedLine, Placing, place
+from densedet.retail.placing import Layout, PlacedLine, Placing, PlannedLine, place
 from densedet.retail.visits import Place
 
 Status = Literal["ok", "empty", "wrong_product", "unknown", "not_seen"]
@@ -22,8 +21,6 @@ _FEWEST_IN_PLACE, _SHARE_OF_NAMED, _SHARE_OF_ALL = 3, 0.3, 0.15
 """Shelves are taken for a planned bay if so many of their facings are where it has them."""
 _SQUEEZED = 0.6
 """The share of its width that a facing needs between its neighbours' boxes."""
-_TALLER = 1.2
-"""A stack must be this much taller than its lowest facing for a box's height to show that it is there."""
 _RIVALS = 6
 """Of the bays that share the most products with a section, so many are tried before the best is chosen."""
 
@@ -168,7 +165,8 @@ def _paired(placing: Placing, facing: int, line: PlacedLine, at: int) -> Verdict
     if slot.holds == BLANK:
         return _in_room(lineup, line, slot)
     if lineup.guesses[slot.number] == layout.products[facing]:
-        return Verdict("ok", lineup, slot, "the nearest product, but not a sure one" if slot.holds == UNKNOWN else None)
+        sure = slot.holds != UNKNOWN and len(lineup.rivals[slot.number]) == 1
+        return Verdict("ok", lineup, slot, None if sure else "the nearest product, but not a sure one")
     if not layout.pictured[facing]:
         return Verdict("unknown", lineup, slot, "the catalogue has no picture of it")
     if lineup.is_cut(slot.number):
@@ -204,37 +202,48 @@ def _in_room(lineup: Lineup, line: PlacedLine, blank: Slot) -> Verdict:
 
 def _judge_unplaced(check: BayCheck, placing: Placing) -> None:
     """Planned lines with no seen one. They are in view if shelves above and below are, or what they stand on."""
-    layout, boxes = check.layout, check.layout.bay.boxes
     placed = {line.planned[:2] for line in placing.lines}
     levels = [level for level, _ in placed]
-    for line in reversed(layout.lines):
+    for line in reversed(check.layout.lines):
         if line[:2] in placed:
             continue
-        base = np.flatnonzero((layout.bay.levels == line.level) & (layout.tiers == 0))
-        for facing in line.facings.tolist():
-            if line.tier:
-                under = int(base[np.abs(boxes[base, ::2] - boxes[facing, ::2]).sum(axis=1).argmin()])
-                check.verdicts[facing] = _stacked(check, placing.lineup, facing, under)
-            elif levels and min(levels) <= line.level <= max(levels):
+        if line.tier:
+            _judge_stacked(check, placing.lineup, line)
+        elif levels and min(levels) <= line.level <= max(levels):
+            for facing in line.facings.tolist():
                 check.verdicts[facing] = Verdict("unknown", placing.lineup, None, "its shelf was not found")
 
 
-def _stacked(check: BayCheck, lineup: Lineup, facing: int, under: int) -> Verdict:
-    """A planned facing on top of another, with no box of its own. The detector often takes a stack for one product."""
-    layout, boxes, below = check.layout, check.layout.bay.boxes, check.verdicts[under]
-    if below.status in ("empty", "not_seen"):
-        return below
-    if layout.bay.to_scale:
-        in_place = {at: each.slot.number for at, each in enumerate(check.verdicts) if each.status == "ok" and each.slot}
-        planned, seen = (own[:, 2:] - own[:, :2] for own in (boxes[list(in_place)], lineup.boxes[[*in_place.values()]]))
-        tallness = dict(zip(in_place, np.divide(*(planned / seen).T).tolist(), strict=True))
-        # The camera's angle stretches all facings alike. Those of shelves without stacks tell by how much.
-        stacking = set(layout.bay.levels[layout.tiers > 0].tolist())
-        usual = [tallness[at] for at in in_place if layout.bay.levels[at] not in stacking] or [1.0]
-        top, bottom = (boxes[under, 3] - boxes[facing, [1, 3]]) / (boxes[under, 3] - boxes[under, 1])
-        if top > _TALLER and tallness.get(under, 0) / statistics.median(usual) > (top + bottom) / 2:
-            return Verdict("ok", lineup, None, "found as one box with the facing under it")
-    return Verdict("unknown", lineup, None, "nothing was found stacked here")
+def _judge_stacked(check: BayCheck, lineup: Lineup, line: PlannedLine) -> None:
+    """A tier with no boxes of its own. The detector often takes a stack for one product, whose box is then too tall.
+
+    One box's shape says little, so most of the tier's must reach over half way up it.
+    """
+    layout, boxes = check.layout, check.layout.bay.boxes
+    base = np.flatnonzero((layout.bay.levels == line.level) & (layout.tiers == 0))
+    under = base[np.abs(boxes[line.facings, None, ::2] - boxes[base, ::2]).sum(axis=2).argmin(axis=1)]
+    tops = boxes[under, 3] - _tallness(check, lineup)[under] * (boxes[under, 3] - boxes[under, 1])
+    reach = (boxes[line.facings, 3] - tops) / (boxes[line.facings, 3] - boxes[line.facings, 1])
+    there = layout.bay.to_scale and (reach > 0.5).sum() >= max(np.isfinite(reach).sum() / 2, 2)
+    for facing, below, height in zip(line.facings.tolist(), under.tolist(), reach.tolist(), strict=True):
+        if check.verdicts[below].status in ("empty", "not_seen"):
+            check.verdicts[facing] = check.verdicts[below]
+        elif there and height > 0.25:
+            check.verdicts[facing] = Verdict("ok", lineup, None, "found as one box with the facing under it")
+        else:
+            check.verdicts[facing] = Verdict("unknown", lineup, None, "nothing was found stacked here")
+
+
+def _tallness(check: BayCheck, lineup: Lineup) -> Floats:
+    """How much taller than planned each facing's box is for its width. NaN unless it is in place."""
+    layout, tallness = check.layout, np.full(len(check.verdicts), np.nan)
+    for facing, (status, _, slot, _) in enumerate(check.verdicts):
+        if status == "ok" and slot:
+            seen, planned = (box[2:] - box[:2] for box in (lineup.boxes[slot.number], layout.bay.boxes[facing]))
+            tallness[facing] = seen[1] * planned[0] / max(seen[0] * planned[1], 1e-9)
+    # The camera's angle stretches all alike. The shelves without stacks tell by how much.
+    usual = tallness[np.isfinite(tallness) & ~np.isin(layout.bay.levels, layout.bay.levels[layout.tiers > 0])]
+    return tallness / (np.median(usual) if len(usual) else 1)
 
 
 def _note_moved(check: BayCheck) -> None:

@@ -70,9 +70,9 @@ def plan(folder, *shelves, **bays):
     return plan_of(folder, "\n".join(["bay,shelf,position,product", *rows]))
 
 
-def plan_of(folder, text):
-    (folder / "plan.csv").write_text(text)
-    return read_planogram(Location.of(folder / "plan.csv"), None, string.ascii_uppercase)
+def plan_of(folder, text, name="plan.csv"):
+    (folder / name).write_text(text)
+    return read_planogram(Location.of(folder / name), None, string.ascii_uppercase)
 
 
 def tables(planogram, *photos, links=(), catalog=None):

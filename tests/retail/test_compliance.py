@@ -1,3 +1,4 @@
+import json
 from random import Random
 
 import numpy as np
@@ -150,3 +151,23 @@ def test_any_window_on_any_bay_gives_each_hole_its_product(tmp_path, seed):
         for y, row in enumerate(holed)
     ]
     assert statuses(made) == " ".join(expected)
+
+
+@pytest.mark.parametrize(("heights", "expected"), [((120, 115, 80), "ooooou"), ((80, 80, 110), "ououou")])
+def test_a_stack_that_is_found_as_one_box(tmp_path, heights, expected):
+    places = [(name, level, x, y) for x in (0, 5, 10) for name, level, y in (("A", 1, 2), ("B", 2, 22), ("C", 2, 18))]
+    drawn = {
+        "Products": [{"Id": name, "Name": name, "W": 5, "H": 4 if name == "C" else 8} for name in "ABC"],
+        "Fixtures": [{"Id": level, "X": 0, "Y": 20 * level - 10, "W": 15} for level in (1, 2)],
+        "Positions": [dict(zip(("ProductId", "FixtureId", "X", "Y"), place, strict=True)) for place in places],
+    }
+    seen = photo("AAA", "BBB")
+    seen.boxes[3:, 1] = seen.boxes[3:, 3] - heights
+    made = tables(plan_of(tmp_path, json.dumps(drawn), "plan.json"), seen)
+    assert statuses(made) == f"ooo {expected}"
+
+
+def test_a_look_alike_is_neither_right_nor_wrong(tmp_path):
+    seen = photo("ABCDE")
+    seen.products[1:3], seen.rivals[1], seen.rivals[2] = "X", ["X", "B"], ["X", "Y"]
+    assert statuses(tables(plan(tmp_path, "ABCDE"), seen)) == "ouwoo"
