@@ -8,6 +8,7 @@ import secrets
 import signal
 import tempfile
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,10 +19,18 @@ import psutil
 import densedet
 from densedet.errors import STOP_SIGNALS, DensedetError, InputError
 from densedet.options.runs import Resources
+from densedet.progress import say
+from densedet.threads import cores
 
 Node = Mapping[str, float]
 """A live node's resources, by Ray's names."""
 MAX_FEEDING_CORES = 16
+START_TIMEOUT_S = 300
+"""How long a run waits with no worker at all."""
+LAUNCH_TIMEOUT_S = 1800
+"""The same with an autoscaler, whose new node must boot and pull an image of several gigabytes."""
+JOIN_TIMEOUT_S = 60
+"""The same where a cluster has workers, but none of the kind that was asked for."""
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_MODE": "token"}
 """The first stops Ray from finding its address by a route probe to a public DNS server. Ray reads it on import."""
@@ -64,7 +73,7 @@ def embedded(cpus: int | None, gpus: int) -> Iterator[None]:
             with _uninterrupted(), mock.patch.object(Node, "start_api_server"):
                 ray.init(
                     address="local",
-                    num_cpus=cpus,
+                    num_cpus=cpus or cores(),
                     num_gpus=gpus,
                     include_dashboard=False,
                     object_store_memory=_OBJECT_STORE_BYTES,
@@ -126,6 +135,13 @@ def joined(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
+def can_grow() -> bool:
+    """Whether an autoscaler manages the cluster that has been joined."""
+    from densedet.pipeline import autoscaler
+
+    return autoscaler.can_grow()
+
+
 @dataclass(frozen=True)
 class Slot:
     """What one actor reserves."""
@@ -134,23 +150,57 @@ class Slot:
     gpus: float
 
     @classmethod
-    def on(cls, nodes: list[Node], resources: Resources) -> "Slot":
-        """The slot for this cluster. Ray would wait silently and for ever for one that it cannot supply."""
-        on_gpu = resources.device == "cuda" or (resources.device == "auto" and any(node.get("GPU") for node in nodes))
-        gpus = resources.gpus_per_worker if on_gpu else 0
-        shares = [int(node.get("CPU", 0) * gpus / node["GPU"]) for node in nodes if node.get("GPU")]
-        slot = cls(resources.threads_per_worker or min(max(min(shares, default=1), 1), MAX_FEEDING_CORES), gpus)
-        if (wanted := resources.workers or 1) > (room := slot.room(nodes)):
+    def choose(cls, resources: Resources, *, grows: bool, patient: bool) -> "Slot":
+        """A slot that the cluster has, or will get. Ray would wait silently and for ever for any other.
+
+        `grows` says that it has an autoscaler. With `patient`, nodes may also be joining it by other means.
+        """
+        from densedet.pipeline.autoscaler import will_supply
+
+        for slot in cls._allowed(resources, nodes := live_nodes()):
+            if slot.room(nodes) or (grows and will_supply(slot.shape, slot.fits_now)):
+                return slot if grows else slot._enough(nodes, resources.workers or 1)
+            if grows:
+                say(f"The autoscaler offers no node with {slot.cpus} CPU and {slot.gpus:g} GPU.")
+        if patient:
+            patience_s = JOIN_TIMEOUT_S if any(node.get("CPU") for node in nodes) else START_TIMEOUT_S
+            say(f"The cluster has no room for a worker. Waiting up to {patience_s} s for a node to join it.")
+            deadline = time.monotonic() + patience_s
+            while time.monotonic() < deadline:
+                time.sleep(1)
+                for slot in cls._allowed(resources, nodes := live_nodes()):
+                    if slot.room(nodes):
+                        return slot
+        return slot._enough(nodes, resources.workers or 1)
+
+    @classmethod
+    def _allowed(cls, resources: Resources, nodes: list[Node]) -> list["Slot"]:
+        """The best first."""
+        on_gpu, on_cpu = (cls(resources.threads_per_worker or 1, gpus) for gpus in (resources.gpus_per_worker, 0))
+        if resources.device == "cpu":
+            return [on_cpu]
+        return [on_gpu] if resources.device == "cuda" or any(node.get("GPU") for node in nodes) else [on_gpu, on_cpu]
+
+    def _enough(self, nodes: list[Node], wanted: int) -> "Slot":
+        if wanted > (room := self.room(nodes)):
             cpus, gpus = (sum(node.get(kind, 0) for node in nodes) for kind in ("CPU", "GPU"))
             raise InputError(
-                f"The cluster has {cpus:g} CPUs and {gpus:g} GPUs: room for {room} workers of {slot.cpus} CPU and "
-                f"{slot.gpus:g} GPU, not {wanted}. Add nodes, or change --workers, --device or --gpus-per-worker."
+                f"The cluster has {cpus:g} CPUs and {gpus:g} GPUs: room for {room} workers of {self.cpus} CPU and "
+                f"{self.gpus:g} GPU, not {wanted}. Add nodes, or change --workers, --device or --gpus-per-worker."
             )
-        return slot
+        return self
 
     @property
-    def device(self) -> str:
-        return "cuda" if self.gpus else "cpu"
+    def shape(self) -> Node:
+        return {"CPU": self.cpus, "GPU": self.gpus} if self.gpus else {"CPU": self.cpus}
+
+    def cores_on(self, node: Node) -> int:
+        """A GPU's actor is fed by its share of its node's cores. It reserves just one, so that it fits any GPU node."""
+        share = int(node["CPU"] * self.gpus / node["GPU"]) if self.gpus else 0
+        return max(self.cpus, min(share, MAX_FEEDING_CORES))
+
+    def fits_now(self) -> bool:
+        return self.room(live_nodes()) > 0
 
     def room(self, nodes: Iterable[Node]) -> int:
         """How many such actors the nodes hold. A fraction of a GPU cannot span two."""

@@ -93,14 +93,20 @@ class Workers(ExitStack):
             self.enter_context(cluster.embedded(resources.workers and threads and resources.workers * threads, gpus))
         elif resources.address and not self._has_own_ray:
             self.enter_context(cluster.joined(resources.address))
-        return cluster.Slot.on(cluster.live_nodes(), resources)
+        return cluster.Slot.choose(resources, grows=self._grows, patient=self._on_cluster)
+
+    @cached_property
+    def _grows(self) -> bool:
+        from densedet.pipeline import cluster
+
+        return self._on_cluster and cluster.can_grow()
 
     @cached_property
     def _pool(self) -> "Pool":
         slot = self._slot
         from densedet.pipeline.pool import Pool
 
-        return self.enter_context(closing(Pool(self.setup, slot, self._resources)))
+        return self.enter_context(closing(Pool(self.setup, slot, self._resources, grows=self._grows)))
 
     @cached_property
     def _worker(self) -> Worker:

@@ -70,22 +70,19 @@ def test_by_default_every_gpu_gets_its_own_actors(tmp_path, share, devices):
 
 def test_more_than_the_cluster_has_is_refused(scenes, tmp_path):
     assert "room for 2 workers" in refusal("eval", scenes / "set", "--out", tmp_path / "run", "--workers", 3)
-    with pytest.raises(InputError, match="0 GPUs"):
-        Slot.on([{"CPU": 64}], Resources(device="cuda"))
 
 
-@pytest.mark.parametrize(
-    ("resources", "slot"),
-    [
-        ({}, (12, 1)),
-        ({"gpus_per_worker": 0.5}, (6, 0.5)),
-        ({"threads_per_worker": 2}, (2, 1)),
-        ({"device": "cpu"}, (1, 0)),
-    ],
-)
-def test_a_gpus_worker_takes_its_share_of_the_cores(resources, slot):
-    nodes = [{"CPU": 2}, {"CPU": 48, "GPU": 4}, {"CPU": 128, "GPU": 8}]
-    assert Slot.on(nodes, Resources(**resources)) == Slot(*slot)
+def test_a_cluster_without_an_autoscaler_is_waited_for_only_briefly(monkeypatch):
+    monkeypatch.setattr("densedet.pipeline.cluster.JOIN_TIMEOUT_S", 1)
+    assert not cluster.can_grow()
+    with pytest.raises(InputError, match="room for 0 workers of 5 CPU"):
+        outcomes(stand_ins(1), threads_per_worker=5)
+
+
+@pytest.mark.parametrize(("share", "cores"), [(1, [4, 12, 16]), (0.5, [2, 6, 16]), (0, [1, 1, 1])])
+def test_a_gpus_worker_takes_its_share_of_its_own_nodes_cores(share, cores):
+    nodes = [{"CPU": 4, "GPU": 1}, {"CPU": 48, "GPU": 4}, {"CPU": 256, "GPU": 4}]
+    assert [Slot(1, share).cores_on(node) for node in nodes] == cores
 
 
 def test_workers_that_all_fail_end_the_run(monkeypatch):

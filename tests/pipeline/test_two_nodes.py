@@ -1,15 +1,11 @@
 import json
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import pytest
 
 from densedet.inference.file import Model
 from densedet.storage.location import Location
 from tests.driving import refusal, write_files
-from tests.pipeline.namespaces import isolated
+from tests.pipeline.namespaces import run_cluster
 
 
 @pytest.mark.slow
@@ -17,21 +13,8 @@ def test_a_submitted_job_uses_a_late_node_and_survives_its_death(six_shards, cle
     model = Model.load()
     model.runtime("cpu")  # so that the file has the very export that `clean_run` used
     model.save(Location.of(tmp_path / "sent.safetensors"))
-    with tempfile.TemporaryDirectory(dir="/tmp") as short:
-        prefix = isolated(setup="ip link add name one type veth peer name other")
-        script = [
-            "env",
-            f"RAY_TMPDIR={short}",
-            sys.executable,
-            "-m",
-            "tests.pipeline.two_nodes",
-            six_shards,
-            tmp_path,
-        ]
-        result = subprocess.run(
-            [*prefix, *script], cwd=Path(__file__).parents[2], capture_output=True, text=True, timeout=600
-        )
-    assert result.returncode == 0, result.stderr
+    veth = "ip link add name one type veth peer name other"
+    result = run_cluster("tests.pipeline.two_nodes", six_shards, tmp_path, setup=veth)
     seen = json.loads(result.stdout)
 
     assert seen["exit code"] == 0, seen["log"]

@@ -81,7 +81,7 @@ def submit(folder, run, **options):
 
 def main(photos, folder):
     (folder / "ray_bootstrap_config.yaml").write_text("{}")  # or the head asks cloud metadata addresses
-    os.environ.update(HOME=str(folder), RAY_AUTH_TOKEN=secrets.token_hex(32), RAY_worker_niceness="0")
+    os.environ.update(HOME=str(folder), RAY_AUTH_TOKEN=secrets.token_hex(32))
     os.environ["PATH"] = f"{RAY.parent}:{os.environ['PATH']}"  # a job runs the `python` on its node's path
     step = f"[[step]]\njob = 'eval'\nset = '{photos}'\nout = '${{out}}'\nmodel = 'sent.safetensors'\n"
     (folder / "job.toml").write_text(f"[vars]\nout = ''\n{step}")
