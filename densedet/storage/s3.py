@@ -197,7 +197,7 @@ class Bucket:
             return OSError(errno.ENODATA, "it is archived on S3, and must be restored first", uri)
         if status == 412:
             return OSError(errno.ESTALE, "it was replaced while it was being read", uri)
-        if status == 403:
+        if status == 403 or code.endswith("Token"):  # an expired one gets 400
             why = "no AWS credentials were found" if self._anonymous else code
             return OSError(errno.EACCES, f"access is denied ({why})", uri)
         return OSError(errno.EINVAL, f"S3 refused the request ({code})", uri)

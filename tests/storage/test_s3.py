@@ -75,9 +75,10 @@ def test_a_forbidden_archived_or_failing_photo_fails_alone_and_is_tried_again(s3
     assert (images["ok"], images["reused"]) == (6, 3)
 
 
-def test_a_forbidden_or_archived_shard_is_named_and_the_others_finish(s3, photos, root, tmp_path):
+@pytest.mark.parametrize("answer", ["403 AccessDenied", "400 ExpiredToken"])
+def test_a_forbidden_or_archived_shard_is_named_and_the_others_finish(s3, photos, root, tmp_path, answer):
     densedet("pack", photos, "--out", root / "set", "--shard-size", 2)
-    s3.fail("shard-000000", "403 AccessDenied")
+    s3.fail("shard-000000", answer)
     archive(s3, root / "set/shard-000001.parquet")
     message = densedet("eval", root / "set", "--out", tmp_path, exits=3)["error"]
     assert "shard-000000.parquet cannot be read: access is denied" in message
@@ -144,6 +145,13 @@ def test_an_upload_that_breaks_off_leaves_the_old_object(s3, root, impatient, mo
     s3.faults.clear()
     file.publish(data)
     assert file.read_bytes() == data
+
+
+def test_a_failure_that_comes_with_status_200_is_not_taken_for_an_upload(s3, root, monkeypatch):
+    monkeypatch.setattr("densedet.storage.s3.PART_BYTES", 5 << 20)
+    fault = s3.fail("POST .*uploadId", "200 InternalError", times=2)
+    (root / "file").publish(data := bytes(6 << 20))
+    assert (fault.times, (root / "file").read_bytes()) == (0, data)
 
 
 def test_ctrl_c_between_two_parts_leaves_the_old_object(s3, root, monkeypatch):
