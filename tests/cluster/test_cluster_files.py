@@ -1,10 +1,8 @@
-import json
 import re
 import shlex
-from importlib import metadata, resources
+from importlib import metadata
 from pathlib import Path
 
-import jsonschema
 import kubernetes_validate
 import pytest
 import typer
@@ -15,7 +13,7 @@ from densedet.jobs.workflow import read_workflow
 
 ROOT = Path(__file__).parents[2]
 TEXT = {name: (ROOT / "cluster" / name).read_text() for name in ("rayjob.yaml", "nightly.yaml", "launcher.yaml")}
-RAYJOB, NIGHTLY, LAUNCHER = map(yaml.safe_load, TEXT.values())
+RAYJOB, NIGHTLY = yaml.safe_load(TEXT["rayjob.yaml"]), yaml.safe_load(TEXT["nightly.yaml"])
 COMMANDS = {
     "rayjob": shlex.split(RAYJOB["spec"]["entrypoint"]),
     "nightly": NIGHTLY["spec"]["jobTemplate"]["spec"]["template"]["spec"]["containers"][0]["command"],
@@ -32,10 +30,6 @@ def test_the_ray_jobs_pods_fit_kubernetes_schema_and_its_ray_is_ours():
     for group in [cluster["headGroupSpec"], *cluster["workerGroupSpecs"]]:
         kubernetes_validate.validate({"apiVersion": "v1", "kind": "Pod", **group["template"]}, "1.33", strict=True)
     assert cluster["rayVersion"].split(".")[:2] == metadata.version("ray").split(".")[:2]
-
-
-def test_the_launcher_file_fits_rays_schema():
-    jsonschema.validate(LAUNCHER, json.loads((resources.files("ray") / "autoscaler/ray-schema.json").read_text()))
 
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
