@@ -23,7 +23,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
 from densedet.pipeline import autoscaler, cluster, pool
 from densedet.storage.location import Location
 from tests.driving import invoke, wait_for
-from tests.pipeline.stand_ins import HeldModel
+from tests.pipeline.held_model import HeldModel
 
 RAY, ADDRESS = Path(sys.executable).with_name("ray"), "127.0.0.1:6379"
 

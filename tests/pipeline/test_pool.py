@@ -53,11 +53,11 @@ def test_two_real_actors_give_the_metrics_of_one_process(six_shards, clean_run, 
 
 def test_a_photo_that_crashes_hangs_or_breaks_its_worker_fails_alone():
     tasks = stand_ins(5, faults={"0/1": "crash", "2/0": "hang", "3/2": "raise"})
-    rows = outcomes(tasks, workers=2, device="cpu", shard_timeout=3)
+    rows = outcomes(tasks, workers=2, device="cpu", shard_timeout=6)
     assert [photo for photo, _ in rows] == [f"{shard}/{row}" for shard in range(5) for row in range(3)]
     assert {photo: error for photo, error in rows if error} == {
         "0/1": "its worker died, on each of 2 tries",
-        "2/0": "its worker gave no answer in 3 s, on each of 2 tries",
+        "2/0": "its worker gave no answer in 6 s, on each of 2 tries",
         "3/2": "its worker raised ZeroDivisionError: bad luck, on each of 2 tries",
     }
 
@@ -79,6 +79,12 @@ def test_a_cluster_without_an_autoscaler_is_waited_for_only_briefly(monkeypatch)
         outcomes(stand_ins(1), threads_per_worker=5)
 
 
+def test_an_autoscalers_silence_is_not_taken_for_a_no(monkeypatch):
+    monkeypatch.setattr("densedet.pipeline.autoscaler.ANSWER_S", 1)
+    with pytest.raises(IncompleteError, match="autoscaler gave no answer"):
+        Slot.choose(Resources(threads_per_worker=5), grows=True, patient=True)
+
+
 @pytest.mark.parametrize(("share", "cores"), [(1, [4, 12, 16]), (0.5, [2, 6, 16]), (0, [1, 1, 1])])
 def test_a_gpus_worker_takes_its_share_of_its_own_nodes_cores(share, cores):
     nodes = [{"CPU": 4, "GPU": 1}, {"CPU": 48, "GPU": 4}, {"CPU": 256, "GPU": 4}]
@@ -97,9 +103,10 @@ def test_a_worker_of_another_version_is_refused(monkeypatch):
         outcomes(stand_ins(1), device="cpu")
 
 
-def test_a_worker_that_cannot_see_the_photos_says_so(tmp_path):
-    with pytest.raises(InputError, match="cannot see"):
-        outcomes(stand_ins(1), Setup(photos=Location.of(tmp_path / "unmounted")), device="cpu")
+@pytest.mark.parametrize(("name", "verb"), [("unmounted", "see"), ("x" * 300, "read")], ids=["absent", "refused"])
+def test_a_worker_that_cannot_get_at_the_photos_says_so(tmp_path, name, verb):
+    with pytest.raises(InputError, match=f"cannot {verb}"):
+        outcomes(stand_ins(1), Setup(photos=Location.of(tmp_path / name)), device="cpu")
 
 
 @pytest.mark.parametrize("mark", ["attempt.json", "only on the driver"])
