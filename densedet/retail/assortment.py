@@ -89,10 +89,11 @@ class Assortment:
         planned = Counter(product for layout in layouts for product in layout.bay.products)
         rows: dict[str, list[Row]] = defaultdict(list)
         made: dict[str, list[Row]] = {}
-        before, checked = None, []
+        before, checked, earlier = None, [], dict[Gap, Names]()
         for visit in visits:
             checks = self._plans.check(layouts, visit) if self._plans and layouts else []
-            stock, missing = Stock.of(visit), name_gaps(visit, _planned_in_gaps(checks))
+            stock, lacking = Stock.of(visit), name_gaps(visit, _planned_in_gaps(checks), earlier)
+            missing = Names(name for names in lacking.values() for name in names.elements())
             products = product_rows(stock, before, visit.comparison is not None, missing, planned)
             made = {"products": [row | self._facts(row["product"]) for row in products]}
             if "brands" in self.columns:
@@ -104,6 +105,7 @@ class Assortment:
             for name, own in made.items():
                 rows[name] += [_rounded(row) | {"store": visit.store, "date": visit.date} for row in own]
             before = stock
+            earlier |= lacking
 
         for row in made.get("products", ()):
             self._facings[row["product"]] += row["facings"]

@@ -91,7 +91,7 @@ def _gap_sightings(photos: list[ShelfPhoto], gaps: list[Gap]) -> Iterator[Row]:
 
 
 def _change(visit: Visit, change: Change) -> Row:
-    before, after, hole = change.before, change.after, change.gap or change.earlier_gap
+    before, after = change.before, change.after
     place = (after or before).photo.place
     row = {
         "store": visit.store,
@@ -100,7 +100,7 @@ def _change(visit: Visit, change: Change) -> Row:
         "status": change.status,
         "empty_since": change.since,
         "missing_facings": change.missing_facings,
-        "product": hole and hole.product,
+        "product": change.product,
         "aisle": place.aisle,
         "bay": place.bay,
         "gap": change.gap and change.gap.number,

@@ -139,6 +139,7 @@ class Change:
     """The detections of `before.photo` that stood in the place."""
     stands: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
     """Those of `after.photo` that stand in it now."""
+    product: str | None = None
 
 
 class Facings(NamedTuple):

@@ -1,11 +1,12 @@
 """Which product is probably missing from a gap."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from densedet.retail.linked import Gap, Section, Visit
+from densedet.boxes import Ints
+from densedet.retail.linked import Change, Gap, Section, Sighting, Visit
 from densedet.retail.shares import Names
 
 LAST_VISIT, PLAN, NEIGHBOURS = "last_visit", "plan", "neighbours"
@@ -13,37 +14,58 @@ _BESIDE = 0.7
 """A neighbour stands within so much of its own width of the gap."""
 
 
-def name_gaps(visit: Visit, planned: Mapping[Gap, Names]) -> Names:
-    """Sets each gap's product and its source, and gives each product's missing facings.
+def name_gaps(visit: Visit, planned: Mapping[Gap, Names], earlier: Mapping[Gap, Names]) -> dict[Gap, Names]:
+    """Each gap's missing facings by product. `earlier` is this result for the visits before.
 
-    A gap may have room for several products. It is named after the one with the most facings, and counts for all.
+    It also names the visit's gaps and changes, each after the product with the most facings.
     """
-    missing: Names = Counter()
+    parts, missing = defaultdict(list), {}
+    for change in visit.changes:
+        parts[change.gap].append(change)
     for section in visit.sections:
         for gap in section.gaps:
-            clues = ((source, names) for source, names in _clues(gap, section, planned) if names)
-            gap.product_source, names = next(clues, (None, Counter({None: gap.missing_facings})))
-            gap.product = names.most_common(1)[0][0]
-            missing.update(names)
+            remembered = [_remembered(change, earlier) for change in parts[gap]]
+            inherited = [_inherited(change, earlier) for change in parts[gap]]
+            either = sum((one or other for one, other in zip(remembered, inherited, strict=True)), Names())
+            clues = [
+                (LAST_VISIT, any(remembered) and either),
+                (PLAN, planned.get(gap)),
+                (NEIGHBOURS, _filled([_between(gap, section)], gap.missing_facings)),
+                (next((each.earlier_gap.product_source for each in parts[gap] if each.earlier_gap), None), either),
+            ]
+            unknown = None, Names({None: gap.missing_facings})
+            gap.product_source, missing[gap] = next(((source, names) for source, names in clues if names), unknown)
+            gap.product = _most(missing[gap])
+    for change in visit.changes:
+        hole = change.gap or change.earlier_gap
+        seen = _remembered(change, earlier) or _filled(_names(change.after, change.stands), 1)
+        change.product = _most(seen) or (hole.product if hole else None)
     return missing
 
 
-def _clues(gap: Gap, section: Section, planned: Mapping[Gap, Names]) -> Iterator[tuple[str | None, Names]]:
-    """The surest first."""
-    earlier = gap.change.earlier_gap if gap.change else None
-    inherited = _filled(gap, earlier.product if earlier else None)
-    if earlier and earlier.product_source == LAST_VISIT:
-        yield LAST_VISIT, inherited
-    if gap.change and (names := gap.change.before.photo.products) is not None:
-        stood = Counter(filter(None, names[gap.change.stood].tolist()))
-        yield LAST_VISIT, _filled(gap, next(iter(stood))) if len(stood) == 1 else stood
-    yield PLAN, planned.get(gap, Counter())
-    yield NEIGHBOURS, _filled(gap, _between(gap, section))
-    yield earlier.product_source if earlier else None, inherited
+def _remembered(change: Change, earlier: Mapping[Gap, Names]) -> Names:
+    """What some visit saw standing in the place."""
+    if change.earlier_gap and change.earlier_gap.product_source == LAST_VISIT:
+        return _inherited(change, earlier)
+    return _filled(_names(change.before, change.stood), change.missing_facings)
 
 
-def _filled(gap: Gap, product: str | None) -> Names:
-    return Counter({product: gap.missing_facings} if product else {})
+def _inherited(change: Change, earlier: Mapping[Gap, Names]) -> Names:
+    return _filled(earlier[change.earlier_gap].elements() if change.earlier_gap else (), change.missing_facings)
+
+
+def _names(place: Sighting | None, detections: Ints) -> list[str | None]:
+    return [] if place is None or place.photo.products is None else place.photo.products[detections].tolist()
+
+
+def _filled(facings: Iterable[str | None], room: int) -> Names:
+    """A lone product is missing from all of the room."""
+    names = Names(filter(None, facings))
+    return Names(dict.fromkeys(names, room)) if len(names) == 1 else names
+
+
+def _most(names: Names) -> str | None:
+    return max(names, key=names.__getitem__, default=None)
 
 
 def _between(gap: Gap, section: Section) -> str | None:

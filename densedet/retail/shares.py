@@ -30,10 +30,9 @@ class Stock:
     def of(cls, visit: Visit) -> Self:
         stock = cls()
         for section in visit.sections:
-            names: list[str | None] = []
+            names = [name for photo in section.photos for name, _ in photo.counted_names]
             for photo in section.photos:
                 if photo.products is not None:
-                    names += photo.products[photo.counted].tolist()
                     stock.seen_before.update(photo.products[photo.counted & photo.seen_before].tolist())
                     stock.seen_after.update(photo.products[photo.counted & photo.seen_after].tolist())
                     stock.possible.update(*(rivals for _, rivals in photo.counted_names))
