@@ -50,8 +50,12 @@ def open_session(graph: bytes, device: Device = "cpu", threads: int | None = Non
         raise ValueError(str(error)) from None
 
 
+def has_gpu_package() -> bool:
+    return _CUDA in onnx_runtime().get_available_providers()
+
+
 def _gpu_session(runtime: Any, graph: bytes, options: Any) -> Any:
-    if _CUDA not in runtime.get_available_providers():
+    if not has_gpu_package():
         raise InputError(
             "An ONNX model needs onnxruntime-gpu to run on a GPU. The two packages share their files, so run `pip "
             f"uninstall -y onnxruntime onnxruntime-gpu && pip install onnxruntime-gpu`. {ON_CPU_INSTEAD}"

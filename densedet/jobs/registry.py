@@ -44,6 +44,7 @@ JOBS = {
     "explain": Entry(
         "explain", "models.ExplainJob", "Draw a photo's candidates, their Gaussian heat map and the merged boxes."
     ),
+    "doctor": Entry("doctor", "doctor.DoctorJob", "Check that this machine or a cluster is fit to run, and how fast."),
     "nightly": Entry("nightly"),
     "train-embedding": Entry("train_embedding"),
     "ablate": Entry("ablate"),

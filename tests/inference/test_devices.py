@@ -1,7 +1,5 @@
-"""GPUs that cannot be used. A small C library stands in for NVIDIA's driver."""
+"""GPUs that cannot be used."""
 
-import os
-import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -13,6 +11,7 @@ from densedet.inference import onnx_network
 from densedet.inference.nvidia import Build, Driver, Gpu, UnusableError, require_fit
 from densedet.threads import cpu_limits
 from tests.driving import finish, launch, write_files
+from tests.inference.stand_in_driver import with_driver
 
 DEFAULT = Build("2.14.1+cu130", "13.0", ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"])
 OLDER = Build("2.14.1+cu126", "12.6", ["sm_50", "sm_60", "sm_70", "sm_75", "sm_80", "sm_86", "sm_90"])
@@ -20,16 +19,6 @@ K80, V100, T4, L4, H100, B200 = (
     Gpu(name, capability, 16 << 30)
     for name, capability in {"K80": 37, "V100": 70, "T4": 75, "L4": 89, "H100": 90, "B200": 100}.items()
 )
-LIBCUDA = """
-#include <string.h>
-int cuInit(unsigned flags) { return STATUS; }
-int cuDriverGetVersion(int *version) { *version = VERSION; return 0; }
-int cuDeviceGetCount(int *count) { *count = 1; return 0; }
-int cuDeviceGet(int *device, int number) { *device = number; return 0; }
-int cuDeviceGetName(char *name, int room, int device) { strcpy(name, "Tesla T4"); return 0; }
-int cuDeviceTotalMem_v2(size_t *bytes, int device) { *bytes = 1ul << 34; return 0; }
-int cuDeviceGetAttribute(int *n, int id, int device) { *n = 7 * (id == 75) + 5 * (id == 76); return 0; }
-"""
 
 
 @pytest.mark.parametrize(
@@ -62,19 +51,6 @@ def test_a_misfit_names_a_mend_that_works_for_it(cuda, gpus, build, says, omits)
     with pytest.raises(UnusableError, match=says) as caught:
         require_fit(Driver(cuda, gpus), build)
     assert omits not in str(caught.value)
-
-
-def with_driver(folder, status=0, version=13000):
-    """The environment of a machine with that driver and a T4."""
-    if sys.platform != "linux" or not shutil.which("cc"):
-        pytest.skip("the stand-in for the driver needs Linux and a C compiler")
-    source, settings = write_files(folder, {"cuda.c": LIBCUDA}) / "cuda.c", (f"-D{status=}", f"-D{version=}")
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", *map(str.upper, settings), source, "-o", folder / "libcuda.so.1"], check=True
-    )
-    return {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"} | {
-        "LD_LIBRARY_PATH": str(folder)
-    }
 
 
 @pytest.mark.slow

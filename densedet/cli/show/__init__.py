@@ -7,13 +7,13 @@ from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Any
 
 from densedet.cli.exits import write_out
-from densedet.cli.show import audits, catalogs, files, models, scores
+from densedet.cli.show import audits, catalogs, doctor, files, models, scores
 from densedet.progress import printable
 
 if TYPE_CHECKING:
     from densedet.options.base import Outcome
 
-_SHOW = audits.SHOW | catalogs.SHOW | files.SHOW | models.SHOW | scores.SHOW
+_SHOW = audits.SHOW | catalogs.SHOW | doctor.SHOW | files.SHOW | models.SHOW | scores.SHOW
 
 
 def present(job: str, outcome: Outcome, as_json: dict[str, Any] | None) -> None:
