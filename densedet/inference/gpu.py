@@ -41,4 +41,8 @@ class GpuNetwork(TorchNetwork):
     """cuDNN plans every convolution anew for each shape, so the shapes are kept few."""
 
     def __call__(self, pixels: np.ndarray) -> Predictions:
-        return on_gpu(lambda: self._predict(pixels))
+        """A network that was trained in bf16 can overflow fp16, and its NaNs would pass for an empty shelf."""
+        predictions = on_gpu(lambda: self._predict(pixels, self._type))
+        if self._type == torch.float16 and not all(np.isfinite(each).all() for each in predictions.values()):
+            return on_gpu(lambda: self._predict(pixels, torch.float32))
+        return predictions

@@ -31,10 +31,10 @@ class TorchNetwork:
     @torch.inference_mode()
     def __call__(self, pixels: np.ndarray) -> Predictions:
         with torch_threads(self._threads):
-            return self._predict(pixels)
+            return self._predict(pixels, self._type)
 
-    def _predict(self, pixels: np.ndarray) -> Predictions:
-        with autocast(self._device, self._type):
+    def _predict(self, pixels: np.ndarray, dtype: torch.dtype) -> Predictions:
+        with autocast(self._device, dtype):
             batches = self._detector.predictions(torch.tensor(pixels, device=self._device)[None])
         return {name: batch[0].to("cpu", torch.float32).numpy() for name, batch in batches.items()}
 

@@ -106,6 +106,15 @@ def test_dropping_a_predictor_frees_its_weights_at_once(passes):
     assert weight() is None
 
 
+def test_a_picture_that_overflows_fp16_is_run_again_in_fp32():
+    detector, pixels = MODEL.detector(), np.full((32, 32, 3), 128, np.uint8)
+    detector.head.object_tower[-1][1].bias.data[0] = 1e5
+    detector.head.objectness.weight.data[:, 0] = 0
+    fp16 = FP32.model_copy(update={"precision": "fp16"})
+    assert np.isnan(TorchNetwork(detector, fp16)(pixels)["objectness"]).all()
+    torch.testing.assert_close(GpuNetwork(detector, fp16)(pixels), TorchNetwork(detector, FP32)(pixels))
+
+
 def test_tf32_is_off_during_a_pass_and_then_as_the_program_had_it():
     def switches():
         return torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
