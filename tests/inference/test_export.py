@@ -4,8 +4,10 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
@@ -81,6 +83,15 @@ def test_a_network_that_int8_would_change_stays_on_torch():
     weights[f"head.object_tower.{model.card.architecture.head.depth - 1}.1.bias"][0] = 1e4
     weights["head.objectness.weight"][:, 0] = 0
     assert replace(model, weights=weights).with_export([PHOTO]).runtime("cpu").engine == "torch"
+
+
+def test_no_int8_graph_can_overflow_on_a_cpu_without_vnni(model):
+    """Such a CPU adds two products of a byte and a weight in 16 bits."""
+    shipped = map(Path.read_bytes, Path(quantization.__file__).parent.glob("*.onnx"))
+    for graph in Model.load().int8_graph(), model.int8_graph(), *shipped:
+        tensors = map(onnx.numpy_helper.to_array, onnx.load_model_from_string(graph).graph.initializer)
+        weights = [each.astype(int) for each in tensors if each.dtype == np.int8 and each.ndim > 1]
+        assert 2 * 255 * max(np.abs(each).max() for each in weights) < 1 << 15
 
 
 def test_a_damaged_export_is_named(model):
