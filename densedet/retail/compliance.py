@@ -169,7 +169,7 @@ def _paired(placing: Placing, facing: int, line: PlacedLine, at: int) -> Verdict
         return Verdict("ok", lineup, slot, None if sure else "the nearest product, but not a sure one")
     if not layout.pictured[facing]:
         return Verdict("unknown", lineup, slot, "the catalogue has no picture of it")
-    if lineup.is_cut(slot.number):
+    if lineup.is_cut(slot.number, line.seen):
         return Verdict("unknown", lineup, slot, "cut off by the photo")
     if layout.products[facing] in lineup.rivals[slot.number]:
         return Verdict("unknown", lineup, slot, "it fits another product only a little better")
@@ -183,12 +183,12 @@ def _dropped(placing: Placing, facing: int, line: PlacedLine, before: int) -> Ve
     left = slots[before - 1].right if before else line.borders[0]
     right = slots[before].left if before < len(slots) else line.borders[1]
     planned = np.ptp(placing.layout.bay.boxes[facing, ::2]) * np.ptp(line.borders)
-    fits = right - left - line.seen.spacing > _SQUEEZED * min(planned, *(slot.right - slot.left for slot in slots))
+    narrowest = min([planned, *(slot.right - slot.left for slot in slots if slot.holds >= 0)])
     if (before == 0 and line.cut[0]) or (before == len(slots) and line.cut[1]):
         return NOT_SEEN
     if GAP in beside:
         return Verdict("empty", lineup, beside[GAP])
-    if BLANK in beside or fits:
+    if BLANK in beside or right - left - line.seen.spacing > _SQUEEZED * narrowest:
         return _in_room(lineup, line, beside.get(BLANK, Slot(left, right, BLANK)))
     return Verdict("wrong_product", lineup, None, "its neighbours leave no room for it")
 
@@ -247,9 +247,13 @@ def _tallness(check: BayCheck, lineup: Lineup) -> Floats:
 
 
 def _note_moved(check: BayCheck) -> None:
-    """Say where a product stands instead of in its place."""
+    """Say where a product stands instead of in its place. If that is on its shelf, a blank there was no miss."""
     bay, verdicts = check.layout.bay, check.verdicts
-    levels = bay.levels.tolist()
+    levels, products = bay.levels.tolist(), check.layout.products.tolist()
+    moved = {(extra.level, extra.slot.holds) for extra in check.extras}
+    for facing, (status, _, slot, _) in enumerate(verdicts):
+        if status == "unknown" and slot and slot.holds == BLANK and (levels[facing], products[facing]) in moved:
+            verdicts[facing] = verdicts[facing]._replace(status="empty")
     faults = [facing for facing, verdict in enumerate(verdicts) if verdict.status in ("empty", "wrong_product")]
     astray = defaultdict(list)
     for level, slot in [(each.level, each.slot) for each in check.extras] + [
@@ -258,7 +262,7 @@ def _note_moved(check: BayCheck) -> None:
         if slot:
             astray[slot.holds].append(level)
     for facing in faults:
-        if elsewhere := astray[check.layout.products[facing]]:
+        if elsewhere := astray[products[facing]]:
             level = elsewhere.pop(0)
             where = (
                 "elsewhere on its shelf" if level == levels[facing] else f"on shelf {bay.shelves[levels.index(level)]}"

@@ -131,11 +131,12 @@ class Lineup:
         photo, detection = self.section.photos[facings.photo[facing]], facings.detection[facing]
         return photo.image, int(photo.facing[detection]), photo.boxes[detection].tolist()
 
-    def is_cut(self, facing: int) -> bool:
+    def is_cut(self, facing: int, line: Line) -> bool:
         """Whether the photo's border leaves too little of it to trust its name."""
         size = self.section.photos[self.section.facings.photo[facing]].size
         (x1, y1, x2, y2), whole = self.sighting(facing)[2], self._corners[facing]
-        narrow, low = whole[2] - whole[0] < 0.75 * self._usual_size[0], whole[3] - whole[1] < 0.75 * self._usual_size[1]
+        width, height = max(self._usual_size[0], _pitch(line.slots)), max(self._usual_size[1], line.height)
+        narrow, low = whole[2] - whole[0] < 0.75 * width, whole[3] - whole[1] < 0.75 * height
         margin = 0.005 * max(size)
         return (narrow and min(x1, size.width - x2) < margin) or (low and min(y1, size.height - y2) < margin)
 

@@ -29,6 +29,7 @@ TOP, MIDDLE, BOTTOM = BAY = "AABBCD", "EFGHIJ", "KKKLLM"
         ("EzGHIJ", "owoooo", ""),
         ("??????", "uuuuuu", ""),
         ("EF_HIJ", "oouooo", ""),
+        ("E_GHIJF", "oeoooo", "F"),
         ("EF:HI:", "ooeooe", ""),
         ("EFz.HIJ", "ooeooo", "?"),
     ],
