@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -63,3 +64,14 @@ def shelves():
     if not SHELVES.is_dir():
         pytest.skip(f"the Supermarket Shelves photos are not at {SHELVES}")
     return SHELVES
+
+
+@pytest.fixture(scope="module")
+def browser():
+    api = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    off = ("gpu", "quic", "background-networking", "component-update", "sync")
+    with api.sync_playwright() as playwright:
+        flags = ["--no-first-run", *(f"--disable-{each}" for each in off)]
+        yield playwright.chromium.launch(executable_path=program, args=flags)

@@ -25,7 +25,7 @@ from densedet.report.audit_overview import PRODUCT_SOURCES, Overview, counted
 from densedet.report.audit_parts import as_json, packed
 from densedet.report.audit_pictures import Previews, crop, thumbnails
 from densedet.report.audit_tables import AuditTables
-from densedet.report.page import TEMPLATES
+from densedet.report.templating import TEMPLATES
 from densedet.report.workbook import WORKBOOK, write_workbook
 from densedet.retail.tally import Tally
 from densedet.storage.folders import REPORT_FILES

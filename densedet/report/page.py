@@ -1,9 +1,6 @@
 """report.html: one file that needs no network, of bounded size whatever the run's."""
 
-import base64
 from typing import Any
-
-import jinja2
 
 from densedet.evaluation.by_class import most_mistaken
 from densedet.evaluation.gate import Comparison
@@ -14,15 +11,11 @@ from densedet.evaluation.slices import slice_tables
 from densedet.pipeline.reducing import Finished
 from densedet.report import crops, gallery, overlay, plots, verdict
 from densedet.report.originals import Originals
+from densedet.report.templating import TEMPLATES
 
 LISTED = 100
 NIGHTS = 90
 
-TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("densedet.report"), autoescape=True, undefined=jinja2.StrictUndefined
-)
-TEMPLATES.filters["embed"] = lambda data, kind: f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
-TEMPLATES.filters["number"] = "{:,}".format
 TEMPLATES.globals.update(names=NAMES, colours=overlay, verdict=verdict, listed=LISTED)
 
 

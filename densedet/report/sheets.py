@@ -37,7 +37,7 @@ _WIDEST = 48
 
 class _Rows(NamedTuple):
     batches: Iterable[pa.RecordBatch]
-    formats: list[Any]
+    styles: list[int]
     last_cell: str
 
 
@@ -62,9 +62,8 @@ class Workbook:
         sheet.fit_to_pages(1, 0)
         last_cell = f"{xl_col_to_name(last)}{len(table) + 1}"
         sheet.ignore_errors({"number_stored_as_text": f"A1:{last_cell}"})
-        self.rows[f"xl/worksheets/sheet{sheet.index + 1}.xml"] = _Rows(
-            table.to_batches(_BATCH_ROWS), formats, last_cell
-        )
+        styles = [each._get_xf_index() for each in formats]  # `xf_index` stays None in a format that repeats another
+        self.rows[f"xl/worksheets/sheet{sheet.index + 1}.xml"] = _Rows(table.to_batches(_BATCH_ROWS), styles, last_cell)
 
 
 @contextmanager
@@ -87,8 +86,8 @@ def _filled(sheet: bytes, rows: _Rows) -> Iterator[bytes]:
     for batch in rows.batches:
         numbers = pa.array(np.arange(first, first := first + len(batch))).cast(pa.string())
         cells = [
-            _cells(values, f'<c r="{xl_col_to_name(column)}', numbers, f'" s="{style.xf_index}"')
-            for column, (values, style) in enumerate(zip(batch.columns, rows.formats, strict=True))
+            _cells(values, f'<c r="{xl_col_to_name(column)}', numbers, f'" s="{style}"')
+            for column, (values, style) in enumerate(zip(batch.columns, rows.styles, strict=True))
         ]
         lines = pc.binary_join_element_wise('<row r="', numbers, '">', *cells, "</row>", "", null_handling="skip")
         yield "".join(lines.to_pylist()).encode()

@@ -3,7 +3,6 @@
 import csv
 import json
 import re
-import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -158,17 +157,6 @@ def test_another_detector_counts_at_its_own_threshold_and_chance_names_nothing(d
     result = densedet("compare", good, run_of(data, "halved", tmp_path / "run", "--count-threshold", 0.25))
     assert result["count_thresholds"] == [0.5, 0.25]
     assert result["worse_classes"] == result["worse_slices"] == result["worse_confusions"] == []
-
-
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    off = ("gpu", "quic", "background-networking", "component-update", "sync")
-    with api.sync_playwright() as playwright:
-        flags = ["--no-first-run", *(f"--disable-{each}" for each in off)]
-        yield playwright.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.mark.slow
