@@ -18,8 +18,8 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-def run_commands(page):
-    lines = "".join(blocks(page, "console")).replace("\\\n", " ").splitlines()
+def run_commands(page, first_blocks=None):
+    lines = "".join(blocks(page, "console")[:first_blocks]).replace("\\\n", " ").splitlines()
     commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("densedet ")]
     assert commands
     for arguments in commands:
@@ -43,6 +43,12 @@ def desk(scenes, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", ["docs/labelling.md", "docs/errors.md"])
 def test_a_pages_commands_run(desk, page):
     run_commands(page)
+
+
+@pytest.mark.slow
+def test_adapting_and_calibrating_run(desk, monkeypatch):
+    monkeypatch.setattr("densedet.training.budget.Budget.for_training", lambda *_: 0.001)
+    run_commands("docs/training.md", first_blocks=2)
 
 
 @pytest.mark.slow

@@ -56,7 +56,7 @@ class TrainJob(TrainOptions):
     also: tuple[Source, ...] = ()
     """Further photos to train on."""
     recipe: Recipe = Recipe()
-    """With `init`, what it leaves out is as in `ADAPTING`."""
+    """With `init` and `minutes`, what it leaves out is as in `ADAPTING`."""
     threshold_for: Objective = "steady"
     validate_every: PositiveInt | None = None
     checkpoint_every: PositiveInt | None = None
@@ -267,7 +267,7 @@ def _spec(job: TrainJob, sources: list[Examples], val: Examples | None, init: Mo
         processes=process_count(),
         architecture=architecture,
         scaling=job.scaling or (init.card.scaling if init else Scaling()),
-        recipe=job.recipe.over(ADAPTING) if init else job.recipe,
+        recipe=job.recipe.over(ADAPTING) if init and job.recipe.minutes else job.recipe,
         init=init.fingerprint() if init else None,
     )
 

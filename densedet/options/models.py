@@ -52,7 +52,9 @@ class TrainOptions(_Learning):
     device: DeviceOption = "auto"
     # These and `minutes` are short for the recipe's settings of the same names.
     steps: Annotated[PositiveInt | None, Option("Optimiser steps.", default="2000")] = None
-    batch_size: Annotated[PositiveInt | None, Option("Crops in a step.", default="8; 4 with --init")] = None
+    batch_size: Annotated[PositiveInt | None, Option("Crops in a step.", default="8; 4 with --init and --minutes")] = (
+        None
+    )
     scenes: Annotated[NonNegativeInt | None, Option("Generated shelves to train on as well.", default="0")] = None
 
 

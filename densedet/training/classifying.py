@@ -23,7 +23,7 @@ _BOXES, _LEAST_BOXES_EACH = 40_000, 20
 """The labelled boxes that are kept, at 3 kB each: in all, but at least so many of each class."""
 _JITTER, _JITTERS = 0.04, 3
 """Each box is also read a few times with its sides moved by about this share, as a detection's would be."""
-_SHRINKAGE = 0.3
+_SHRINKAGE = 1.0
 _BOXES_FOR_A_MEAN = 8
 _SHARPNESS = 12
 """The logit of a typical class's mean, for its own class."""

@@ -25,8 +25,6 @@ class Recipe(Settings):
     """Start from the backbone's published weights, and keep its first layers as they are."""
     frozen_stride: Literal[2, 4, 8] = 2
     """Those are the layers down to this stride. They take much of a step's time, and have little to learn."""
-    optimiser: Literal["muon", "adamw"] = "muon"
-    """For convolutions. The other weights always learn with AdamW."""
     precision: Literal["auto", "fp32"] = "auto"
     scenes: NonNegativeInt = 0
     """Generated shelves to train on as well, stocked with drawn products and the training photos' own."""
@@ -60,9 +58,8 @@ class Recipe(Settings):
 ADAPTING = Recipe(
     batch_size=4,
     crop=256,
-    backbone_rate=0.15,
-    frozen_stride=8,
-    optimiser="adamw",
+    backbone_rate=0.4,
+    frozen_stride=4,
     augmentation=Augmentation(zoom=1.2, far_zoom_share=0.02, recolour_share=0, sideways_share=0.03),
 )
-"""The defaults for training a model further: many cheap steps, on crops that are close to the photos."""
+"""The defaults for training a model further in minutes: many cheap steps, on crops that are close to the photos."""

@@ -38,11 +38,8 @@ class Trainer:
         self._type = torch.float32 if recipe.precision == "fp32" else compute_type(device)
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._type == torch.float16)
         self._overflows = 0
-        convolutions = self._groups(convolutions=True)
         self._optimisers = [
-            Muon(convolutions, recipe.weight_decay, self._type)
-            if recipe.optimiser == "muon"
-            else torch.optim.AdamW(convolutions, betas=(0.9, 0.99), weight_decay=recipe.weight_decay, fused=True),
+            Muon(self._groups(convolutions=True), recipe.weight_decay, self._type),
             torch.optim.AdamW(self._groups(convolutions=False), weight_decay=0),
         ]
 

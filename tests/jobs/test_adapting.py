@@ -32,7 +32,7 @@ def write_shop(folder, seeds):
 
 def test_the_bundled_model_learns_new_classes_and_keeps_its_shelves(tmp_path):
     shop, model = write_shop(tmp_path / "old", range(4)), tmp_path / "mine"
-    command = ("train", *shop, "--init", "bundled", "--steps", 2, "--out", model)
+    command = ("train", *shop, "--init", "bundled", "--steps", 2, "--batch-size", 2, "--out", model)
     trained = densedet(*command)
     assert (sorted(trained["classes"]), len(trained["held_out"])) == (list(BADGES), 1)
     assert trained["before"]["by_class"] is None

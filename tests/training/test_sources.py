@@ -77,3 +77,12 @@ def test_a_product_that_is_painted_out_becomes_a_gap():
     hole = np.hstack([gap.min(axis=0), gap.max(axis=0)])
     assert len(painted.targets) == len(painted.shelves.products) == (~mostly_shared(ROW, hole)).sum() < 10
     np.testing.assert_allclose(painted.image.convert("L").point(lambda level: level < 128).getbbox(), hole, atol=3)
+
+
+def test_held_out_photos_leave_every_class_to_learn_from(tmp_path):
+    rows = [(f"{n}", ROW[0], f"rare-{n}" if n > 3 else "cola") for n in range(20)]
+    write_files(tmp_path, {f"photos/{n}.jpg": encoded(Image.new("RGB", (800, 600), (9 * n,) * 3)) for n in range(20)})
+    photos = Examples(Source(set=packed(tmp_path, "a", rows)))
+    training, held = photos.held_out()
+    assert (len(held), sorted(training.names() + held.names())) == (3, sorted(photos.names()))
+    assert training.used_classes() == photos.at_most(17).used_classes() == set(range(17))

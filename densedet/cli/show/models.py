@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def _trained(trained: Trained) -> None:
-    print(f"Trained {trained.out} for {trained.steps:,} steps.")
+    print(f"Trained {trained.out} for {trained.steps:,} step{'s' * (trained.steps != 1)}.")
     if trained.after:
         headings, *rows = trained.table()
         print_table(headings, rows)
