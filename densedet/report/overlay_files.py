@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
@@ -56,7 +57,7 @@ def update_overlays(run: Run, ids: Sequence[str], stages: Sequence[Stage], thres
 
 def overlay_name(photo: str) -> str:
     """The photo's whole path and `.jpg`, so that a.png and a.jpg do not collide. A hash ends an overlong name."""
-    folder, slash, name = photo.rpartition("/")
+    folder, slash, name = re.sub("(?<![^/])/", "%2F", photo).rpartition("/")  # an S3 key may have empty parts
     if len(encoded := os.fsencode(name)) + len(".jpg") > NAME_BYTES:
         name = f"{encoded[: NAME_BYTES - 21].decode(errors='ignore')}-{hashlib.sha256(encoded).hexdigest()[:16]}"
     return f"{folder}{slash}{name}.jpg"

@@ -150,8 +150,8 @@ def _write_summary(summary: _Summary, overview: Overview, notices: Sequence[str]
     shares = {"facings": "Facings", "share": "Share", "width_share": "By width", "missing_facings": "Missing"}
     for name, rows in (("brand", overview.brands), ("product", overview.products)):
         if rows:
-            found = _unknown_first(rows.filter(pc.greater(rows["facings"], 0)), name)
-            summary.table(f"Share of shelf by {name}", found, {name: name.title()} | shares, f"{name}s")
+            headings = {name: name.title()} | shares
+            summary.table(f"Share of shelf by {name}", _unknown_first(rows, name), headings, f"{name}s")
 
     summary.heading("Every file accounted for")
     for label, count in overview.files:
@@ -172,8 +172,9 @@ def _missing(products: pa.Table) -> pa.Table:
 
 
 def _unknown_first(shares: pa.Table, name: str) -> pa.Table:
-    """So that it is never among the rows left off."""
+    """So that it is never among the rows left off. Of the others, only those with facings are kept."""
     unknown = pc.invert(shares["known"]) if name == "brand" else shares[name].is_null()
     labels = pc.if_else(unknown, "(unknown)", shares[name].fill_null("(no brand given)"))
     labelled = shares.set_column(shares.column_names.index(name), name, labels)
-    return pa.concat_tables([labelled.filter(unknown), labelled.filter(pc.invert(unknown))])
+    found = pc.and_not(pc.greater(shares["facings"], 0), unknown)
+    return pa.concat_tables([labelled.filter(unknown), labelled.filter(found)])

@@ -12,7 +12,7 @@ from densedet.report import sheets
 def written(table):
     file = io.BytesIO()
     with sheets.workbook(file) as book:
-        book.add_table("table", table, lambda field: sheets.DATE if field.name == "date" else {})
+        book.add_table("table", table, lambda field: sheets.DATE if field.type == pa.date32() else {})
     file.seek(0)
     return file
 
@@ -37,8 +37,9 @@ def test_text_comes_back_as_it_was_and_is_never_a_formula():
 
 def test_values_keep_their_types_and_what_was_not_measured_stays_empty():
     day = datetime.date(2026, 3, 8)
-    columns = {"date": [day, None], "count": [None, 0], "share": [1e-7, float("nan")], "latest": [True, False]}
-    assert read_back(pa.table(columns))[1:] == [[day, "", 1e-7, True], ["", 0, "", False]]
+    columns = {"date": [day, None], "since": [None, day], "count": [None, 0], "share": [1e-7, float("nan")]}
+    columns["latest"] = [True, False]
+    assert read_back(pa.table(columns))[1:] == [[day, "", "", 1e-7, True], ["", day, 0, "", False]]
 
 
 def test_every_row_of_a_long_table_is_under_a_frozen_header_and_its_filter():
