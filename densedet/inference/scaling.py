@@ -11,6 +11,8 @@ MAX_VIEW_PIXELS = 64_000_000
 MAX_ENLARGEMENT = 3
 PANORAMA, MAX_SWEEP = 2.25, 4 / 3
 """A photo longer than the first ratio is seen larger, by up to the second."""
+STRIP, STRIP_HEIGHT, NARROWEST = 1.85, 1.5, 1 / 3
+"""A picture taller than the first ratio is seen so many short sides high, but at least so many wide."""
 
 
 class Scaling(Settings):
@@ -23,6 +25,8 @@ class Scaling(Settings):
     """...at the size that makes it this many pixels."""
 
     def first(self, photo: Size) -> Size:
+        if photo.height > STRIP * photo.width:  # a strip of a photo: its height is what says how large things are
+            return _scaled(photo, self.short_side * max(STRIP_HEIGHT / photo.height, NARROWEST / photo.width))
         # A panorama is swept with the camera upright, so its short side is a photo's long one.
         sweep = min(max(max(photo) / min(photo) / PANORAMA, 1), MAX_SWEEP)
         return _scaled(photo, sweep * self.short_side / min(photo))

@@ -15,7 +15,6 @@ from densedet.pipeline.stage import Row, Stage
 from densedet.pipeline.workers import Workers
 from densedet.progress import bar, say
 from densedet.retail.changes import compare
-from densedet.retail.landmarks import FAINT_SCORE
 from densedet.retail.linked import ShelfPhoto, Visit
 from densedet.retail.roster import MOST_LINKED, Call, Listed, Roster
 from densedet.retail.sections import link_visit
@@ -135,7 +134,6 @@ def _shelf_photo(file: Listed, row: Row) -> ShelfPhoto:
         rows=list(row["rows"]),
         gaps=list(row["gaps"]),
         assessed=not row["not_assessed"],
-        faint=as_boxes(row["boxes"])[counted.stop : np.count_nonzero(row["scores"] >= FAINT_SCORE)].copy(),
         products=row.get("product"),
         product_scores=row.get("product_score"),
         rivals=row.get("product_rivals"),

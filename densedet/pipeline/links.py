@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from densedet.boxes import Floats, as_boxes
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Row
 from densedet.pipeline.stages.landmarks import FindLandmarks, landmarks_of
@@ -27,7 +28,7 @@ _LINK = {
     "ties": pa.binary(),
     "sure": pa.bool_(),
     "likeness": pa.float64(),
-    "looks": pa.list_(pa.binary()),
+    "looks": pa.list_(pa.list_(pa.binary())),
 }
 _COLUMNS = {"links": pa.list_(pa.struct(_LINK))}
 
@@ -92,14 +93,18 @@ def _row(link: Link) -> Row:
     return vars(link) | {
         "homography": link.homography.ravel(),
         "ties": link.ties.astype(np.float32).tobytes(),
-        "looks": [np.clip(looks, -9, 9).astype(np.float16).tobytes() for looks in link.looks],
+        "looks": [[each.astype(np.float32).tobytes() for each in looks] for looks in link.looks],
     }
 
 
 def _link(row: Row) -> Link:
     arrays = {
         "homography": np.reshape(row["homography"], (3, 3)),
-        "ties": np.frombuffer(row["ties"], np.float32).reshape(-1, 2, 2).astype(float),
-        "looks": tuple(Looks(*np.frombuffer(each, np.float16).reshape(3, -1).astype(float)) for each in row["looks"]),
+        "ties": _floats(row["ties"]).reshape(-1, 2, 2),
+        "looks": tuple(Looks(*map(_floats, each), patches=as_boxes(_floats(patches))) for *each, patches in row["looks"]),
     }
     return Link(**row | arrays)
+
+
+def _floats(data: bytes) -> Floats:
+    return np.frombuffer(data, np.float32).astype(float)

@@ -8,9 +8,9 @@ import numpy as np
 
 from densedet.boxes import Floats, Ints, areas_of
 from densedet.retail.linked import Change, Comparison, Gap, ShelfPhoto, Sighting, Visit
-from densedet.retail.planes import Link, centres, moved_boxes, share_in_view
+from densedet.retail.planes import Link, centres, covered, moved_boxes, share_in_view
 from densedet.retail.sections import same_holes, stocked_share, view_quality
-from densedet.retail.spots import IN_VIEW, Pair, Spot, covered, spots_of
+from densedet.retail.spots import IN_VIEW, Pair, Spot, spots_of
 from densedet.retail.tables import CORNERS
 
 Between = tuple[ShelfPhoto, ShelfPhoto, Link]
@@ -37,7 +37,7 @@ def compare(earlier: Visit, later: Visit, links: Iterable[Between]) -> None:
         photo.seen_before = np.isin(photo.facing, after.seen)
 
     found_now, was = list(_traced(later.gaps, back)), defaultdict(list)
-    arrived = _by_gap(earlier, dict.fromkeys([*after.changed, *after.emptied]))
+    arrived = _by_gap(earlier, after.gone)
     unseen, refills = dict.fromkeys(earlier.gaps), []
     for old in _traced(earlier.gaps, onward):
         now = _gaps_at(later, old.there)
@@ -66,7 +66,7 @@ def compare(earlier: Visit, later: Visit, links: Iterable[Between]) -> None:
     ]
     if onward:
         facings = sum(int(photo.counted.sum()) for photo in earlier.photos)
-        later.comparison = _totals(later.changes, len(after.seen), after.gone - before.gone, facings - len(before.seen))
+        later.comparison = _totals(later.changes, len(after.seen), len(after.gone) - len(before.gone), facings - len(before.seen))
 
 
 def _unrivalled(links: Iterable[Between]) -> Iterator[Between]:

@@ -36,8 +36,6 @@ class ShelfPhoto:
     gaps: list[dict[str, Any]]
     """As `tables.GAP`."""
     assessed: bool
-    faint: Floats = field(default_factory=lambda: as_boxes([]))
-    """The boxes of the next best detections, which are not counted."""
     products: np.ndarray | None = None
     """Each detection's name, or None where it is unknown. The array itself is None where nothing names products."""
     product_scores: Floats | None = None

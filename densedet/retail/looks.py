@@ -3,33 +3,66 @@
 import cv2
 import numpy as np
 
-from densedet.boxes import Floats
-from densedet.retail.planes import Link, Looks
-from densedet.retail.registration import Evidence, View, correlation, detail
+from densedet.boxes import Floats, areas_of, as_boxes, typical_side
+from densedet.retail.planes import Link, Looks, covered, moved_boxes
+from densedet.retail.registration import Evidence, View, correlation
 
-_MIDDLE = (0.2, 0.2, 0.8, 0.8)
-_UNDER = (-0.5, 1.05, 1.5, 1.4)
+_MIDDLE, _UNDER = (0.2, 0.2, 0.8, 0.8), (-0.5, 1.05, 1.5, 1.4)
 """Parts of a box, in its own widths and heights."""
+_STEADY = 0.96
+"""If the usual product's spot correlates this well, the views are alike enough to be compared pixel by pixel."""
+_PLAIN, _LOST = 0.4, 0.4
+"""A bare pixel has at most this share of the usual product's detail, and this share of what it had."""
+_GLARE = 235
+_SMALLEST = 0.15
+"""Of a bare patch, as a share of the usual product's area."""
 
 
 def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Looks]:
     """For the first view's products, and for the second's."""
-    link = Link(0, 1, found.homography, found.ties)
-    moments = cv2.integral(np.dstack(found.overlap.moments), sdepth=cv2.CV_64F)
-    details = [cv2.integral(np.abs(detail(cv2.pyrDown(view.grey))), sdepth=cv2.CV_64F) for view in (first, second)]
+    overlap, link = found.overlap, Link(0, 1, found.homography, found.ties)
+    start = np.tile(overlap.start, 2)
+    moments = cv2.integral(np.dstack(overlap.moments), sdepth=cv2.CV_64F)
+    # Logarithms of the finest detail, in which the sharp sides of a hole and the shading within it count for little.
+    pixels = overlap.aligned(found.agreeing)
+    maps = [cv2.log(np.abs(cv2.Laplacian(each, cv2.CV_32F)) + 2) for each in pixels]
+    sums = [cv2.integral(each, sdepth=cv2.CV_64F) for each in maps]
 
-    def looks(boxes: Floats, there: Floats, in_second: Floats, own: Floats, other: Floats) -> Looks:
-        in_overlap = in_second - np.tile(found.overlap.start, 2)
-        likeness, under = (correlation(*_means(moments, _part(in_overlap, part)).T) for part in (_MIDDLE, _UNDER))
-        kept = (_means(other, _part(there, _MIDDLE)) + 0.1) / (_means(own, _part(boxes, _MIDDLE)) + 0.1)
-        unchanged = kept[(likeness > 0.6) & np.isfinite(kept)]  # they show what exposure and focus alone do
-        return Looks(likeness, kept / (np.median(unchanged) if len(unchanged) else 1), under)
+    def measured(boxes: Floats) -> Floats:
+        likeness, under = (correlation(*_means(moments, _part(boxes, part) / 2).T) for part in (_MIDDLE, _UNDER))
+        return np.array([likeness, under, *(np.exp(_means(each, _part(boxes, _MIDDLE))) - 1.5 for each in sums)])
 
-    firsts, seconds = (view.landmarks.products.astype(float) for view in (first, second))
-    onward = link.moved(firsts)
-    return looks(firsts, onward, onward, *details), looks(
-        seconds, link.reversed().moved(seconds), seconds, *details[::-1]
+    products = link.moved(first.landmarks.products.astype(float)) - start, second.landmarks.products - start
+    onward, back = map(measured, products)
+    clear = np.hstack([onward[:, : first.landmarks.clear], back[:, : second.landmarks.clear]])
+    clear = clear[:, np.isfinite(clear).all(axis=0)]
+    same = clear[:, clear[0] >= np.sort(clear[0])[len(clear[0]) // 3]] if clear.size else np.ones((4, 1))
+    usual, _, had, has = np.median(same, axis=1)  # the spots that changed least show what the view alone does
+
+    patches = as_boxes([])
+    if usual > _STEADY and first.landmarks.clear:
+        was, now = (np.exp(cv2.blur(each, (5, 5))) - 1.5 for each in maps)
+        bare = (now < _PLAIN * has) & (now < _LOST * has / had * was) & (pixels[1] < _GLARE)
+        patches = _patches(bare, _SMALLEST * typical_side(products[0][: first.landmarks.clear]) ** 2)
+        patches = patches[covered(patches, products[0]) > 0.4]  # a sign that has gone is no product
+        own = measured(patches)
+        whole = own[3] * had < _LOST * own[2] * has
+        patches, onward = patches[whole], np.hstack([onward, own[:, whole]])
+    in_photo = moved_boxes(link.reversed().moved(patches + start), first.to_photo)
+    return (
+        Looks(onward[0] / usual, onward[1], onward[3] / onward[2] * had / has, onward[3] / has, in_photo),
+        Looks(back[0] / usual, back[1], back[2] / back[3] * has / had, back[2] / had, as_boxes([])),
     )
+
+
+def _patches(bare: np.ndarray, smallest: float) -> Floats:
+    """The boxes of the compact ones, with the rim that the blur has taken from them."""
+    solid = cv2.morphologyEx(bare.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    solid = cv2.morphologyEx(solid, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    stats = cv2.connectedComponentsWithStats(solid, connectivity=4)[2][1:].astype(float)
+    boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    widened = boxes + np.array([-2, -2, 2, 2])
+    return np.asarray(widened[(areas_of(widened) > smallest) & (stats[:, 4] > 0.5 * areas_of(boxes))])
 
 
 def _part(boxes: Floats, part: tuple[float, ...]) -> Floats:
@@ -37,7 +70,7 @@ def _part(boxes: Floats, part: tuple[float, ...]) -> Floats:
 
 
 def _means(sums: np.ndarray, boxes: Floats) -> Floats:
-    """From the integral of a map of half the boxes' resolution. NaN for a box that lies beyond it."""
-    x1, y1, x2, y2 = (boxes / 2).clip(0, np.tile(sums.shape[1::-1], 2) - 1).round().astype(int).T
+    """From the integral of a map. NaN for a box that lies beyond it."""
+    x1, y1, x2, y2 = boxes.clip(0, np.tile(sums.shape[1::-1], 2) - 1).round().astype(int).T
     areas = np.where((x2 > x1) & (y2 > y1), (x2 - x1) * (y2 - y1), np.nan)
     return np.asarray(((sums[y2, x2] - sums[y1, x2] - sums[y2, x1] + sums[y1, x1]).T / areas).T)

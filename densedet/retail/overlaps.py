@@ -18,7 +18,7 @@ from densedet.retail.looks import compare_looks
 from densedet.retail.planes import Link, moved_points
 from densedet.retail.registration import Evidence, View, register
 
-VERSION = 1
+VERSION = 2
 """Raise it when the code gives other links, so that stored ones are found again."""
 _FEWEST_VOTES = 8
 _FAILURES, _LINKS = 2, 4

@@ -9,14 +9,18 @@ from densedet.boxes import Floats, Size, areas_of
 
 
 class Looks(NamedTuple):
-    """For each of a photo's detections, best first: how its spot looks in another photo. NaN where it is not seen."""
+    """How the spots of a photo's detections, best first, and then its `patches` look in another. NaN is not seen."""
 
     likeness: Floats
-    """The correlation of the two."""
-    detail: Floats
-    """How much of its detail is there: about 1 for any product, and less for empty space."""
+    """The correlation of the two, as a share of that of spots that have not changed."""
     under: Floats
     """The correlation of what lies under it, which is mostly the shelf's edge."""
+    kept: Floats
+    """The share of its detail that it still has."""
+    detail: Floats
+    """That detail as a share of the usual product's."""
+    patches: Floats
+    """The boxes of what has gone plain, in the photo's own pixels."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +89,11 @@ def shared_sides(boxes: Floats, others: Floats) -> tuple[Floats, Floats]:
         for start, end in ((0, 2), (1, 3))
     )
     return width.clip(0), height.clip(0)
+
+
+def covered(boxes: Floats, others: Floats) -> Floats:
+    """The share of each box that the others take up."""
+    return np.asarray(np.multiply(*shared_sides(boxes, others)).sum(axis=1) / (areas_of(boxes) + 1e-9))
 
 
 def share_in_view(boxes: Floats, photo: Size) -> Floats:

@@ -74,6 +74,8 @@ class Evidence:
     rigid: float
     """The share that looks the same and has moved as only the camera's own movement would move it."""
     overlap: "Overlap"
+    agreeing: Flags
+    """Which of its squares look the same."""
 
 
 class Overlap:
@@ -92,8 +94,7 @@ class Overlap:
         # OpenCV needs some room for its pyramid.
         padded = (cv2.copyMakeBorder(each, 0, 16, 0, 16, cv2.BORDER_REPLICATE) for each in (other, one))
         flow = finder.calc(*padded, None)[:-16, :-16]  # type: ignore[call-overload]
-        bent = cv2.remap(one, flow, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
-        a, b = detail(bent), detail(other)
+        a, b = _detail(_bent(one, flow)), _detail(other)
         self.moments = a * a, b * b, a * b
         self.shifts = 2 * self.in_cells(flow)
         self.centres = (np.indices(cells[::-1])[::-1].reshape(2, -1).T + 0.5) * _CELL + start
@@ -101,6 +102,18 @@ class Overlap:
     def in_cells(self, values: np.ndarray) -> Floats:
         means = cv2.resize(values, self._cells.tolist(), interpolation=cv2.INTER_AREA)
         return np.asarray(means, np.float64).reshape(-1, *values.shape[2:])
+
+    def aligned(self, agreeing: Flags) -> tuple[np.ndarray, np.ndarray]:
+        """Both views at full resolution. The first is bent only as the `agreeing` squares ask."""
+        weights, shape = agreeing.reshape(self._cells[::-1]).astype(float), self._second.shape[::-1]
+
+        def spread(values: Floats) -> Floats:
+            near, far = (cv2.GaussianBlur(weights * values.reshape(weights.shape), (0, 0), reach) for reach in (0.6, 4))
+            return np.asarray(near + 0.01 * far + 1e-9 * values[agreeing].mean())
+
+        whole = spread(np.ones(len(agreeing)))
+        flow = np.dstack([spread(each) / whole for each in self.shifts.T]).astype(np.float32)
+        return _bent(self._first, cv2.resize(flow, shape)), self._second
 
     def exact_shifts(self, cells: Flags) -> Floats:
         """To a small part of a pixel."""
@@ -117,7 +130,12 @@ class Overlap:
         return np.asarray(found - points, np.float64)
 
 
-def detail(grey: np.ndarray) -> np.ndarray:
+def _bent(grey: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    how = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
+    return np.asarray(cv2.remap(grey, flow, None, how, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+
+
+def _detail(grey: np.ndarray) -> np.ndarray:
     pixels = grey.astype(np.float32)
     return np.asarray(pixels - cv2.blur(pixels, (7, 7)))
 
@@ -212,6 +230,7 @@ def _examine(first: View, second: View, homography: Floats, restocked: bool) -> 
         weakest_band=_weakest_band(weights, alike),
         rigid=float(rigid / weights.sum()),
         overlap=overlap,
+        agreeing=alike,
     )
 
 

@@ -10,38 +10,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Flags, Floats, areas_of
+from densedet.boxes import Flags, Floats
 from densedet.retail.landmarks import FAINT_SCORE
 from densedet.retail.linked import ShelfPhoto
-from densedet.retail.planes import Link, Looks, centres, moved_boxes, share_in_view, shared_sides
+from densedet.retail.planes import Link, covered, moved_boxes, share_in_view
 from densedet.retail.sections import view_quality
 
 IN_VIEW = 0.6
-_SAME = 0.5
-"""From this correlation a spot looks as it did."""
-_BARE, _BLANK = 0.5, 0.3
-"""The share of a product's detail that is left in a bare spot, and in one that is bare whatever is detected in it."""
-_EDGE_SEEN = 0.25
+_SAME, _UNTOUCHED = 0.7, 0.9
+"""From this likeness a spot looks as it did, and from this one it does whatever other photos show."""
+_STEADY, _SURE_SCORE = 1.45, 0.5
+"""Unless a link has this likeness, only a facing with this score is missed without a detected gap."""
+_BARE, _PLAIN, _BLANK = 0.6, 0.45, 0.3
+"""The share of detail that is left in an empty spot: if no product is detected in it, if one is, and if its outline
+still correlates."""
+_EDGE_SEEN = 0.15
 """The least correlation under a spot. Below it, something stands in the way."""
 
 
 class Pair:
-    """A photo, as an `other` shows it. Its arrays have a row for each counted detection, and then each faint one."""
+    """A photo, as an `other` shows it. Its arrays have a row for each counted detection, and then each bare patch."""
 
     def __init__(self, photo: ShelfPhoto, other: ShelfPhoto, link: Link) -> None:
         self.photo, self.other, self.link = photo, other, link
-        boxes = np.concatenate([photo.boxes, photo.faint])
+        looks, counted = link.looks[0], len(photo.boxes)
+        boxes, detected = np.concatenate([photo.boxes, looks.patches]), len(looks.kept) - len(looks.patches)
+        # Under a very low count threshold, the last facings have no looks.
+        likeness, under, kept, detail = (
+            np.r_[each[:detected][:counted], np.full(max(counted - detected, 0), np.nan), each[detected:]]
+            for each in looks[:-1]
+        )
         self.moved = moved = link.moved(boxes)
-        looks = Looks(*(np.append(each, np.full(len(boxes), np.nan))[: len(boxes)] for each in link.looks[0]))
         in_view = share_in_view(moved, other.size) > IN_VIEW
         self.quality = in_view * view_quality(other, moved) * view_quality(photo, boxes) * link.likeness**2
-        self.changed = in_view & (looks.likeness < _SAME)
+        self.changed = in_view & ((likeness < _SAME) | (kept < _BLANK))
         self.vacated = self.changed.copy()
         self.vacated[self.changed] = covered(moved[self.changed], other.boxes) < 0.4
-        bare = self.changed & (looks.detail < np.where(self.vacated, _BARE, _BLANK))
-        self.emptied = _unhidden(boxes, bare, looks.under) | self.vacated & (covered(moved, other.gap_boxes) > 0.5)
-        if len(faint := len(photo.boxes) + np.flatnonzero(self.emptied[len(photo.boxes) :])):
-            self.emptied[faint] = _in_line(boxes[faint], photo.boxes)
+        gone_plain = self.changed & np.where(self.vacated, (kept < _BARE) | (detail < _BLANK), kept < _PLAIN)
+        if link.likeness < _STEADY:  # from elsewhere, what stands far back or is no product moves out of its spot
+            gone_plain[:counted] &= (photo.scores >= _SURE_SCORE) & ((photo.row_of > 0) | (not photo.assessed))
+        self.same = in_view & (likeness > _UNTOUCHED) & (kept > _BARE)
+        self.emptied = _unhidden(boxes, gone_plain, under) | self.vacated & (covered(moved, other.gap_boxes) > 0.5)
 
 
 class Spot(NamedTuple):
@@ -69,14 +78,10 @@ class Spots(NamedTuple):
 
     seen: list[int]
     """The numbers of those that are in view."""
-    changed: list[Spot]
+    gone: list[Spot]
+    """Those that have changed, and have no product in them."""
     emptied: list[Spot]
-    """With those of faint detections."""
-
-    @property
-    def gone(self) -> int:
-        """How many facings have no product in their spot."""
-        return sum(bool(pair.vacated[at] or pair.emptied[at]) for pair, at in self.changed)
+    """With the bare patches that are no counted facing's spot."""
 
 
 def spots_of(pairs: Sequence[Pair]) -> Spots:
@@ -85,7 +90,8 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
         for at, (facing, quality) in enumerate(zip(pair.photo.facing.tolist(), pair.quality.tolist(), strict=False)):
             if facing and quality > best.get(facing, (0,))[0]:
                 best[facing] = quality, pair, at
-    changed = [Spot(pair, at) for _, pair, at in best.values() if pair.changed[at]]
+    same = {facing for pair in pairs for facing in pair.photo.facing[pair.same[: len(pair.photo.boxes)]].tolist()}
+    changed = [Spot(pair, at) for facing, (_, pair, at) in best.items() if pair.changed[at] and facing not in same]
     emptied = [spot for spot in changed if spot.pair.emptied[spot.at]]
     taken = defaultdict(list)
     for spot in emptied:
@@ -96,12 +102,8 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
             if at >= len(pair.photo.boxes) and covered(spot.placed[None], np.reshape(own, (-1, 4))) < 0.3:
                 own.append(spot.placed)
                 emptied.append(spot)
-    return Spots(list(best), changed, emptied)
-
-
-def covered(boxes: Floats, others: Floats) -> Floats:
-    """The share of each box that the others take up."""
-    return np.asarray(np.multiply(*shared_sides(boxes, others)).sum(axis=1) / (areas_of(boxes) + 1e-9))
+    gone = [Spot(pair, at) for pair, at in changed if pair.vacated[at] or pair.emptied[at]]
+    return Spots(list(best), gone, emptied)
 
 
 def _unhidden(boxes: Floats, bare: Flags, under: Floats) -> Flags:
@@ -111,11 +113,3 @@ def _unhidden(boxes: Floats, bare: Flags, under: Floats) -> Flags:
         x1, y1, x2, y2 = boxes[at]
         shown[at] = covered(np.array([[x1, y2, x2, y2 + 0.3 * (y2 - y1)]]), boxes[shown])[0] > 0.5
     return shown
-
-
-def _in_line(faint: Floats, products: Floats) -> Flags:
-    """Whether each stands among products of about its size, and is no part of one."""
-    sizes = (faint[:, 2:] - faint[:, :2])[:, None]
-    near = (np.abs(centres(faint)[:, None] - centres(products)) < sizes * (4, 0.6)).all(axis=2)
-    alike = np.abs(np.log(areas_of(faint)[:, None] / (areas_of(products) + 1e-9) + 1e-9)) < 1.2
-    return np.asarray((near & alike).any(axis=1) & (covered(faint, products) < 0.4))
