@@ -14,13 +14,15 @@ from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Row, Stage
 from densedet.pipeline.workers import Workers
 from densedet.progress import bar, say
-from densedet.retail.changes import compare
-from densedet.retail.linked import ShelfPhoto, Visit
+from densedet.retail.changes import catch_up, compare
+from densedet.retail.linked import Gap, ShelfPhoto, Visit
 from densedet.retail.roster import MOST_LINKED, Call, Listed, Roster
 from densedet.retail.sections import link_visit
 from densedet.storage.shards import rows_of
 
 _BATCH_PHOTOS = 1024
+_MOST_UNSEEN = 200
+"""A store's gaps that are kept in mind while no visit shows their places."""
 _READ = {"boxes", "row_of", "product"}
 """A stage's results are read if it has one of these columns, or any that is reported."""
 
@@ -59,13 +61,24 @@ def linked_visits(
                 if between:
                     both = {photo.content: photo for photo in (*before.photos, *visit.photos)}
                     compare(before, visit, between.joining(both, answers[between]))
+                    _catch_up(before.unseen, visit, between, links)
                 waiting.append(before := visit)
+            links.save()
             for file in files:
                 file.row |= _figures(photos[file.content])
             progress.advance(len(files))
             if ends_store or not whole_stores:
                 yield [_whole(list(own)) for _, own in groupby(waiting, lambda visit: visit.store)]
                 waiting = []
+
+
+def _catch_up(unseen: Sequence[Gap], visit: Visit, between: Question, links: Links) -> None:
+    """Shelves that the visit before left out are looked for among this one's photos that show anything new."""
+    gaps = unseen[:_MOST_UNSEEN]
+    older = {gap.photo.content: gap.photo for gap in gaps}
+    fresh = {photo.content: photo for photo in visit.photos if not photo.seen_before.all() or not len(photo.boxes)}
+    question = replace(between, photos=tuple(sorted(fresh)) if gaps else (), earlier=tuple(sorted(older)))
+    catch_up(gaps, visit, question.joining(older | fresh, links.answer([question])[question]))
 
 
 def _batches(roster: Roster) -> Iterator[tuple[list[_Step], bool]]:

@@ -62,16 +62,23 @@ class Links:
         self._run, self._workers = run, workers
         name = f"links-{VERSION}-{run.attempt.stages[FindLandmarks.name].fingerprint}"
         self._stored = run.stored(name, _COLUMNS, verify=True)
+        self._new: dict[str, list[Row]] = {}
 
     def answer(self, questions: Sequence[Question]) -> dict[Question, list[Link]]:
         asked = [question for question in questions if len(question.photos) > (not question.earlier)]
-        if new := [question for question in asked if question.key not in self._stored]:
+        known = [question.key for question in asked if question.key in self._stored]
+        rows = dict(zip(known, self._stored.select(known).read()["links"].to_pylist(), strict=True)) if known else {}
+        if new := [question for question in asked if question.key not in rows]:
             marks = self._landmarks(list({content for each in new for content in each.earlier + each.photos}))
             tasks = ((each, [marks[content] for content in each.earlier + each.photos]) for each in new)
-            self._stored.add(pa.Table.from_pylist([*self._workers.map(_found, tasks, len(new))], self._stored.schema))
-        rows = self._stored.select([question.key for question in asked]).read()["links"].to_pylist()
-        answers = {question: [_link(link) for link in row] for question, row in zip(asked, rows, strict=True)}
-        return {question: answers.get(question, []) for question in questions}
+            self._new.update(self._workers.map(_found, tasks, len(new)))
+        return {each: list(map(_link, rows.get(each.key) or self._new.get(each.key, ()))) for each in questions}
+
+    def save(self) -> None:
+        """What was found since the last call."""
+        if rows := [{"key": key, "links": links} for key, links in self._new.items()]:
+            self._stored.add(pa.Table.from_pylist(rows, self._stored.schema))
+            self._new = {}
 
     def _landmarks(self, contents: list[str]) -> dict[str, Landmarks]:
         selection = self._run.stored(FindLandmarks.name, FindLandmarks.columns).select(contents)
@@ -80,13 +87,13 @@ class Links:
         return dict(zip(contents, map(landmarks_of, rows_of(selection.read())), strict=True))
 
 
-def _found(task: tuple[Question, list[Landmarks]]) -> Row:
+def _found(task: tuple[Question, list[Landmarks]]) -> tuple[str, list[Row]]:
     question, photos = task
     if question.earlier:
         links = links_between(photos, len(question.earlier), same_store=question.same_store)
     else:
         links = links_within(photos)
-    return {"key": question.key, "links": [_row(link) for link in links]}
+    return question.key, [_row(link) for link in links]
 
 
 def _row(link: Link) -> Row:

@@ -10,7 +10,7 @@ from densedet.boxes import Floats, Ints, areas_of
 from densedet.retail.linked import Change, Comparison, Gap, ShelfPhoto, Sighting, Visit
 from densedet.retail.planes import Link, centres, covered, moved_boxes, share_in_view
 from densedet.retail.sections import same_holes, stocked_share, view_quality
-from densedet.retail.spots import IN_VIEW, Pair, Spot, spots_of
+from densedet.retail.spots import IN_VIEW, Pair, Spot, Spots, spots_of
 from densedet.retail.tables import CORNERS
 
 Between = tuple[ShelfPhoto, ShelfPhoto, Link]
@@ -36,37 +36,73 @@ def compare(earlier: Visit, later: Visit, links: Iterable[Between]) -> None:
     for photo in later.photos:
         photo.seen_before = np.isin(photo.facing, after.seen)
 
-    found_now, was = list(_traced(later.gaps, back)), defaultdict(list)
-    arrived = _by_gap(earlier, after.gone)
+    found_now = {traced.gap: traced for traced in _traced(later.gaps, back)}
+    was, refills, unseen = _follow(earlier, later, onward, after)
+    lost = _lost(later, before.emptied)
+    for gap in later.gaps:
+        changes = _of_gap(gap, lost.get(gap, []), was.get(gap, []), found_now.get(gap))
+        gap.change = max(changes, key=lambda change: change.missing_facings, default=None)
+        later.changes += changes
+    later.changes += refills
+    later.changes += [Change("not_seen", old.missing_facings, old.since, old.sighting, None, None, old) for old in unseen]
+    later.unseen = unseen
+    if onward:
+        facings = sum(int(photo.counted.sum()) for photo in earlier.photos)
+        later.comparison = _totals(later.changes, len(after.seen), len(after.gone) - len(before.gone), facings - len(before.seen))
+
+
+def catch_up(unseen: Sequence[Gap], later: Visit, links: Iterable[Between]) -> None:
+    """Follow the gaps of older visits that none has seen since. Those that stay `unseen` are passed on."""
+    left = dict.fromkeys(unseen)
+    for old in _traced(unseen, [Pair(*each) for each in _unrivalled(links)]):
+        del left[old.gap]
+        now = _gaps_at(later, old.there)
+        for gap in (gap for gap in now if not gap.change):
+            [gap.change] = _of_gap(gap, [], [old], None)
+            later.changes.append(gap.change)
+        if not now and _is_stocked(old.there):
+            missing, stands = old.gap.missing_facings, _standing(old.there)
+            change = Change("refilled", missing, old.gap.since, old.here, old.there, None, old.gap, stands=stands)
+            later.changes.append(change)
+    later.unseen += left
+
+
+def _follow(
+    earlier: Visit, later: Visit, onward: Sequence[Pair], after: Spots
+) -> tuple[dict[Gap, list[_Traced]], list[Change], list[Gap]]:
+    """The earlier gaps that each later one goes back to, the refills, and the gaps that were not seen."""
+    arrived, was = _by_gap(earlier, after.gone), defaultdict(list)
     unseen, refills = dict.fromkeys(earlier.gaps), []
     for old in _traced(earlier.gaps, onward):
         now = _gaps_at(later, old.there)
         if spots := arrived.get(old.gap):
             refills.append(_refilled(spots, old, partly=bool(now)))
-        elif not now and stocked_share(old.there.box[None], old.there.photo.boxes)[0] < 0.5:
+        elif not now and not _is_stocked(old.there):
             if not _is_clear(old):
                 continue
             now = [_add_gap(later, old.there, old.gap.missing_facings, old.gap.seen["confidence"])]
         del unseen[old.gap]
         for gap in now:
             was[gap].append(old)
-    refills += [_refilled(run) for run in _runs(set(after.emptied).difference(*arrived.values()))]
+    unlisted = {spot for spot in after.emptied if spot.pair.steady}.difference(*arrived.values())
+    return was, [*refills, *map(_refilled, _runs(unlisted))], list(unseen)
 
-    lost = _by_gap(later, before.emptied)
-    for run in _runs(set(before.emptied).difference(*lost.values())):
-        lost[_add_gap(later, _around(run)[1], len(run), max(spot.score for spot in run))] = run
-    elsewhere = {traced.gap: traced for traced in found_now}
-    for gap in later.gaps:
-        changes = _of_gap(gap, lost.get(gap, []), was[gap], elsewhere.get(gap))
-        gap.change = max(changes, key=lambda change: change.missing_facings, default=None)
-        later.changes += changes
-    later.changes += refills
-    later.changes += [
-        Change("not_seen", gap.missing_facings, gap.since, gap.sighting, None, None, gap) for gap in unseen
-    ]
-    if onward:
-        facings = sum(int(photo.counted.sum()) for photo in earlier.photos)
-        later.comparison = _totals(later.changes, len(after.seen), len(after.gone) - len(before.gone), facings - len(before.seen))
+
+def _lost(later: Visit, emptied: Sequence[Spot]) -> dict[Gap, list[Spot]]:
+    """The products that each gap has lost. Those that lie in none, and beside none, make a gap of their own."""
+    lost = _by_gap(later, emptied)
+    for run in _runs(set(emptied).difference(*lost.values())):
+        _, place = _around(run)
+        reach = (run[0].moved[2] - run[0].moved[0]) * np.array([-0.5, 0, 0.5, 0])
+        beside = _gaps_at(later, Sighting(place.photo, place.box + reach))
+        gap = beside[0] if beside else _add_gap(later, place, len(run), max(spot.score for spot in run))
+        lost[gap] += run
+        gap.missing_facings = max(gap.missing_facings, len(lost[gap]))
+    return lost
+
+
+def _is_stocked(place: Sighting) -> bool:
+    return bool(stocked_share(place.box[None], place.photo.boxes)[0] > 0.5)
 
 
 def _unrivalled(links: Iterable[Between]) -> Iterator[Between]:
@@ -176,7 +212,7 @@ def _add_gap(visit: Visit, place: Sighting, missing_facings: int, confidence: fl
 
 def _refilled(spots: Sequence[Spot], old: _Traced | None = None, *, partly: bool = False) -> Change:
     after, before = _around(spots)
-    whole = old if old and not partly and stocked_share(old.there.box[None], old.there.photo.boxes)[0] > 0.6 else None
+    whole = old if old and not partly and _is_stocked(old.there) else None
     missing, since = whole.gap.missing_facings if whole else len(spots), old.gap.since if old else before.date
     return Change("refilled", missing, since, before, after, None, old.gap if old else None, stands=_standing(after))
 

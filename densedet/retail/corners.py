@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints
+from densedet.boxes import Flags, Floats, Ints
 from densedet.compiled import compiled
 from densedet.retail.landmarks import Landmarks
 
@@ -12,7 +12,7 @@ _FARTHEST = 64
 """Of a descriptor's 256 bits, at most this many differ in a match."""
 _REACH, _SUPPORT = 70, 3
 """A match is kept if this many others within this many pixels move as it does."""
-_ORDERS, _WINDOW, _CLOSE = 12, 6, 48
+_ORDERS, _WINDOW, _CLOSE = 8, 4, 48
 """How often all descriptors are sorted, with how many neighbours each is compared, and the bits that may differ."""
 
 
@@ -22,7 +22,7 @@ def matched_corners(first: Landmarks, second: Landmarks) -> Floats:
     _nearest(first.descriptors, second.descriptors.T.copy(), nearest)
     matches = np.stack([first.points[nearest >= 0], second.points[nearest[nearest >= 0]]], axis=1).astype(np.float64)
     support = np.zeros(len(matches), np.int64)
-    _support(matches, np.array([0, len(matches)]), support)
+    _support(matches, np.ones(len(matches), bool), np.array([0, len(matches)]), support)
     return matches[support >= _SUPPORT]
 
 
@@ -38,22 +38,21 @@ def likely_pairs(photos: Sequence[Landmarks], split: int = 0) -> tuple[Ints, Int
     close, rng = [], np.random.default_rng(0)
     for _ in range(_ORDERS):
         keys = places.copy()
-        _add_keys(descriptors, rng.permutation(256)[:32], keys)
+        _add_keys(descriptors, rng.permutation(256)[:24], keys)
         keys.sort()
         order = (keys & np.uint64(0xFFFFFFFF)).astype(np.int64)
         close.append(found[: _close_neighbours(descriptors.take(order, axis=0), side[order], order, found)].copy())
     once = np.sort(np.concatenate(close))
     corners = np.stack(np.divmod(once[np.diff(once, prepend=-1) > 0], 1 << 32), axis=1)
-    for end in (0, 1):  # a corner that is like several of another photo's tells nothing
-        _, which, counts = np.unique(corners[:, end] * len(photos) + owner[corners[:, 1 - end]], False, True, True)
-        corners = corners[counts[which] == 1]
+    if not len(corners):
+        return np.empty((0, 2), np.int64), np.empty(0, np.int64)
     pairs = owner[corners] @ (len(photos), 1)
     by_pair = np.argsort(pairs)
     starts = np.flatnonzero(np.diff(pairs[by_pair], prepend=-1, append=-1))
-    if not len(starts):
-        return np.empty((0, 2), np.int64), np.empty(0, np.int64)
     points, support = np.concatenate([photo.points for photo in photos]), np.zeros(len(pairs), np.int64)
-    _support(points[corners[by_pair]].astype(np.float64), starts, support)
+    corners, best = corners[by_pair], np.zeros(len(pairs), bool)
+    _mutual(descriptors, corners, starts, np.zeros(len(owner), np.int64), best)
+    _support(points[corners].astype(np.float64), best, starts, support)
     votes = np.add.reduceat(support.clip(max=_SUPPORT), starts[:-1])
     return np.stack(np.divmod(pairs[by_pair][starts[:-1]], len(photos)), axis=1), votes
 
@@ -81,18 +80,40 @@ def _nearest(descriptors: np.ndarray, others: np.ndarray, nearest: Ints) -> None
 
 
 @compiled
-def _support(matches: Floats, starts: Ints, support: Ints) -> None:
+def _mutual(descriptors: np.ndarray, matches: Ints, starts: Ints, least: Ints, best: Flags) -> None:
+    """Within each run of matches, flag those that are the best of both their corners. `least` is room to work in."""
+    for run in range(len(starts) - 1):
+        for at in range(starts[run], starts[run + 1]):
+            least[matches[at, 0]] = least[matches[at, 1]] = 1 << 62
+        for at in range(starts[run], starts[run + 1]):
+            one, other = matches[at, 0], matches[at, 1]
+            rank = _distance(descriptors, one, other) << 32 | at
+            least[one], least[other] = min(least[one], rank), min(least[other], rank)
+        for at in range(starts[run], starts[run + 1]):
+            best[at] = least[matches[at, 0]] & 0xFFFFFFFF == at == least[matches[at, 1]] & 0xFFFFFFFF
+
+
+@compiled
+def _distance(descriptors: np.ndarray, one: int, other: int) -> int:
+    distance = 0
+    for word in range(4):
+        distance += _ones(descriptors[one, word] ^ descriptors[other, word])
+    return distance
+
+
+@compiled
+def _support(matches: Floats, used: Flags, starts: Ints, support: Ints) -> None:
     """Within each run of matches: how many others lie near each, and keep their distance and direction from it.
 
     Those at its own height are left out, since any two shelf edges match all along.
     """
     for run in range(len(starts) - 1):
         for one in range(starts[run], starts[run + 1]):
-            for other in range(one + 1, starts[run + 1]):
+            for other in range(one + 1, starts[run + 1] if used[one] else 0):
                 x, y = matches[other, 0, 0] - matches[one, 0, 0], matches[other, 0, 1] - matches[one, 0, 1]
                 u, v = matches[other, 1, 0] - matches[one, 1, 0], matches[other, 1, 1] - matches[one, 1, 1]
                 apart = max(x * x + y * y, u * u + v * v)
-                if 64 < apart < _REACH**2 and abs(y) > 3 and (x - u) ** 2 + (y - v) ** 2 < 0.25 * apart:
+                if used[other] and 64 < apart < _REACH**2 and abs(y) > 3 and (x - u) ** 2 + (y - v) ** 2 < 0.25 * apart:
                     support[one] += 1
                     support[other] += 1
 
@@ -113,10 +134,7 @@ def _close_neighbours(descriptors: np.ndarray, side: Ints, order: Ints, found: I
     count = 0
     for one in range(len(order)):
         for other in range(one + 1, min(one + 1 + _WINDOW, len(order))):
-            distance = 0
-            for word in range(4):
-                distance += _ones(descriptors[one, word] ^ descriptors[other, word])
-            if distance <= _CLOSE and side[one] != side[other]:
+            if _distance(descriptors, one, other) <= _CLOSE and side[one] != side[other]:
                 found[count] = min(order[one], order[other]) << 32 | max(order[one], order[other])
                 count += 1
     return count

@@ -202,6 +202,8 @@ class Visit:
     """Since the store's visit before."""
     comparison: Comparison | None = None
     """None if the two saw no shelf in common."""
+    unseen: list[Gap] = field(default_factory=list)
+    """The gaps of earlier visits whose places have not been seen since, the latest first."""
     last_numbers: tuple[int, int, int] = (0, 0, 0)
     """Of its sections, facings and gaps. The next part of a very large visit counts on from them."""
 

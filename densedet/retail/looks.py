@@ -30,7 +30,7 @@ def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Lo
 
     def measured(boxes: Floats) -> Floats:
         likeness, under = (correlation(*_means(moments, _part(boxes, part) / 2).T) for part in (_MIDDLE, _UNDER))
-        return np.array([likeness, under, *(np.exp(_means(each, _part(boxes, _MIDDLE))) - 1.5 for each in sums)])
+        return np.array([likeness, under, *(np.exp(_means(each, _part(boxes, _MIDDLE))) - 1.2 for each in sums)])
 
     products = link.moved(first.landmarks.products.astype(float)) - start, second.landmarks.products - start
     onward, back = map(measured, products)
@@ -41,12 +41,12 @@ def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Lo
 
     patches = as_boxes([])
     if usual > _STEADY and first.landmarks.clear:
-        was, now = (np.exp(cv2.blur(each, (5, 5))) - 1.5 for each in maps)
+        was, now = (np.exp(cv2.blur(each, (5, 5))) - 1.2 for each in maps)
         bare = (now < _PLAIN * has) & (now < _LOST * has / had * was) & (pixels[1] < _GLARE)
         patches = _patches(bare, _SMALLEST * typical_side(products[0][: first.landmarks.clear]) ** 2)
         patches = patches[covered(patches, products[0]) > 0.4]  # a sign that has gone is no product
         own = measured(patches)
-        whole = own[3] * had < _LOST * own[2] * has
+        whole = (own[3] * had < _LOST * own[2] * has) & (own[2] > _PLAIN * had)
         patches, onward = patches[whole], np.hstack([onward, own[:, whole]])
     in_photo = moved_boxes(link.reversed().moved(patches + start), first.to_photo)
     return (

@@ -20,9 +20,10 @@ from densedet.retail.registration import Evidence, View, register
 
 VERSION = 2
 """Raise it when the code gives other links, so that stored ones are found again."""
-_FEWEST_VOTES = 8
+_FEWEST_VOTES = 10
 _FAILURES, _LINKS = 2, 4
 """A photo is not tried further for its own sake after this many pairs have failed, or this many are linked."""
+_RIGID = 0.33
 _DECODED = 128
 
 
@@ -37,7 +38,7 @@ def links_within(photos: Sequence[Landmarks]) -> list[Link]:
             continue
         found = register(view(first), view(second))
         sure = found is not None and _is_same(found, strictly=apart)
-        if found and _may_be_same(found):
+        if found and (_may_be_same(found) or found.rigid >= _RIGID):
             links.append(replace(_link(first, second, view, found), sure=sure))
         if sure:
             joined.join(first, second)
@@ -69,7 +70,7 @@ def links_between(photos: Sequence[Landmarks], split: int, *, same_store: bool) 
 
 def _is_same(found: Evidence, *, strictly: bool = True) -> bool:
     """Photos that are already joined through others need less proof."""
-    return found.alike >= 0.55 and found.weakest_band >= 0.25 and found.rigid >= (0.3 if strictly else 0.15)
+    return found.alike >= 0.55 and found.weakest_band >= 0.25 and found.rigid >= _RIGID / (1 if strictly else 2)
 
 
 def _may_be_same(found: Evidence) -> bool:

@@ -152,7 +152,7 @@ def register(first: View, second: View, *, restocked: bool = False) -> Evidence 
         found = _examine(first, second, homography, restocked)
         if found and 0.3 < found.alike < 0.75:  # the corners may all have lain in one part of the overlap
             found = _better(found, _examine(first, second, found.homography, restocked))
-        if (best := _better(best, found)) and best.alike > 0.85:
+        if (best := _better(best, found)) and best.alike > 0.9:
             break
     return best
 

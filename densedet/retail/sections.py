@@ -201,7 +201,7 @@ def _holes(photos: list[ShelfPhoto], links: list[Link]) -> Iterator[tuple[list[t
 
 
 def _number_shelves(photos: list[ShelfPhoto], gaps: list[Gap]) -> None:
-    """Two photos' rows are one shelf if each shares more facings and gaps with the other than with any else."""
+    """A row is on one shelf with the row of another photo with which it shares the most facings and gaps."""
     rows = [(photo, row) for photo in photos for row in photo.rows]
     places = {(photo, row["row"]): place for place, (photo, row) in enumerate(rows)}
     shown = defaultdict(list)
@@ -211,9 +211,11 @@ def _number_shelves(photos: list[ShelfPhoto], gaps: list[Gap]) -> None:
                 shown[facing].append(places[photo, row])
     together = [*shown.values(), *([places[photo, photo.gaps[at]["row"]] for photo, at in g.sightings] for g in gaps)]
     votes = Counter(pair for members in together for pair in pairwise(members))
-    groups, paired = Groups(len(rows)), set()
-    for (one, other), _ in votes.most_common():
-        if paired.isdisjoint(ends := ((one, rows[other][0]), (other, rows[one][0]))):
+    groups = Groups(len(rows))
+    paired: set[tuple[int, ShelfPhoto]] = set()
+    for (one, other), shared in votes.most_common():
+        ends = {(one, rows[other][0]), (other, rows[one][0])}
+        if len(ends - paired) >= (1 if shared > 1 else 2):  # one photo may show a shelf in two pieces
             paired.update(ends)
             groups.join(one, other)
     levels = [

@@ -17,8 +17,8 @@ from densedet.retail.planes import Link, covered, moved_boxes, share_in_view
 from densedet.retail.sections import view_quality
 
 IN_VIEW = 0.6
-_SAME, _UNTOUCHED = 0.7, 0.9
-"""From this likeness a spot looks as it did, and from this one it does whatever other photos show."""
+_UNLIKE, _SAME, _UNTOUCHED = 0.1, 0.7, 0.9
+"""Likenesses: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
 _STEADY, _SURE_SCORE = 1.45, 0.5
 """Unless a link has this likeness, only a facing with this score is missed without a detected gap."""
 _BARE, _PLAIN, _BLANK = 0.6, 0.45, 0.3
@@ -46,8 +46,9 @@ class Pair:
         self.changed = in_view & ((likeness < _SAME) | (kept < _BLANK))
         self.vacated = self.changed.copy()
         self.vacated[self.changed] = covered(moved[self.changed], other.boxes) < 0.4
-        gone_plain = self.changed & np.where(self.vacated, (kept < _BARE) | (detail < _BLANK), kept < _PLAIN)
-        if link.likeness < _STEADY:  # from elsewhere, what stands far back or is no product moves out of its spot
+        gone_plain = self.changed & np.where(self.vacated, (kept < _BARE) | (detail < _PLAIN) & (likeness < _UNLIKE), kept < _PLAIN)
+        self.steady = link.likeness >= _STEADY
+        if not self.steady:  # from elsewhere, what stands far back or is no product moves out of its spot
             gone_plain[:counted] &= (photo.scores >= _SURE_SCORE) & ((photo.row_of > 0) | (not photo.assessed))
         self.same = in_view & (likeness > _UNTOUCHED) & (kept > _BARE)
         self.emptied = _unhidden(boxes, gone_plain, under) | self.vacated & (covered(moved, other.gap_boxes) > 0.5)
