@@ -108,7 +108,9 @@ def _link(row: Row) -> Link:
     arrays = {
         "homography": np.reshape(row["homography"], (3, 3)),
         "ties": _floats(row["ties"]).reshape(-1, 2, 2),
-        "looks": tuple(Looks(*map(_floats, each), patches=as_boxes(_floats(patches))) for *each, patches in row["looks"]),
+        "looks": tuple(
+            Looks(*map(_floats, each), patches=as_boxes(_floats(patches))) for *each, patches in row["looks"]
+        ),
     }
     return Link(**row | arrays)
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from densedet.boxes import Floats, Ints, areas_of
 from densedet.retail.linked import Change, Comparison, Gap, ShelfPhoto, Sighting, Visit
-from densedet.retail.planes import Link, centres, covered, moved_boxes, share_in_view
+from densedet.retail.planes import IN_VIEW, Link, centres, covered, moved_boxes, share_in_view
 from densedet.retail.sections import same_holes, stocked_share, view_quality
-from densedet.retail.spots import IN_VIEW, Pair, Spot, Spots, spots_of
+from densedet.retail.spots import Pair, Spot, Spots, spots_of
 from densedet.retail.tables import CORNERS
 
 Between = tuple[ShelfPhoto, ShelfPhoto, Link]
@@ -44,11 +44,15 @@ def compare(earlier: Visit, later: Visit, links: Iterable[Between]) -> None:
         gap.change = max(changes, key=lambda change: change.missing_facings, default=None)
         later.changes += changes
     later.changes += refills
-    later.changes += [Change("not_seen", old.missing_facings, old.since, old.sighting, None, None, old) for old in unseen]
+    later.changes += [
+        Change("not_seen", old.missing_facings, old.since, old.sighting, None, None, old) for old in unseen
+    ]
     later.unseen = unseen
     if onward:
         facings = sum(int(photo.counted.sum()) for photo in earlier.photos)
-        later.comparison = _totals(later.changes, len(after.seen), len(after.gone) - len(before.gone), facings - len(before.seen))
+        later.comparison = _totals(
+            later.changes, len(after.seen), len(after.gone) - len(before.gone), facings - len(before.seen)
+        )
 
 
 def catch_up(unseen: Sequence[Gap], later: Visit, links: Iterable[Between]) -> None:

@@ -13,6 +13,7 @@ _STEADY = 0.96
 """If the usual product's spot correlates this well, the views are alike enough to be compared pixel by pixel."""
 _PLAIN, _LOST = 0.4, 0.4
 """A bare pixel has at most this share of the usual product's detail, and this share of what it had."""
+_LOGS = (45 * np.log(np.arange(256) + 2)).round().astype(np.uint8)
 _GLARE = 235
 _SMALLEST = 0.15
 """Of a bare patch, as a share of the usual product's area."""
@@ -22,15 +23,15 @@ def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Lo
     """For the first view's products, and for the second's."""
     overlap, link = found.overlap, Link(0, 1, found.homography, found.ties)
     start = np.tile(overlap.start, 2)
-    moments = cv2.integral(np.dstack(overlap.moments), sdepth=cv2.CV_64F)
+    moments = cv2.integral(cv2.merge(overlap.moments), sdepth=cv2.CV_64F)
     # Logarithms of the finest detail, in which the sharp sides of a hole and the shading within it count for little.
     pixels = overlap.aligned(found.agreeing)
-    maps = [cv2.log(np.abs(cv2.Laplacian(each, cv2.CV_32F)) + 2) for each in pixels]
-    sums = [cv2.integral(each, sdepth=cv2.CV_64F) for each in maps]
+    maps = [cv2.LUT(cv2.convertScaleAbs(cv2.Laplacian(each, cv2.CV_16S)), _LOGS) for each in pixels]
+    sums = [cv2.integral(each) for each in maps]
 
     def measured(boxes: Floats) -> Floats:
         likeness, under = (correlation(*_means(moments, _part(boxes, part) / 2).T) for part in (_MIDDLE, _UNDER))
-        return np.array([likeness, under, *(np.exp(_means(each, _part(boxes, _MIDDLE))) - 1.2 for each in sums)])
+        return np.array([likeness, under, *(_detail(_means(each, _part(boxes, _MIDDLE))) for each in sums)])
 
     products = link.moved(first.landmarks.products.astype(float)) - start, second.landmarks.products - start
     onward, back = map(measured, products)
@@ -41,8 +42,8 @@ def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Lo
 
     patches = as_boxes([])
     if usual > _STEADY and first.landmarks.clear:
-        was, now = (np.exp(cv2.blur(each, (5, 5))) - 1.2 for each in maps)
-        bare = (now < _PLAIN * has) & (now < _LOST * has / had * was) & (pixels[1] < _GLARE)
+        was, now = (cv2.LUT(cv2.blur(each, (5, 5)), _detail(np.arange(256, dtype=np.float32))) for each in maps)
+        bare = (now < float(_PLAIN * has)) & (now < float(_LOST * has / had) * was) & (pixels[1] < _GLARE)
         patches = _patches(bare, _SMALLEST * typical_side(products[0][: first.landmarks.clear]) ** 2)
         patches = patches[covered(patches, products[0]) > 0.4]  # a sign that has gone is no product
         own = measured(patches)
@@ -55,18 +56,24 @@ def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Lo
     )
 
 
+def _detail(logs: np.ndarray) -> np.ndarray:
+    """From a mean of `_LOGS`. A little is left even of a flat spot, so that its noise decides nothing."""
+    return np.exp(logs / 45) - 1.2
+
+
 def _patches(bare: np.ndarray, smallest: float) -> Floats:
     """The boxes of the compact ones, with the rim that the blur has taken from them."""
     solid = cv2.morphologyEx(bare.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
     solid = cv2.morphologyEx(solid, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
-    stats = cv2.connectedComponentsWithStats(solid, connectivity=4)[2][1:].astype(float)
-    boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]])
+    outlines = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    boxes = as_boxes([(x, y, x + width, y + height) for x, y, width, height in map(cv2.boundingRect, outlines)])
+    compact = np.array([cv2.contourArea(each) for each in outlines]) > 0.35 * areas_of(boxes)
     widened = boxes + np.array([-2, -2, 2, 2])
-    return np.asarray(widened[(areas_of(widened) > smallest) & (stats[:, 4] > 0.5 * areas_of(boxes))])
+    return np.asarray(widened[compact & (areas_of(widened) > smallest)])
 
 
 def _part(boxes: Floats, part: tuple[float, ...]) -> Floats:
-    return np.asarray(np.tile(boxes[:, :2], 2) + np.tile(boxes[:, 2:] - boxes[:, :2], 2) * part)
+    return np.asarray(boxes[:, [0, 1, 0, 1]] * np.subtract(1, part) + boxes[:, [2, 3, 2, 3]] * part)
 
 
 def _means(sums: np.ndarray, boxes: Floats) -> Floats:

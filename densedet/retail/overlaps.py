@@ -15,15 +15,15 @@ from densedet.retail.corners import likely_pairs
 from densedet.retail.groups import Groups
 from densedet.retail.landmarks import Landmarks
 from densedet.retail.looks import compare_looks
-from densedet.retail.planes import Link, moved_points
+from densedet.retail.planes import IN_VIEW, Link, moved_boxes, moved_points, share_in_view
 from densedet.retail.registration import Evidence, View, register
 
-VERSION = 2
+VERSION = 1
 """Raise it when the code gives other links, so that stored ones are found again."""
-_FEWEST_VOTES = 10
+_FEWEST_VOTES, _MANY_VOTES = 10, 25
 _FAILURES, _LINKS = 2, 4
 """A photo is not tried further for its own sake after this many pairs have failed, or this many are linked."""
-_RIGID = 0.33
+_RIGID = 0.34
 _DECODED = 128
 
 
@@ -31,10 +31,9 @@ def links_within(photos: Sequence[Landmarks]) -> list[Link]:
     view, joined, links = _views(photos), Groups(len(photos)), []
     failed: Counter[int] = Counter()
     linked: Counter[int] = Counter()
-    for pair in _candidates(photos):
-        first, second = pair
+    for (first, second), tries in _candidates(photos):
         apart = joined.of(first) != joined.of(second)
-        if all(failed[at] >= _FAILURES or (not apart and linked[at] >= _LINKS) for at in pair):
+        if all(failed[at] >= tries or (not apart and linked[at] >= _LINKS) for at in (first, second)):
             continue
         found = register(view(first), view(second))
         sure = found is not None and _is_same(found, strictly=apart)
@@ -42,7 +41,7 @@ def links_within(photos: Sequence[Landmarks]) -> list[Link]:
             links.append(replace(_link(first, second, view, found), sure=sure))
         if sure:
             joined.join(first, second)
-        (linked if sure else failed).update(pair)
+        (linked if sure else failed).update((first, second))
     return links
 
 
@@ -53,35 +52,42 @@ def links_between(photos: Sequence[Landmarks], split: int, *, same_store: bool) 
     """
     view, links = _views(photos), []
     failed: Counter[int] = Counter()
+    shown = [np.zeros(photo.clear, bool) for photo in photos]
     linked: Counter[int] = Counter()
-    for pair in _candidates(photos, split):
-        first, second = pair
-        if all(failed[at] >= _FAILURES or linked[at] >= _LINKS for at in pair):
+    for (first, second), tries in _candidates(photos, split):
+        if all(failed[at] >= tries or linked[at] >= (1 if shown[at].all() else _LINKS) for at in (first, second)):
             continue
         found = register(view(first), view(second), restocked=True)
-        if found and (_may_be_same(found) if same_store else _is_same(found)):
-            looks = compare_looks(view(first), view(second), found)
-            links.append(replace(_link(first, second, view, found), looks=looks))
-            linked.update(pair)
-        else:
-            failed.update(pair)
+        if not found or not (_may_be_same(found) if same_store else _is_same(found)):
+            failed.update((first, second))
+            continue
+        looks = compare_looks(view(first), view(second), found)
+        links.append(replace(_link(first, second, view, found), looks=looks))
+        linked.update((first, second))
+        for at, other, homography in (
+            (first, second, found.homography),
+            (second, first, np.linalg.inv(found.homography)),
+        ):
+            products = moved_boxes(photos[at].products[: photos[at].clear], homography)
+            shown[at] |= share_in_view(products, view(other).size) > IN_VIEW
     return links
 
 
 def _is_same(found: Evidence, *, strictly: bool = True) -> bool:
-    """Photos that are already joined through others need less proof."""
-    return found.alike >= 0.55 and found.weakest_band >= 0.25 and found.rigid >= _RIGID / (1 if strictly else 2)
+    """Photos that are all but the same, or are already joined through others, need less proof."""
+    rigid = _RIGID if strictly and found.alike < 0.9 else _RIGID / 2
+    return found.alike >= 0.5 and found.weakest_band >= 0.3 and found.rigid >= rigid
 
 
 def _may_be_same(found: Evidence) -> bool:
     return found.alike >= 0.4 and found.weakest_band >= 0.15
 
 
-def _candidates(photos: Sequence[Landmarks], split: int = 0) -> Iterator[tuple[int, int]]:
-    """The likeliest first."""
+def _candidates(photos: Sequence[Landmarks], split: int = 0) -> Iterator[tuple[list[int], int]]:
+    """The likeliest first, each with the failures after which a photo is not worth this try."""
     pairs, votes = likely_pairs(photos, split)
     order = np.argsort(-votes, kind="stable")[: np.count_nonzero(votes >= _FEWEST_VOTES)]
-    return map(tuple, pairs[order].tolist())
+    return zip(pairs[order].tolist(), np.where(votes[order] < _MANY_VOTES, 1, _FAILURES).tolist(), strict=True)
 
 
 def _views(photos: Sequence[Landmarks]) -> Callable[[int], View]:

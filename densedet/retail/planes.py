@@ -6,6 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Floats, Size, areas_of
+from densedet.compiled import compiled
+
+IN_VIEW = 0.6
+"""The share of a box that a photo must show."""
+_MOST_TIES, _NO_TIES = 200, np.empty((0, 2, 2))
 
 
 class Looks(NamedTuple):
@@ -48,10 +53,7 @@ class Link:
 
     def moved(self, boxes: Floats) -> Floats:
         """Into the second photo. Shelves are not flat, so each box also shifts as the ties near it do."""
-        shifts = self.ties[:, 1] - moved_points(self.ties[:, 0], self.homography)
-        x, y = (centres(boxes).T[..., None] - self.ties[:, 0].T[:, None]).astype(np.float32)
-        nearness = 1 / (x * x + 4 * y * y + np.prod(boxes[:, 2:] - boxes[:, :2], axis=1, keepdims=True) + 1) ** 2
-        return moved_boxes(boxes, self.homography) + np.tile(nearness @ shifts / nearness.sum(axis=1)[:, None], 2)
+        return moved_boxes(boxes, self.homography, self.ties[:: len(self.ties) // _MOST_TIES + 1])
 
 
 def moved_points(points: Floats, homography: Floats) -> Floats:
@@ -60,12 +62,43 @@ def moved_points(points: Floats, homography: Floats) -> Floats:
     return np.asarray(moved[..., :2] / np.maximum(moved[..., 2:], 1e-9))
 
 
-def moved_boxes(boxes: Floats, homography: Floats) -> Floats:
-    """By the middles of their sides, so that a slight turn does not make them larger."""
-    x, y = centres(boxes).T
-    sides = np.stack([boxes[:, 0], y, x, boxes[:, 1], boxes[:, 2], y, x, boxes[:, 3]], axis=1).reshape(-1, 4, 2)
-    moved = moved_points(sides, homography)
-    return np.concatenate([moved.min(axis=1), moved.max(axis=1)], axis=1)
+def moved_boxes(boxes: Floats, homography: Floats, ties: Floats = _NO_TIES) -> Floats:
+    """By the middles of their sides, so that a slight turn does not make them larger. `ties` are as a `Link`'s."""
+    moved = np.array(boxes, np.float64, order="C")
+    _move(moved, np.array(homography, np.float64, order="C"), np.array(ties, np.float64, order="C"))
+    return moved
+
+
+@compiled
+def _point(x: float, y: float, h: Floats) -> tuple[float, float]:
+    depth = max(h[2, 0] * x + h[2, 1] * y + h[2, 2], 1e-9)
+    return (h[0, 0] * x + h[0, 1] * y + h[0, 2]) / depth, (h[1, 0] * x + h[1, 1] * y + h[1, 2]) / depth
+
+
+@compiled
+def _move(boxes: Floats, h: Floats, ties: Floats) -> None:
+    """In place. The ties' second ends become their shifts."""
+    for tie in range(len(ties)):
+        x, y = _point(ties[tie, 0, 0], ties[tie, 0, 1], h)
+        ties[tie, 1, 0] -= x
+        ties[tie, 1, 1] -= y
+    for at in range(len(boxes)):
+        x1, y1, x2, y2 = boxes[at, 0], boxes[at, 1], boxes[at, 2], boxes[at, 3]
+        x, y, across, down, weights = (x1 + x2) / 2, (y1 + y2) / 2, 0.0, 0.0, 1e-300
+        for tie in range(len(ties)):
+            weight = 1 / ((x - ties[tie, 0, 0]) ** 2 + 4 * (y - ties[tie, 0, 1]) ** 2 + (x2 - x1) * (y2 - y1) + 1) ** 2
+            across, down, weights = across + weight * ties[tie, 1, 0], down + weight * ties[tie, 1, 1], weights + weight
+        left, top, right, bottom = _point(x1, y, h)[0], _point(x, y1, h)[1], _point(x2, y, h)[0], _point(x, y2, h)[1]
+        boxes[at, 0], boxes[at, 2] = min(left, right) + across / weights, max(left, right) + across / weights
+        boxes[at, 1], boxes[at, 3] = min(top, bottom) + down / weights, max(top, bottom) + down / weights
+
+
+def similarity(points: Floats, targets: Floats) -> Floats:
+    """The shift, turn and change of scale that best takes the points to their targets."""
+    here, there = points @ (1, 1j), targets @ (1, 1j)
+    factor = np.vdot(here - here.mean(), there) / (here.var() * len(here) + 1e-9)
+    shift = there.mean() - factor * here.mean()
+    return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]])
 
 
 def corners_of(photo: Size) -> Floats:

@@ -14,19 +14,21 @@ import numpy as np
 
 from densedet.boxes import Flags, Floats, Size
 from densedet.retail.corners import matched_corners
-from densedet.retail.landmarks import Landmarks
-from densedet.retail.planes import corners_of, moved_points, perspective
+from densedet.retail.landmarks import TINT_STEP, TINT_UNIT, Landmarks
+from densedet.retail.planes import corners_of, moved_points, perspective, similarity
 
 _RIVALS, _FEWEST_CORNERS, _TOLERANCE = 3, 8, 12
 """The homographies that are tried, the corners that each must fit, and within how many pixels."""
-_CELL, _PARALLAX = 24, 14
+_NARROW = 25
+"""Ties that spread less than this, across or down, say little about perspective."""
+_CELL, _PARALLAX = 20, 15
 """The side of the squares that are compared, and how far one may lie from where the homography puts it."""
 _TEXTURED, _ALIKE = 40, 0.6
 """A square's least variance of detail, and the correlation from which two agree."""
 _FEWEST_TIES = 12
 _FIXTURE = 0.2
 """The weight of a square with no product in it. All the shelving of a chain looks the same."""
-_RIGID = 0.5
+_RIGID = 0.47
 """How far a tie may lie from its epipolar line, in pixels."""
 
 
@@ -40,24 +42,19 @@ class View:
         self.to_photo = np.diag([*np.divide(landmarks.photo, self.size), 1])
 
     @cached_property
-    def _tints(self) -> np.ndarray:
-        colours = cv2.imdecode(np.frombuffer(self.landmarks.jpeg, np.uint8), cv2.IMREAD_REDUCED_COLOR_8)
-        logs = np.log(cv2.blur(np.asarray(colours), (3, 3)) + np.float32(25))
-        return np.asarray(logs[..., ::2] - logs[..., 1:2])
-
-    @cached_property
     def _stocked(self) -> np.ndarray:
-        cells = np.zeros(self._tints.shape[:2], np.float32)
-        for x1, y1, x2, y2 in ((self.landmarks.products[: self.landmarks.clear] + 4) // 8).tolist():
+        cells = np.zeros(self.landmarks.tints.shape[:2], np.float32)
+        for x1, y1, x2, y2 in (
+            (self.landmarks.products[: self.landmarks.clear] + TINT_STEP // 2) // TINT_STEP
+        ).tolist():
             cells[y1:y2, x1:x2] = 1
         return np.asarray(cv2.blur(cells, (3, 3)))
 
     def tint_at(self, points: Floats) -> Floats:
-        """Blue and red against green, as logarithms, so that exposure changes little."""
-        return _at(self._tints, points / 8)
+        return _at(self.landmarks.tints, points / TINT_STEP) / TINT_UNIT
 
     def stocked_at(self, points: Floats) -> Flags:
-        return _at(self._stocked, points / 8) > 0.6
+        return _at(self._stocked, points / TINT_STEP) > 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +119,7 @@ class Overlap:
             *(cv2.addWeighted(each, 1, cv2.blur(each, (9, 9)), -1, 128) for each in (self._second, self._first)),
             points,
             points + self.shifts[cells].astype(np.float32),
-            winSize=(16, 16),
+            winSize=(14, 14),
             maxLevel=0,
             criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03),
             flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
@@ -167,28 +164,34 @@ def _proposals(first: View, second: View) -> Iterator[Floats]:
         if len(matches) < fewest:
             return
         ends = matches[:, 0].copy(), matches[:, 1].copy()
-        affine, inliers = cv2.estimateAffine2D(*ends, ransacReprojThreshold=_TOLERANCE, maxIters=500, refineIters=0)
-        if affine is None or (fits := inliers.ravel() > 0).sum() < fewest:
+        rough, inliers = cv2.estimateAffinePartial2D(*ends, ransacReprojThreshold=_TOLERANCE, refineIters=0)
+        if rough is None or (fits := inliers.ravel() > 0).sum() < fewest:
             return
-        for _ in range(3):
+        for _ in range(5):
             if (homography := _fitted(matches[fits], first.size)) is None:
                 break
-            fits = np.linalg.norm(moved_points(ends[0], homography) - ends[1], axis=1) < _TOLERANCE
-        else:
+            count, fits = fits.sum(), np.linalg.norm(moved_points(ends[0], homography) - ends[1], axis=1) < _TOLERANCE
+            if fits.sum() < 1.1 * count:
+                break
+        if homography is not None:
             yield homography
             fewest = max(fewest, fits.sum() // 3)
         matches = matches[~fits & (inliers.ravel() == 0)]
 
 
 def _fitted(ties: Floats, size: Size) -> Floats | None:
-    """A homography that a camera could give, if one fits. A narrow overlap says little about perspective."""
+    """A homography that a camera could give, if one fits."""
     if len(ties) < _FEWEST_CORNERS:
         return None
-    homography = cv2.findHomography(ties[:, 0], ties[:, 1])[0] if len(ties) >= 2 * _FEWEST_CORNERS else None
-    if homography is None or perspective(homography, size) > 2.5:
-        affine = np.linalg.lstsq(np.c_[ties[:, 0], np.ones(len(ties))], ties[:, 1], rcond=None)[0]
-        homography = np.vstack([affine.T, (0, 0, 1)])
-    across, down = _steps(homography, ties[:, 0].mean(axis=0))
+    some, middle = ties[:: len(ties) // 100 + 1], ties[:, 0].mean(axis=0)
+    homography = similarity(some[:, 0], some[:, 1])
+    if some[:, 0].std(axis=0).min() < _NARROW:  # held in shape by a few made-up ties around it
+        around = middle + 4 * _NARROW * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+        some = np.concatenate([some, np.stack([around, moved_points(around, homography)], axis=1)])
+    free = cv2.findHomography(some[:, 0], some[:, 1])[0] if len(ties) >= 2 * _FEWEST_CORNERS else None
+    if free is not None and perspective(free, size) < 3:
+        homography = free
+    across, down = _steps(homography, middle)
     upright = across[0] > abs(across[1]) and down[1] > abs(down[0])
     return homography if upright and 0.4 < across[0] / down[1] < 2.5 and 0.25 < down[1] < 4 else None
 
@@ -201,16 +204,16 @@ def _steps(homography: Floats, point: Floats) -> Floats:
 def _examine(first: View, second: View, homography: Floats, restocked: bool) -> Evidence | None:
     outline = moved_points(corners_of(first.size), homography)
     start, stop = outline.min(axis=0).clip(0, second.size), outline.max(axis=0).clip(0, second.size)
-    if (cells := (stop - start).astype(int) // _CELL).min() < 2:
+    if (cells := (stop - start).astype(int) // _CELL).min() < 1:
         return None
     overlap = Overlap(first, second, homography, (start + stop - cells * _CELL).astype(int) // 2, cells)
     back, centres = np.linalg.inv(homography), overlap.centres
     sources = moved_points(centres + overlap.shifts, back)
     one, other, both = map(overlap.in_cells, overlap.moments)
     judged = (np.minimum if restocked else np.maximum)(one, other) > _TEXTURED
-    judged &= (np.abs(moved_points(centres, back) - np.divide(first.size, 2)) < np.subtract(first.size, _CELL) / 2).all(
-        1
-    )
+    judged &= (
+        np.abs(moved_points(centres, back) - np.divide(first.size, 2)) < np.subtract(first.size, _CELL / 2) / 2
+    ).all(1)
     alike = judged & (correlation(one, other, both) > _ALIKE) & (np.linalg.norm(overlap.shifts, axis=1) < _PARALLAX)
     if alike.sum() >= _FEWEST_TIES:
         alike[alike] = _same_colours(first.tint_at(sources[alike]), second.tint_at(centres[alike]))
@@ -242,16 +245,17 @@ def _same_colours(tints: Floats, others: Floats) -> Flags:
 
 
 def _rigid(points: Floats, others: Floats) -> Flags:
-    """Which pairs fit one fundamental matrix."""
-    distances = np.linalg.norm(others - points, axis=1)  # they stand if the views differ by no parallax at all
+    """Which pairs fit one fundamental matrix, or one affine map: too few columns of them decide no such matrix."""
+    terms = np.c_[points, np.ones(len(points))]
+    distances = flat = np.linalg.norm(terms @ np.linalg.lstsq(terms, others, rcond=None)[0] - others, axis=1)
     kept = np.ones(len(points), bool)
     for _ in range(2):
         if (fundamental := cv2.findFundamentalMat(points[kept], others[kept], cv2.FM_8POINT)[0]) is None:
             break
-        lines = points @ fundamental[:, :2].T + fundamental[:, 2]
+        lines = terms @ fundamental.T
         distances = np.abs((lines[:, :2] * others).sum(axis=1) + lines[:, 2]) / (np.hypot(*lines.T[:2]) + 1e-12)
         kept = distances <= np.sort(distances)[len(points) * 4 // 5]
-    return np.asarray(distances < _RIGID)
+    return np.asarray(np.minimum(distances, flat) < _RIGID)
 
 
 def _weakest_band(weights: Floats, alike: Flags) -> float:

@@ -14,7 +14,16 @@ import numpy as np
 from densedet.boxes import Floats, Ints, areas_of
 from densedet.retail.groups import Groups
 from densedet.retail.linked import Gap, Section, ShelfPhoto, Visit
-from densedet.retail.planes import Link, centres, moved_boxes, moved_points, perspective, share_in_view, shared_sides
+from densedet.retail.planes import (
+    Link,
+    centres,
+    moved_boxes,
+    moved_points,
+    perspective,
+    share_in_view,
+    shared_sides,
+    similarity,
+)
 
 _CLEAR_SCORE = 0.6
 """A facing this sure counts even if the best view shows nothing there: someone may stand in the way."""
@@ -112,15 +121,9 @@ def _place(photos: list[ShelfPhoto], links: list[Link]) -> None:
             if perspective(whole, photo.size) < _MOST_PERSPECTIVE:
                 photo.to_section = whole / whole[2, 2]
             else:  # along an aisle, errors of perspective would multiply
-                photo.to_section = _similarity(link.ties[:, 0], moved_points(link.ties[:, 1], onward))
+                photo.to_section = similarity(link.ties[:, 0], moved_points(link.ties[:, 1], onward))
             placed.add(link.first)
             queue.append(link.first)
-
-
-def _similarity(points: Floats, targets: Floats) -> Floats:
-    """The shift, turn and change of scale that best takes the points to their targets."""
-    factor, shift = np.polyfit(points @ (1, 1j), targets @ (1, 1j), 1)
-    return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]])
 
 
 def _number_facings(photos: list[ShelfPhoto], links: list[Link]) -> None:

@@ -13,10 +13,9 @@ import numpy as np
 from densedet.boxes import Flags, Floats
 from densedet.retail.landmarks import FAINT_SCORE
 from densedet.retail.linked import ShelfPhoto
-from densedet.retail.planes import Link, covered, moved_boxes, share_in_view
+from densedet.retail.planes import IN_VIEW, Link, covered, moved_boxes, share_in_view
 from densedet.retail.sections import view_quality
 
-IN_VIEW = 0.6
 _UNLIKE, _SAME, _UNTOUCHED = 0.1, 0.7, 0.9
 """Likenesses: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
 _STEADY, _SURE_SCORE = 1.45, 0.5
@@ -46,7 +45,9 @@ class Pair:
         self.changed = in_view & ((likeness < _SAME) | (kept < _BLANK))
         self.vacated = self.changed.copy()
         self.vacated[self.changed] = covered(moved[self.changed], other.boxes) < 0.4
-        gone_plain = self.changed & np.where(self.vacated, (kept < _BARE) | (detail < _PLAIN) & (likeness < _UNLIKE), kept < _PLAIN)
+        gone_plain = self.changed & np.where(
+            self.vacated, (kept < _BARE) | (detail < _PLAIN) & (likeness < _UNLIKE), kept < _PLAIN
+        )
         self.steady = link.likeness >= _STEADY
         if not self.steady:  # from elsewhere, what stands far back or is no product moves out of its spot
             gone_plain[:counted] &= (photo.scores >= _SURE_SCORE) & ((photo.row_of > 0) | (not photo.assessed))

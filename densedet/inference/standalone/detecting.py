@@ -6,7 +6,16 @@ import numpy as np
 
 from densedet.inference.file import Card
 from densedet.inference.predictor import MAX_PASSES, SIZING_BOXES, SIZING_NMS, SIZING_SCORE
-from densedet.inference.scaling import MAX_ENLARGEMENT, MAX_SWEEP, MAX_VIEW_PIXELS, NARROWEST, PANORAMA, STRIP, STRIP_HEIGHT, Scaling
+from densedet.inference.scaling import (
+    MAX_ENLARGEMENT,
+    MAX_SWEEP,
+    MAX_VIEW_PIXELS,
+    NARROWEST,
+    PANORAMA,
+    STRIP,
+    STRIP_HEIGHT,
+    Scaling,
+)
 from densedet.inference.standalone.expressions import Value, best_first, loop, op
 from densedet.inference.standalone.merging import Predictions, Rows, areas, clustered, named, scored, suppressed
 from densedet.inference.tiles import SIDE_STEP
@@ -37,7 +46,7 @@ def counted_boxes(photo: Value, network: Callable[[Value], Predictions], card: C
 
     short, long = size.reduce("Min"), size.reduce("Max")
     width, height = size[0], size[1]
-    strip = op("Max", STRIP_HEIGHT / height, NARROWEST / width)
+    strip = op("Max", op("Div", STRIP_HEIGHT, height), op("Div", NARROWEST, width))
     other = op("Clip", long / short / PANORAMA, 1.0, MAX_SWEEP) / short
     first = _scaled(size, op("Where", height > width * STRIP, strip, other) * float(card.scaling.short_side))
     nothing = np.empty((0, 4)), np.empty(0), np.empty(0, np.int64)

@@ -22,6 +22,8 @@ class FindLandmarks(Stage):
         "spots": pa.binary(),
         "clear_spots": pa.int32(),
         "small_copy": pa.binary(),
+        "tints": pa.binary(),
+        "tint_rows": pa.int32(),
     }
     runs_network = True
 
@@ -46,6 +48,8 @@ class FindLandmarks(Stage):
             "spots": found.products.tobytes(),
             "clear_spots": found.clear,
             "small_copy": found.jpeg,
+            "tints": found.tints.tobytes(),
+            "tint_rows": len(found.tints),
         }
 
 
@@ -57,4 +61,5 @@ def landmarks_of(row: Row) -> Landmarks:
         products=np.frombuffer(row["spots"], np.uint16).reshape(-1, 4),
         clear=row["clear_spots"],
         jpeg=row["small_copy"],
+        tints=np.frombuffer(row["tints"], np.int8).reshape(row["tint_rows"], -1, 2),
     )

@@ -1,0 +1,180 @@
+"""How well audits link photos and find changes, and what that costs.
+
+python -m benchmarks.visits counts|apart|changes|cost|growth PHOTOS [--glob 'test_*'] [--most N] [--labels CSV]
+
+PHOTOS are of different shelves, such as SKU-110K's. Each figure comes from whole audits of views made from them.
+"""
+
+import argparse
+import json
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import pyarrow.csv
+import pyarrow.parquet as pq
+from PIL import Image, ImageOps
+
+from benchmarks.views import painted_out, rearranged, three_views, view
+from densedet.boxes import Floats, as_boxes
+from densedet.jobs import audit as audits
+from densedet.options.audits import AuditJob
+from densedet.pipeline import links
+from densedet.retail.planes import covered, moved_boxes
+from densedet.retail.tables import CORNERS
+from densedet.storage.images import encode_jpeg
+from densedet.storage.location import Location
+
+PAINTED, LONG_SIDE = 8, 2000
+FIRST, SECOND = "2026-03-01", "2026-03-08"
+Figures = dict[str, Any]
+
+
+class Trial:
+    """An audit of made-up stores and dates."""
+
+    def __init__(self, folder: Path, sources: list[Path]) -> None:
+        self.folder, self.sources, self.rng = folder, sources, np.random.default_rng(0)
+
+    def photos(self) -> Iterator[tuple[str, Image.Image]]:
+        for source in self.sources:
+            photo = Image.open(source)
+            photo.draft("RGB", (LONG_SIDE // 2, LONG_SIDE // 2))
+            (photo := ImageOps.exif_transpose(photo).convert("RGB")).thumbnail((LONG_SIDE, LONG_SIDE))
+            yield source.name, photo
+
+    def add(self, store: str, date: str, *photos: Image.Image) -> None:
+        for photo in photos:
+            name = self.rng.bytes(6).hex()  # so that their order is no hint
+            Location.of(self.folder / "photos" / store / date / f"{name}.jpg").publish(encode_jpeg(photo, 88))
+
+    def audit(self, out: str = "audit") -> float:
+        """Its CPU seconds."""
+        started, pattern = time.process_time(), "{store}/{date}/*"
+        job = AuditJob(images=self.folder / "photos", out=self.folder / out, pattern=pattern, workers=0)
+        audits.audit(job.model_copy(update={"threads_per_worker": 1}))
+        return time.process_time() - started
+
+    def rows(self, table: str, store: str) -> list[dict[str, Any]]:
+        return list(pq.read_table(self.folder / f"audit/{table}.parquet", filters=[("store", "=", store)]).to_pylist())
+
+    def boxes(self, table: str, store: str, *statuses: str) -> Floats:
+        rows = [row for row in self.rows(table, store) if not statuses or row["status"] in statuses]
+        return as_boxes([[row[corner] for corner in CORNERS] for row in rows])
+
+
+def counts(trial: Trial, _: Path | None) -> Figures:
+    """Three views of a photo against the photo itself."""
+    for name, photo in trial.photos():
+        trial.add(name, FIRST, photo)
+        trial.add(f"views of {name}", FIRST, *three_views(photo, trial.rng))
+    trial.audit()
+    whole, views = (
+        [trial.rows("visits", prefix + source.name)[0] for source in trial.sources] for prefix in ("", "views of ")
+    )
+    errors = np.array([row["facings"] / own["facings"] - 1 for row, own in zip(views, whole, strict=True)])
+    return {
+        "median_absolute_error": np.median(np.abs(errors)),
+        "median_error": np.median(errors),
+        "within_10_percent": np.mean(np.abs(errors) <= 0.1),
+        "in_one_section": np.mean([row["sections"] == 1 for row in views]),
+    }
+
+
+def apart(trial: Trial, _: Path | None) -> Figures:
+    """All photos in one visit. In another, the first half, each with a look-alike of the same goods."""
+    for number, (_name, photo) in enumerate(trial.photos()):
+        trial.add("different", FIRST, photo)
+        if number < len(trial.sources) // 2:
+            alike = rearranged(photo, np.linspace(0, photo.height, 6)[1:-1], trial.rng)
+            trial.add("alike", FIRST, view(photo, trial.rng)[0], view(alike, trial.rng)[0])
+    trial.audit()
+    figures = {}
+    for store in ("different", "alike"):
+        photos, [visit] = trial.rows("photos", store), trial.rows("visits", store)
+        lost = 1 - visit["facings"] / sum(photo["count"] for photo in photos)
+        figures[store] = {"facings_lost": lost} | {key: visit[key] for key in ("photos", "sections", "doubtful_links")}
+    return figures
+
+
+def changes(trial: Trial, labels: Path | None) -> Figures:
+    """Products are painted out of a second view: the first audit's facings, or else those of SKU-110K's `labels`."""
+    for name, photo in trial.photos():
+        trial.add(name, FIRST, photo)
+    trial.audit()
+    truths = {}
+    for name, photo in trial.photos():
+        boxes = _labelled(labels, name, photo) if labels else trial.boxes("detections", name)
+        painted = trial.rng.permutation(len(boxes)) < PAINTED
+        second, homography = view(painted_out(photo, boxes[painted], trial.rng), trial.rng)
+        trial.add(name, SECOND, second)
+        truths[name] = moved_boxes(boxes, homography), painted
+    trial.audit()
+    found, moved = [], []
+    for name, (boxes, painted) in truths.items():
+        found.extend(covered(boxes[painted], trial.boxes("changes", name, "newly_empty")) > 0.5)
+        moved.extend(covered(boxes[~painted], trial.boxes("changes", name, "newly_empty", "refilled")) > 0.5)
+    return {"painted": len(found), "newly_empty": np.mean(found), "untouched": len(moved), "changed": np.mean(moved)}
+
+
+def _labelled(labels: Path, name: str, photo: Image.Image) -> Floats:
+    table = pyarrow.csv.read_csv(labels, pyarrow.csv.ReadOptions(autogenerate_column_names=True))
+    own = table.filter(np.array(table["f0"]) == name)
+    return as_boxes(np.column_stack(own.columns[1:5]) * photo.width / own["f6"][0].as_py())
+
+
+def cost(trial: Trial, _: Path | None) -> Figures:
+    """Against the same audit without landmarks or links: a visit of 40, and then also its second."""
+    photos = [photo for (_name, photo), _ in zip(trial.photos(), range(14), strict=False)]
+    figures, stages = {}, audits.audit_stages
+    for name, date in (("one_visit", FIRST), ("two_visits", SECOND)):
+        trial.add("store", date, *[each for photo in photos for each in three_views(photo, trial.rng)][:40])
+        trial.audit(f"warm {date}")
+        with (
+            mock.patch.object(audits, "audit_stages", lambda *given: stages(*given)[:-1]),
+            mock.patch("densedet.pipeline.linking.Links") as none,
+        ):
+            none.return_value.answer = lambda questions: {question: [] for question in questions}
+            without = trial.audit(f"without {date}")
+        figures[name] = {"added": trial.audit(date) / without - 1, "seconds_without": without}
+    return figures
+
+
+def growth(trial: Trial, _: Path | None) -> Figures:
+    """The CPU seconds in which the links of a visit of 400 are found, and those of its photos as visits of 40."""
+    views = (each for _name, photo in trial.photos() for each in three_views(photo, trial.rng))
+    for number, each in zip(range(400), views, strict=False):
+        trial.add(str(number // 40), FIRST, each)
+    seconds, within = [], links.links_within
+
+    def timed(photos: Any) -> Any:
+        started, found = time.thread_time(), within(photos)
+        seconds.append(time.thread_time() - started)
+        return found
+
+    with mock.patch.object(links, "links_within", timed):
+        trial.audit()
+        audits.audit(AuditJob(images=trial.folder / "photos", out=trial.folder / "audit", workers=0))
+    return {"of_40": np.median(seconds[:-1]), "of_400": seconds[-1], "ratio": seconds[-1] / np.median(seconds[:-1])}
+
+
+def main() -> None:
+    trials = {each.__name__: each for each in (counts, apart, changes, cost, growth)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("trial", choices=trials)
+    parser.add_argument("photos", type=Path)
+    parser.add_argument("--glob", default="*.jpg")
+    parser.add_argument("--most", type=int)
+    parser.add_argument("--labels", type=Path)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        trial = Trial(Path(folder), sorted(given.photos.glob(given.glob))[: given.most])
+        print(json.dumps(trials[given.trial](trial, given.labels), indent=1))
+
+
+if __name__ == "__main__":
+    main()
