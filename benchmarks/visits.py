@@ -10,6 +10,7 @@ import json
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -128,26 +129,33 @@ def _labelled(labels: Path, name: str, photo: Image.Image) -> Floats:
 
 
 def cost(trial: Trial, _: Path | None) -> Figures:
-    """Against the same audit without landmarks or links: a visit of 40, and then also its second."""
-    photos = [photo for (_name, photo), _ in zip(trial.photos(), range(14), strict=False)]
+    """Against the same audit without landmarks or links: a visit of 40, and then also its second.
+
+    The photos are of different shelves, or are narrow views in threes, which cost the network less and linking more.
+    """
+    photos = [photo for _name, photo in islice(trial.photos(), 40)]
     figures, stages = {}, audits.audit_stages
-    for name, date in (("one_visit", FIRST), ("two_visits", SECOND)):
-        trial.add("store", date, *[each for photo in photos for each in three_views(photo, trial.rng)][:40])
-        trial.audit(f"warm {date}")
-        with (
-            mock.patch.object(audits, "audit_stages", lambda *given: stages(*given)[:-1]),
-            mock.patch("densedet.pipeline.linking.Links") as none,
-        ):
-            none.return_value.answer = lambda questions: {question: [] for question in questions}
-            without = trial.audit(f"without {date}")
-        figures[name] = {"added": trial.audit(date) / without - 1, "seconds_without": without}
+    for kind in ("whole", "views"):
+        own = Trial(trial.folder / kind, [])
+        for visits, date in enumerate((FIRST, SECOND), 1):
+            made = ([view(photo, own.rng)[0]] if kind == "whole" else three_views(photo, own.rng) for photo in photos)
+            own.add("store", date, *islice(chain.from_iterable(made), 40))
+            if visits == 1:
+                own.audit("warm")
+            with (
+                mock.patch.object(audits, "audit_stages", lambda *given: stages(*given)[:-1]),
+                mock.patch("densedet.pipeline.linking.Links") as none,
+            ):
+                none.return_value.answer = lambda questions: {question: [] for question in questions}
+                without = own.audit(f"without {date}")
+            figures[f"{kind}, {visits} visits"] = {"added": own.audit(date) / without - 1, "seconds_without": without}
     return figures
 
 
 def growth(trial: Trial, _: Path | None) -> Figures:
     """The CPU seconds in which the links of a visit of 400 are found, and those of its photos as visits of 40."""
     views = (each for _name, photo in trial.photos() for each in three_views(photo, trial.rng))
-    for number, each in zip(range(400), views, strict=False):
+    for number, each in enumerate(islice(views, 400)):
         trial.add(str(number // 40), FIRST, each)
     seconds, within = [], links.links_within
 

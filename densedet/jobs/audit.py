@@ -26,6 +26,7 @@ from densedet.retail.assortment import COLUMNS, Products
 from densedet.retail.roster import roster
 from densedet.retail.tables import remove_tables
 from densedet.retail.tally import Tally, tally
+from densedet.retail.totals import latest_changes
 from densedet.retail.visits import Located, locate
 from densedet.settings import Settings
 from densedet.storage.documents import write_document
@@ -51,6 +52,12 @@ class Audited(Outcome):
     gaps: int | None
     missing_facings: int | None
     """These three are of each store's latest visit, and count each once however many photos show it."""
+    sections: int
+    """The stretches of shelves, each of one photo or of several that overlap, in those visits."""
+    doubtful_links: int
+    """Their photos that may overlap another, and are counted apart."""
+    changes: dict[str, int] | None
+    """Their rows in the changes table, by status. None if none was compared with an earlier visit."""
     products: Products | None
     """None without a catalogue or a detector of several classes."""
     count_threshold: float
@@ -117,7 +124,8 @@ def audit(job: AuditJob) -> Audited:
             images=Files(expected=total.photos, **counts, reused=driver.reused),
             assessed=total.assessed,
             to_retake=total.to_retake,
-            **{name: figures[name] for name in ("facings", "gaps", "missing_facings")},
+            **{name: figures[name] for name in ("facings", "gaps", "missing_facings", "sections", "doubtful_links")},
+            changes=latest_changes(tallied.visits),
             products=products,
             near_copies=tallied.near_copies,
             count_threshold=threshold,

@@ -16,15 +16,15 @@ from densedet.retail.linked import ShelfPhoto
 from densedet.retail.planes import IN_VIEW, Link, covered, moved_boxes, share_in_view
 from densedet.retail.sections import view_quality
 
-_UNLIKE, _SAME, _UNTOUCHED = 0.1, 0.7, 0.9
+_UNLIKE, _SAME, _UNTOUCHED = 0.15, 0.75, 0.9
 """Likenesses: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
 _STEADY, _SURE_SCORE = 1.45, 0.5
 """Unless a link has this likeness, only a facing with this score is missed without a detected gap."""
 _BARE, _PLAIN, _BLANK = 0.6, 0.45, 0.3
 """The share of detail that is left in an empty spot: if no product is detected in it, if one is, and if its outline
 still correlates."""
-_EDGE_SEEN = 0.15
-"""The least correlation under a spot. Below it, something stands in the way."""
+_EDGE_SEEN, _EDGE_WHOLE = 0.15, 0.85
+"""Correlations under a spot: below the first something stands in the way, and below the second it may."""
 
 
 class Pair:
@@ -42,17 +42,22 @@ class Pair:
         self.moved = moved = link.moved(boxes)
         in_view = share_in_view(moved, other.size) > IN_VIEW
         self.quality = in_view * view_quality(other, moved) * view_quality(photo, boxes) * link.likeness**2
-        self.changed = in_view & ((likeness < _SAME) | (kept < _BLANK))
-        self.vacated = self.changed.copy()
-        self.vacated[self.changed] = covered(moved[self.changed], other.boxes) < 0.4
-        gone_plain = self.changed & np.where(
-            self.vacated, (kept < _BARE) | (detail < _PLAIN) & (likeness < _UNLIKE), kept < _PLAIN
-        )
         self.steady = link.likeness >= _STEADY
-        if not self.steady:  # from elsewhere, what stands far back or is no product moves out of its spot
-            gone_plain[:counted] &= (photo.scores >= _SURE_SCORE) & ((photo.row_of > 0) | (not photo.assessed))
         self.same = in_view & (likeness > _UNTOUCHED) & (kept > _BARE)
-        self.emptied = _unhidden(boxes, gone_plain, under) | self.vacated & (covered(moved, other.gap_boxes) > 0.5)
+        self.vacated = in_view & ((likeness < _SAME) | (kept < _BARE))
+        self.vacated[self.vacated] = covered(moved[self.vacated], other.boxes) < 0.4
+        unlike, in_gap = likeness < _UNLIKE, covered(moved, other.gap_boxes) > 0.5
+        most = np.select([unlike | self.vacated, likeness < _SAME], [_BARE, _PLAIN], _BLANK)
+        bare = in_view & (kept < most) | self.vacated & unlike & (detail < _PLAIN)
+        if not self.steady:  # from elsewhere, what stands far back or is no product moves out of its spot
+            sure = (photo.scores >= _SURE_SCORE) & ((photo.row_of > 0) | (not photo.assessed))
+            bare[:counted] &= sure
+            self.vacated[:counted] &= sure | in_gap[:counted]
+        whole = covered(looks.patches, photo.boxes[self.same[:counted]]) < 0.5
+        patches = bare[counted:] & whole & (under[counted:] > _EDGE_SEEN)
+        facings = _unhidden(photo.boxes, bare[:counted], under[:counted])
+        self.emptied = np.concatenate([facings, patches]) | self.vacated & in_gap
+        self.quality[bare & ~self.emptied] = 0  # hidden, and so not seen
 
 
 class Spot(NamedTuple):
@@ -93,8 +98,9 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
             if facing and quality > best.get(facing, (0,))[0]:
                 best[facing] = quality, pair, at
     same = {facing for pair in pairs for facing in pair.photo.facing[pair.same[: len(pair.photo.boxes)]].tolist()}
-    changed = [Spot(pair, at) for facing, (_, pair, at) in best.items() if pair.changed[at] and facing not in same]
-    emptied = [spot for spot in changed if spot.pair.emptied[spot.at]]
+    doubted = [(pair, at) for facing, (_, pair, at) in best.items() if facing not in same]
+    gone = [Spot(pair, at) for pair, at in doubted if pair.vacated[at] or pair.emptied[at]]
+    emptied = [spot for spot in gone if spot.pair.emptied[spot.at]]
     taken = defaultdict(list)
     for spot in emptied:
         taken[spot.pair.other.section].append(spot.placed)
@@ -104,7 +110,6 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
             if at >= len(pair.photo.boxes) and covered(spot.placed[None], np.reshape(own, (-1, 4))) < 0.3:
                 own.append(spot.placed)
                 emptied.append(spot)
-    gone = [Spot(pair, at) for pair, at in changed if pair.vacated[at] or pair.emptied[at]]
     return Spots(list(best), gone, emptied)
 
 
@@ -114,4 +119,7 @@ def _unhidden(boxes: Floats, bare: Flags, under: Floats) -> Flags:
     for at in sorted(np.flatnonzero(bare & ~shown).tolist(), key=lambda at: -boxes[at, 3]):
         x1, y1, x2, y2 = boxes[at]
         shown[at] = covered(np.array([[x1, y2, x2, y2 + 0.3 * (y2 - y1)]]), boxes[shown])[0] > 0.5
+    if (hidden := bare & ~shown).any():  # those at its sides have a part of their edge
+        reach = boxes[hidden] + np.diff(boxes[hidden][:, ::2]) * (-1, 0, 1, 0)
+        shown &= ~((under < _EDGE_WHOLE) & (covered(boxes, reach) > 0.4))
     return shown

@@ -1,10 +1,9 @@
 """One pass over an audit's visits writes its tables, and keeps the little that its report shows."""
 
-import heapq
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import pyarrow as pa
 
@@ -12,20 +11,11 @@ from densedet.retail.details import add_details
 from densedet.retail.linked import Visit
 from densedet.retail.roster import Call, Listed, Roster
 from densedet.retail.tables import COLUMNS, Columns, table_writers
-from densedet.retail.totals import Total, change_figures, mark_latest, needs_retake, store_rows
-from densedet.retail.visits import FIELDS, Place
+from densedet.retail.totals import Total, change_figures, mark_latest, store_rows
+from densedet.retail.visits import FIELDS
 from densedet.storage.location import Location
 
-SHOWN_PHOTOS, LISTED = 12, 200
 _BATCH = 4096
-
-
-class Notable(NamedTuple):
-    """A photo that the report may show. Of two that look equally empty, the earlier is the greater."""
-
-    emptiness: float
-    minus_position: int
-    place: Place
 
 
 class Extra(Protocol):
@@ -44,16 +34,12 @@ class Tally:
     """Of each store's latest visit."""
     visits: list[dict[str, Any]] = field(default_factory=list)
     stores: list[dict[str, Any]] = field(default_factory=list)
-    flags: Counter[str] = field(default_factory=Counter)
     not_assessed: Counter[str] = field(default_factory=Counter)
     near_copies: int = 0
     without_store: int = 0
     unfitted: list[str] = field(default_factory=list)
     """The photos whose path does not fit the pattern."""
     failures: dict[str, str] = field(default_factory=dict)
-    retakes: list[dict[str, Any]] = field(default_factory=list)
-    """The first rows of the photos table that ask for one."""
-    emptiest: list[Notable] = field(default_factory=list)
 
 
 def tally(
@@ -82,15 +68,11 @@ def tally(
                 changes[visit.store, visit.date] = change_figures(visit)
 
         for start in range(0, len(roster.files), _BATCH):
-            some = list(enumerate(roster.files[start : start + _BATCH], start))
-            rows = [_photo_row(file, own) for _, file in some]
+            rows = [_photo_row(file, own) for file in roster.files[start : start + _BATCH]]
             tables["photos"].add_rows(rows)
-            for row, (position, file) in zip(rows, some, strict=True):
+            for row in rows:
                 totals[row["store"], row["date"]].add(row)
                 _note(result, row)
-                if row["status"] == "ok":
-                    push = heapq.heappush if len(result.emptiest) < SHOWN_PHOTOS else heapq.heappushpop
-                    push(result.emptiest, Notable(row.get("missing_facings", 0), -position, file.place))
 
         for calls in roster.stores:
             rows = [
@@ -104,7 +86,6 @@ def tally(
         result.stores = store_rows(result.visits)
         tables["visits"].add_rows(result.visits)
         tables["stores"].add_rows(result.stores)
-    result.emptiest.sort(reverse=True)
     return result
 
 
@@ -136,12 +117,9 @@ def _visit_row(call: Call, before: Call | None, total: Total, own: Mapping[str, 
 def _note(result: Tally, row: dict[str, Any]) -> None:
     result.near_copies += bool(row.get("near_copy_of"))
     result.without_store += row["store"] is None
-    result.flags.update(row["flags"].split("; ") if row.get("flags") else ())
     if row.get("fits_pattern") is False:
         result.unfitted.append(row["image"])
     if row["status"] == "failed":
         result.failures[row["image"]] = row["reason"]
     elif row["status"] == "ok" and "reason" in row:
         result.not_assessed[row["reason"]] += 1
-    if needs_retake(row) and len(result.retakes) < LISTED:
-        result.retakes.append(row)

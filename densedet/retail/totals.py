@@ -81,7 +81,7 @@ def change_figures(visit: Visit) -> dict[str, Any]:
     """The columns of the visits table that compare it with the visit before, over what both saw."""
     statuses = Counter(change.status for change in visit.changes)
     if not (both := visit.comparison):
-        return {"not_seen": statuses["not_seen"] or None}
+        return {status: statuses[status] or None for status in STATUSES}
     before, after = map(_empty_share, both.facings, both.missing_facings)
     return {status: statuses[status] for status in STATUSES} | {
         "compared_facings": both.facings[1],
@@ -100,6 +100,12 @@ def mark_latest(visits: Sequence[dict[str, Any]]) -> None:
     for row, later in zip(visits, [*visits[1:], None], strict=True):
         seen_again = later and (later["store"] or (later["compared_facings"] or 0) > (later["facings_not_seen"] or 0))
         row["latest"] = not seen_again
+
+
+def latest_changes(visits: Sequence[Mapping[str, Any]]) -> dict[str, int] | None:
+    """Over the rows of the visits table that are their stores' latest."""
+    compared = [row for row in visits if row["latest"] and any(row[status] is not None for status in STATUSES)]
+    return {status: sum(row[status] or 0 for row in compared) for status in STATUSES} if compared else None
 
 
 def store_rows(visits: list[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -20,8 +20,12 @@ def _audited(audit: Audited) -> None:
             "Files": f"{files.expected:,}: {files.ok:,} ok, {files.duplicate:,} duplicate, {files.failed:,} failed",
             "Reused": reused(files.reused),
             "Skipped": skipped(audit.skipped),
-            "Facings": files.ok and f"{audit.facings:,} with a score of at least {audit.count_threshold:g}",
+            "Facings": files.ok and f"{audit.facings:,} with a score of at least {audit.count_threshold:g}, each once",
             "Gaps": audit.assessed and f"{audit.gaps:,} likely, in {audit.assessed:,} of {files.ok:,} photos assessed",
+            "Changes": ", ".join(
+                f"{count:,} {name.replace('_', ' ')}" for name, count in (audit.changes or {}).items()
+            ),
+            "Doubtful": audit.doubtful_links and f"{audit.doubtful_links:,} photos may overlap, but are counted apart",
             **(_products(audit.products) if audit.products else {}),
             "Emptiest": some_of(audit.emptiest_stores),
             "Retake": audit.to_retake and f"{audit.to_retake:,} of the files",

@@ -1,0 +1,170 @@
+"""Overlapping photos and repeated visits, on drawn shelves."""
+
+import datetime
+import shutil
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+from PIL import ExifTags, Image, ImageDraw
+
+from benchmarks.views import painted_out, rearranged, three_views, view
+from densedet.pipeline import linking, links
+from densedet.retail import roster
+from densedet.training.scenes import draw_scene
+from tests.driving import densedet, encoded, invoke, write_files
+from tests.retail.fixtures import FACING, LEFT, PITCH, TOP, unit
+
+pytestmark = pytest.mark.slow
+
+FULL = ["#" * 20] * 4
+HOLED = ["#" * 20, "########....########", "#" * 20, "#" * 20]
+MOVED = ["#" * 20, "#" * 20, "###...##############", "#" * 20]
+AISLE = unit(HOLED)
+OPTIONS = ("--pattern", "{store}/{date}/*", "--workers", 0)
+
+
+def rows(folder, table, store):
+    return [row for row in pq.read_table(folder / f"{table}.parquet").to_pylist() if row["store"] == store]
+
+
+def changes(folder, store, day):
+    own = [row for row in rows(folder, "changes", store) if row["date"].day == day]
+    return sorted((row["status"], row["missing_facings"], row["empty_since"].day) for row in own)
+
+
+def slot(shelf, place):
+    floor = TOP + PITCH * (shelf + 1) - 22
+    return [LEFT + FACING * place, floor - 92, LEFT + FACING * (place + 1), floor]
+
+
+def stores(rng):
+    def shot(photo, *strip):
+        return view(photo, rng, *strip)[0]
+
+    hidden, other = unit(FULL), unit(FULL[:3], seed=5).resize((700, 600))
+    ImageDraw.Draw(hidden).rectangle((400, 130, 640, 640), (35, 35, 45))
+    scene = draw_scene(3).image
+    return {
+        "aisle": {1: [shot(AISLE, *strip) for strip in ((0.45, 1), (0, 0.6), (0.25, 0.8))]},
+        "scene": {1: [scene]},
+        "views": {1: three_views(scene, rng)},
+        "alike": {1: [shot(AISLE), shot(rearranged(AISLE, TOP + PITCH * np.arange(1, 4), rng))]},
+        "flavours": {1: [shot(AISLE), shot(Image.merge("RGB", [AISLE.split()[at] for at in (1, 2, 0)]))]},
+        "weeks": {day: [shot(unit(plan))] for day, plan in enumerate((FULL, HOLED, HOLED, MOVED), 1)},
+        "painted": {1: [shot(AISLE)], 2: [shot(painted_out(AISLE, np.array([slot(0, 3), slot(3, 15)]), rng))]},
+        "fewer": {1: [shot(AISLE), shot(other)], 2: [shot(other)], 3: [shot(AISLE), shot(other)]},
+        "shopper": {1: [shot(unit(FULL))], 2: [shot(hidden)]},
+    }
+
+
+@pytest.fixture(scope="module")
+def audit(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("linking")
+    files = {
+        f"{store}/2026-03-0{day}/{number}.jpg": encoded(photo, quality=92)
+        for store, visits in stores(np.random.default_rng(0)).items()
+        for day, photos in visits.items()
+        for number, photo in enumerate(photos)
+    }
+    densedet("audit", write_files(folder / "photos", files), "--out", folder / "audit", *OPTIONS)
+    return folder / "audit"
+
+
+@pytest.fixture
+def again(audit, tmp_path):
+    shutil.copytree(audit.parent, tmp_path, dirs_exist_ok=True)
+    return ["audit", tmp_path / "photos", "--out", tmp_path / "audit", *OPTIONS]
+
+
+def test_overlapping_photos_count_each_facing_and_hole_once(audit):
+    [visit], [gap] = rows(audit, "visits", "aisle"), rows(audit, "gaps", "aisle")
+    assert (visit["sections"], visit["facings"]) == (1, pytest.approx(76, abs=2))
+    assert sum(photo["count"] for photo in rows(audit, "photos", "aisle")) > 115
+    assert sum(row["counted"] for row in rows(audit, "detections", "aisle")) == visit["facings"]
+    assert (gap["missing_facings"], gap["sightings"], gap["shelf"]) == (4, 3, 2)
+    assert {row["shelf"] for row in rows(audit, "rows", "aisle")} == {1, 2, 3, 4}
+
+
+def test_views_of_a_scene_give_its_count(audit):
+    [whole], [views] = rows(audit, "visits", "scene"), rows(audit, "visits", "views")
+    assert (views["sections"], views["facings"]) == (1, pytest.approx(whole["facings"], rel=0.1))
+
+
+@pytest.mark.parametrize("store", ["alike", "flavours"])
+def test_shelves_that_only_look_alike_stay_apart(audit, store):
+    [visit] = rows(audit, "visits", store)
+    assert (visit["sections"], visit["facings"]) == (2, sum(photo["count"] for photo in rows(audit, "photos", store)))
+
+
+def test_a_hole_is_followed_from_its_first_day_until_it_is_refilled(audit):
+    assert [changes(audit, "weeks", day) for day in (1, 2, 3, 4)] == [
+        [],
+        [("newly_empty", 4, 2)],
+        [("still_empty", 4, 2)],
+        [("newly_empty", 3, 4), ("refilled", 4, 2)],
+    ]
+    visits = rows(audit, "visits", "weeks")
+    assert [(row["facings_change"], row["gaps_change"]) for row in visits] == [(None, None), (-4, 1), (0, 0), (1, 0)]
+
+
+def test_a_single_product_that_has_gone_is_newly_empty(audit):
+    assert changes(audit, "painted", 2) == [("newly_empty", 1, 2), ("newly_empty", 1, 2), ("still_empty", 4, 1)]
+
+
+def test_a_visit_with_a_photo_fewer_has_lost_nothing_and_the_next_one_catches_up(audit):
+    _, fewer, _ = rows(audit, "visits", "fewer")
+    assert (fewer["facings_change"], fewer["gaps_change"], fewer["facings_not_seen"]) == (
+        0,
+        0,
+        pytest.approx(76, abs=3),
+    )
+    assert [changes(audit, "fewer", day) for day in (2, 3)] == [[("not_seen", 4, 1)], [("still_empty", 4, 1)]]
+
+
+def test_what_a_dark_coat_hides_is_not_empty(audit):
+    _, visit = rows(audit, "visits", "shopper")
+    assert (visit["facings_change"], visit["facings_not_seen"]) == (pytest.approx(0, abs=3), pytest.approx(16, abs=4))
+    assert changes(audit, "shopper", 2) == []
+
+
+def test_an_audit_that_grows_links_only_its_new_visit(again, tmp_path, monkeypatch):
+    asked, between = [], links.links_between
+    monkeypatch.setattr(links, "links_within", None)
+    monkeypatch.setattr(
+        links, "links_between", lambda photos, *a, **k: asked.append(photos) or between(photos, *a, **k)
+    )
+    write_files(tmp_path / "photos", {"weeks/2026-03-05/a.jpg": encoded(unit(FULL), quality=90)})
+    assert densedet(*again)["changes"]["refilled"] == 1
+    assert (list(map(len, asked)), changes(tmp_path / "audit", "weeks", 5)) == ([2], [("refilled", 3, 4)])
+
+
+@pytest.mark.parametrize("lost", ["links", "landmarks", "nothing"])
+def test_damage_and_small_batches_change_no_table(again, audit, tmp_path, monkeypatch, lost):
+    monkeypatch.setattr(linking, "_BATCH_PHOTOS", 1)
+    for part in sorted(tmp_path.glob(f"audit/store/{lost}-*/*"))[:1]:
+        part.write_bytes(part.read_bytes()[:-50])
+    densedet(*again)
+    for table in ("changes", "visits", "gaps"):
+        assert (tmp_path / f"audit/{table}.csv").read_text() == (audit / f"{table}.csv").read_text()
+
+
+def test_a_very_large_visit_is_linked_in_parts_and_says_so(again, tmp_path, monkeypatch):
+    monkeypatch.setattr(roster, "MOST_LINKED", 12)
+    assert "is linked in" in invoke(*again[:4], "--workers", 0).stderr
+    [visit], facings = rows(tmp_path / "audit", "visits", None), rows(tmp_path / "audit", "detections", None)
+    assert sorted(row["facing"] for row in facings if row["counted"]) == list(range(1, visit["facings"] + 1))
+    assert len({row["section"] for row in facings}) == visit["sections"]
+
+
+def test_without_a_given_date_the_photos_own_orders_the_visits(tmp_path):
+    def dated(photo, day):
+        exif = Image.Exif()
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"2026:03:0{day} 10:00:00"
+        return encoded(photo, quality=92, exif=exif)
+
+    photos = write_files(tmp_path / "photos", {"a.jpg": dated(AISLE, 8), "b.jpg": dated(unit(FULL), 1)})
+    result = densedet("audit", photos, "--out", tmp_path / "audit", "--workers", 0)
+    [change] = rows(tmp_path / "audit", "changes", None)
+    assert (change["status"], change["previous_date"]) == ("newly_empty", datetime.date(2026, 3, 1))
+    assert (result["facings"], result["gaps"]) == (76, 1)
