@@ -19,8 +19,10 @@ from densedet.training.embedding.contrast import fit
 from densedet.training.embedding.export import int8_graph
 from densedet.training.embedding.facings import named_groups, neighbour_groups
 from densedet.training.embedding.views import draw_batch
+from densedet.training.embedding.whitening import whitening
 
 _CALIBRATION_BATCHES = 8
+_STEPS_A_WHITENING_BATCH = 16
 
 
 class EmbeddingJob(Job):
@@ -33,7 +35,7 @@ class EmbeddingJob(Job):
     """Classes that are not learnt from, to measure the embedding on."""
     held_out_photos: tuple[str, ...] = ()
     """Patterns of the file names in `named` that are not learnt from, to choose thresholds on."""
-    steps: PositiveInt = 3000
+    steps: PositiveInt = 2200
     learning_rate: PositiveFloat = 0.002
     pretrained: bool = True
     seed: int = 0
@@ -57,7 +59,9 @@ def train_embedding(job: EmbeddingJob) -> TrainedEmbedding:
 
     keep_freed_memory()
     torch.manual_seed(job.seed)
-    net, rng = EmbeddingNet(DIMENSIONS, pretrained=job.pretrained), Random(job.seed)
+    net, rng = EmbeddingNet(pretrained=job.pretrained), Random(job.seed)
     losses = list(track(fit(net, named, unnamed, job.steps, job.learning_rate, job.seed), "Training", job.steps))
-    job.out.publish(int8_graph(net, (draw_batch(rng, named, unnamed).crops[::2] for _ in range(_CALIBRATION_BATCHES))))
+    batches = [draw_batch(rng, named, unnamed) for _ in range(2 + job.steps // _STEPS_A_WHITENING_BATCH)]
+    whole = torch.nn.Sequential(net, whitening(net, named, batches, DIMENSIONS))
+    job.out.publish(int8_graph(whole, (batch.crops[::2] for batch in batches[:_CALIBRATION_BATCHES])))
     return TrainedEmbedding(out=job.out, products=len(named), loss=float(np.mean(losses[job.steps * 9 // 10 :])))

@@ -5,33 +5,29 @@ import torch
 from torch import Tensor, nn
 
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+FEATURES = 6 * 48 + 3 * 256
 _MEAN, _SPREAD = 114.0, 58.0
 
 
 class EmbeddingNet(nn.Module):
-    """MobileNetV4-small, pooled at three depths: products differ in colours and small marks as much as in shape.
+    """Colours, and MobileNetV4-small to stride 16. Its deeper layers learn the training products and lose new ones.
 
-    The shallower maps are pooled in horizontal bands. Those keep a cap apart from a label, and survive a bottle's turn.
+    The maps are pooled in horizontal bands. Those keep a cap apart from a label, and survive a bottle's turn.
     """
 
-    def __init__(self, dimensions: int, *, pretrained: bool = False) -> None:
+    def __init__(self, *, pretrained: bool = False) -> None:
         super().__init__()
         backbone = timm.create_model(BACKBONE, pretrained=pretrained).get_submodule
         self.stem = nn.Sequential(backbone("conv_stem"), backbone("bn1"), backbone("blocks.0"))
         self.middle = nn.Sequential(backbone("blocks.1"), backbone("blocks.2"))
-        self.deep = nn.Sequential(backbone("blocks.3"), backbone("blocks.4"), nn.AdaptiveAvgPool2d(1))
         self.colours = nn.Sequential(nn.AvgPool2d(4), _pointwise(3, 16), _pointwise(16, 48), nn.AvgPool2d((4, 16)))
         self.marks = nn.Sequential(_pointwise(96, 256), nn.AvgPool2d((2, 4)))
-        features = 6 * 48 + 3 * 256 + 960
-        self.head = nn.Sequential(nn.BatchNorm1d(features), nn.Linear(features, dimensions, bias=False))
 
     def forward(self, crops: Tensor) -> Tensor:
-        """From `uint8` RGB, N x 96 x 64 x 3, to N x dimensions. The vectors' lengths mean nothing."""
+        """From `uint8` RGB, N x 96 x 64 x 3, to N x `FEATURES`."""
         images = (crops.permute(0, 3, 1, 2).float() - _MEAN) / _SPREAD
-        middle = self.middle(self.stem(images))
-        pooled = self.colours(images), self.marks(middle), self.deep(middle)
-        vectors: Tensor = self.head(torch.cat([each.flatten(1) for each in pooled], dim=1))
-        return vectors
+        pooled = self.colours(images), self.marks(self.middle(self.stem(images)))
+        return torch.cat([each.flatten(1) for each in pooled], dim=1)
 
 
 def _pointwise(inputs: int, outputs: int) -> nn.Module:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from densedet.nets.embedder import EmbeddingNet
+from densedet.nets.embedder import FEATURES, EmbeddingNet
 from densedet.nets.precision import compute_type
 from densedet.training.embedding.facings import Group
 from densedet.training.embedding.views import draw_batch
@@ -15,12 +15,13 @@ from densedet.training.muon import Muon
 
 _TEMPERATURE = 0.08
 _BORDER = 0.5
-"""The similarity that a product's own views must pass and others' must not, which lets one threshold mean unknown."""
+"""The similarity that a product's own views must pass and others' must not."""
 _REMEMBERED = 2048
 """Views of earlier steps serve as further opposites."""
 _SPREAD = 20.0
 """The weight of opposites' squared similarity. Without it, a dozen of the dimensions do all the work."""
 _WARM_UP = 30
+_HIDDEN, _PROJECTED = 384, 128
 
 
 def fit(
@@ -29,20 +30,21 @@ def fit(
     """Train in place, yielding each step's loss. The stem stays as it is: it would take a third of the time."""
     net.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     net.stem.requires_grad_(False).eval()
-    learning = [weight for weight in net.parameters() if weight.requires_grad]
+    whole = nn.Sequential(net, _projection())
+    learning = [weight for weight in whole.parameters() if weight.requires_grad]
     matrices = {weight for weight in learning if weight.ndim > 1 and weight.shape[1] > 16}
     dtype = compute_type(torch.device("cpu"))  # for Muon alone: depthwise gradients take longer in bf16
     optimisers = [
         Muon([{"params": [weight for weight in learning if weight in matrices]}], 0.01, dtype),
         torch.optim.AdamW([weight for weight in learning if weight not in matrices], weight_decay=0, fused=True),
     ]
-    rng, memory, remembered = Random(seed), torch.empty(0, net.head[-1].out_features), torch.empty(0)
+    rng, memory, remembered = Random(seed), torch.empty(0, _PROJECTED), torch.empty(0)
     for step in range(steps):
         crops, products, families = map(torch.from_numpy, draw_batch(rng, named, unnamed))
-        vectors = functional.normalize(net(crops))
+        vectors = functional.normalize(whole(crops))
         earlier = (vectors @ memory.T).masked_fill(families[:, None] == remembered, -1)
         loss = _loss(vectors @ vectors.T, earlier, products)
-        net.zero_grad()
+        whole.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / _WARM_UP, 1, (1 - step / steps) / 0.7)
@@ -50,6 +52,12 @@ def fit(
         memory = torch.cat([vectors.detach(), memory])[:_REMEMBERED]
         remembered = torch.cat([families, remembered])[:_REMEMBERED]
         yield loss.item()
+
+
+def _projection() -> nn.Module:
+    """It is thrown away, and with it what suits the training products alone (as in SimCLR)."""
+    hidden = nn.Linear(FEATURES, _HIDDEN, bias=False), nn.BatchNorm1d(_HIDDEN), nn.ReLU()
+    return nn.Sequential(nn.BatchNorm1d(FEATURES), *hidden, nn.Linear(_HIDDEN, _PROJECTED))
 
 
 def _loss(similar: Tensor, earlier: Tensor, products: Tensor) -> Tensor:

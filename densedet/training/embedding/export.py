@@ -14,10 +14,9 @@ from torch.nn import functional
 
 from densedet.inference.onnx_network import INPUT
 from densedet.inference.quantization import _quietly
-from densedet.nets.embedder import EmbeddingNet
 
 
-def int8_graph(net: EmbeddingNet, batches: Iterable[np.ndarray]) -> bytes:
+def int8_graph(net: nn.Module, batches: Iterable[np.ndarray]) -> bytes:
     """`batches` of RGB crops set the range of each layer's values.
 
     The graph takes RGBX and ignores the X, since ONNX Runtime's quick int8 kernel needs channels in fours.
@@ -34,7 +33,7 @@ def int8_graph(net: EmbeddingNet, batches: Iterable[np.ndarray]) -> bytes:
             file,
             file,
             SimpleNamespace(get_next=lambda: next(inputs, None)),
-            op_types_to_quantize=["Conv", "Relu", "Add", "AveragePool", "GlobalAveragePool", "Transpose"],
+            op_types_to_quantize=["Conv", "Relu", "Add", "Transpose"],
             activation_type=QuantType.QUInt8,
             per_channel=True,
             reduce_range=True,

@@ -17,6 +17,8 @@ MARGIN = 0.2
 PATCH = (112, 168)
 """The width and height of a facing with its margin."""
 _SMALLEST_SIDE = 20
+_FEWEST = 4
+"""A class with fewer boxes is often a slip for another's name."""
 _ALIKE = 0.82
 """The correlation of two neighbours' thumbnails from which they count as one product."""
 
@@ -35,7 +37,7 @@ def named_groups(photos: PhotoSet, held_out: Iterable[str], held_out_photos: Seq
         for box, label in zip(boxes, labels, strict=True):
             if photos.manifest.classes[label] not in left_out:
                 patches[int(label)].append(_patch(pixels, box))
-    return [Group(each, label) for label, each in sorted(patches.items())]
+    return [Group(each, label) for label, each in sorted(patches.items()) if len(each) >= _FEWEST]
 
 
 def neighbour_groups(photos: PhotoSet) -> list[Group]:

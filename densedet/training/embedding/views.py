@@ -13,9 +13,9 @@ from densedet.training.embedding.facings import MARGIN, PATCH, Group
 
 CROP = (64, 96)
 _NAMED_PRODUCTS, _NAMED_VIEWS = 22, 3
-_UNNAMED_PRODUCTS, _UNNAMED_VIEWS = 20, 2
-_FLAVOURS = 11
-_VISIBLE_CHANGE = 4
+_UNNAMED_PRODUCTS, _UNNAMED_VIEWS = 17, 2
+_FLAVOURS = 14
+_VISIBLE_CHANGE = 2
 """A flavour must differ from its original by this many grey levels, on average over the patch."""
 _CHROMA = np.array([[1, -1, 0] / np.sqrt(2), [1, 1, -2] / np.sqrt(6)])
 _GLOW = cv2.getGaussianKernel(32, 6) @ cv2.getGaussianKernel(32, 6).T
@@ -45,8 +45,8 @@ class Design:
         return cls(_hue_turn(rng.uniform(0, 360), reflected=rng.random() < 0.5), rng.random() < 0.5)
 
     def flavoured(self, rng: Random) -> Self:
-        share = rng.choice([0.25, 0.35, 0.5, 1])
-        top = rng.uniform(0, 1 - share)
+        share = rng.choice([0.12, 0.2, 0.3, 0.5, 0.7])
+        top = rng.uniform(0.15, 0.85 - share)
         rows = slice(round(top * PATCH[1]), round((top + share) * PATCH[1]))
         return replace(self, flavour=(rows, _hue_turn(rng.choice([-1, 1]) * rng.uniform(30, 180))))
 
@@ -61,7 +61,9 @@ class Design:
 def draw_batch(rng: Random, named: Sequence[Group], unnamed: Sequence[Group]) -> Batch:
     """The named products share one design, so that those which look alike in a shop still do."""
     design = Design.drawn(rng, real_share=0.3)
-    chosen = [(group, design, _NAMED_VIEWS) for group in rng.sample(named, min(len(named), _NAMED_PRODUCTS))]
+    # A weighted draw without replacement: a product that many boxes show has more sides to learn.
+    drawn = sorted(named, key=lambda group: rng.expovariate(math.sqrt(len(group.patches))))
+    chosen = [(group, design, _NAMED_VIEWS) for group in drawn[:_NAMED_PRODUCTS]]
     for group in rng.choices(unnamed, [min(len(each.patches), 3) ** 1.5 for each in unnamed], k=_UNNAMED_PRODUCTS):
         chosen.append((group, Design.drawn(rng, real_share=0.5), _UNNAMED_VIEWS))
     for group, design, _ in rng.sample(chosen, min(len(chosen), _FLAVOURS)):
@@ -77,6 +79,12 @@ def draw_batch(rng: Random, named: Sequence[Group], unnamed: Sequence[Group]) ->
         products += [product] * views
         families += [group.family] * views
     return Batch(np.stack(crops), np.array(products), np.array(families))
+
+
+def as_labelled(patch: np.ndarray) -> np.ndarray:
+    """The crop of the box itself."""
+    left, top = (round(side * MARGIN / (1 + 2 * MARGIN)) for side in PATCH)
+    return cv2.resize(patch[top:-top, left:-left], CROP, interpolation=cv2.INTER_AREA)
 
 
 def _hue_turn(degrees: float, *, reflected: bool = False) -> np.ndarray:
