@@ -1,6 +1,7 @@
 """From facings in a picture to embeddings: unit vectors that lie close together for facings of one product."""
 
 import hashlib
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from densedet.boxes import Floats, Size, rescaled, typical_side
+from densedet.inference.layouts import SIZE, Layouts, layout_of
 from densedet.inference.onnx_network import INPUT, open_session
 from densedet.storage.images import decode
 
@@ -17,9 +19,10 @@ BUNDLED = Path(os.environ.get("DENSEDET_EMBEDDER") or Path(__file__).with_name("
 CROP = Size(64, 96)
 """Every facing is stretched to this size."""
 DIMENSIONS = 128
+RECORD_BYTES = DIMENSIONS + 3 * SIZE.width * SIZE.height
 _BATCH = 16
-_ENOUGH_SIDE = 64
-"""A photo is decoded no larger than makes its typical facing this many pixels."""
+_ENOUGH_SIDE = 72
+"""A photo is halved, which a JPEG does as it decodes, while its typical facing keeps this many pixels."""
 
 Vectors = NDArray[np.float32]
 """N x `DIMENSIONS`, each of length 1."""
@@ -40,16 +43,29 @@ class Embedder:
             [vectors[start : start + _BATCH]] = self._session.run(None, {INPUT: batch})
         return unit(vectors)
 
-    def in_picture(self, picture: Image.Image, boxes: Floats) -> Vectors:
-        """`boxes` are N x 4, in the pixels of the RGB picture."""
-        return self([picture.resize(CROP, Image.Resampling.BILINEAR, box) for box in within(picture, boxes)])
-
     def in_photo(self, data: bytes, photo: Size, boxes: Floats) -> Vectors:
-        """`boxes` are in the pixels of the upright original, whose size is `photo`."""
-        if not len(boxes):
-            return self([])
-        size = photo.scaled(min(_ENOUGH_SIDE / max(typical_side(boxes), 1), 1))
-        return self.in_picture(decode(data, size), rescaled(boxes, photo, size))
+        return self(crops_of(data, photo, boxes))
+
+    def records(self, crops: Sequence[Image.Image]) -> bytes:
+        """What is stored of each crop: its packed vector, then its layout."""
+        vectors = np.frombuffer(packed(self(crops)), np.int8).reshape(-1, DIMENSIONS)
+        return b"".join(vector.tobytes() + layout_of(crop) for vector, crop in zip(vectors, crops, strict=True))
+
+
+def read_records(data: bytes) -> tuple[Vectors, Layouts]:
+    rows = np.frombuffer(data, np.uint8).reshape(-1, RECORD_BYTES)
+    return unpacked(rows[:, :DIMENSIONS].tobytes()), rows[:, DIMENSIONS:].reshape(-1, SIZE.height, SIZE.width, 3)
+
+
+def crops_of(data: bytes, photo: Size, boxes: Floats) -> list[Image.Image]:
+    """`boxes` are N x 4, in the pixels of the upright original, whose size is `photo`."""
+    if not len(boxes):
+        return []
+    halvings = int(math.log2(max(typical_side(boxes) / _ENOUGH_SIDE, 1)))
+    picture = decode(data, size := photo.scaled(0.5**halvings))
+    return [
+        picture.resize(CROP, Image.Resampling.BILINEAR, box) for box in within(picture, rescaled(boxes, photo, size))
+    ]
 
 
 def embedder_fingerprint() -> str:
