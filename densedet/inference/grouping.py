@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Ints
-from densedet.inference.embedder import Vectors, unit
+from densedet.inference.embedder import Vectors, unit, vectors_of
 from densedet.inference.naming import Gallery
 
 _ONE_GROUP = 0.72
@@ -70,7 +70,7 @@ def doubts(gallery: Gallery) -> Doubts:
 
 def _mislabelled(gallery: Gallery) -> dict[int, int]:
     """Each reference is named as a facing would be, without itself."""
-    owners, vectors = np.repeat(np.arange(len(gallery.names)), gallery.counts), gallery.vectors
+    owners, vectors = np.repeat(np.arange(len(gallery.names)), gallery.counts), vectors_of(gallery.looks)
     own = (vectors * unit(np.add.reduceat(vectors, gallery.starts)[owners] - vectors)).sum(axis=1)
     odd = np.flatnonzero((gallery.counts[owners] > 1) & (own < 1 - _MISLABELLED))
     products, similarities = gallery.nearest(vectors[odd])

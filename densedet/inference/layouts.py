@@ -21,8 +21,8 @@ Layouts = NDArray[np.uint8]
 """RGB, N x height x width x 3."""
 
 
-def layout_of(crop: Image.Image) -> bytes:
-    return crop.resize(SIZE, Image.Resampling.BOX).tobytes()
+def layout_of(crop: Image.Image) -> NDArray[np.uint8]:
+    return np.asarray(crop.resize(SIZE, Image.Resampling.BOX))
 
 
 def agreement(facing: NDArray[np.uint8], references: Layouts) -> Floats:

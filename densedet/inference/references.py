@@ -18,14 +18,14 @@ from densedet.boxes import Floats, Size
 from densedet.errors import InputError, PhotoError, some_of
 from densedet.formats.catalog import Catalog
 from densedet.formats.pack_shots import Cutout, cut_out
-from densedet.inference.embedder import CROP, RECORD_BYTES, Embedder, crops_of, embedder_fingerprint, read_records
+from densedet.inference.embedder import CROP, LOOK, Embedder, Looks, embedder_fingerprint
 from densedet.inference.naming import Gallery, Names
 from densedet.progress import bar, say
 from densedet.storage.folders import read_file
 from densedet.storage.location import Location
 from densedet.threads import map_on_cores
 
-_VERSION = 2
+_VERSION = 1
 """Of the way from a picture to its crop. Raising it leaves cached embeddings unused."""
 _TASK_PICTURES = 32
 _KEY_BYTES = 16
@@ -41,7 +41,7 @@ class References:
 
     def identify(self, data: bytes, size: Size, boxes: Floats) -> Names:
         """As an audit names a photo's counted boxes: N x 4, in the pixels of the upright original, which has `size`."""
-        return self.gallery.name(*read_records(self._embedder.records(crops_of(data, size, boxes))))
+        return self.gallery.name(self._embedder.in_photo(data, size, boxes))
 
     @cached_property
     def _embedder(self) -> Embedder:
@@ -63,9 +63,9 @@ def load_references(catalog: Catalog | None, classes: Sequence[str] = ()) -> Ref
     if bare := [name for name, product in catalog.products.items() if not product.pictures]:
         say(f"Warning: {catalog.folder} has no picture of {some_of(bare)}, so no facing is named so.")
     products = [product for product in catalog.products.values() if product.pictures]
-    records = read_records(_embedded(catalog, [picture for product in products for picture in product.pictures]))
+    looks = _embedded(catalog, [picture for product in products for picture in product.pictures])
     names, counts = [product.name for product in products], [len(product.pictures) for product in products]
-    return References(catalog, Gallery(names, counts, *records))
+    return References(catalog, Gallery(names, counts, looks))
 
 
 def reference_crop(cutout: Cutout) -> Image.Image:
@@ -76,8 +76,8 @@ def reference_crop(cutout: Cutout) -> Image.Image:
     return picture.resize(CROP, Image.Resampling.BILINEAR)
 
 
-def _embedded(catalog: Catalog, pictures: list[Location]) -> bytes:
-    """Each picture's record. What is done is cached even if a picture is bad, or the user stops the command."""
+def _embedded(catalog: Catalog, pictures: list[Location]) -> Looks:
+    """What is done is cached even if a picture is bad, or the user stops the command."""
     about = f"{_VERSION} {embedder_fingerprint()} {catalog.folder.absolute()}"
     cache = Location.of(user_cache_path("densedet") / f"{hashlib.sha256(about.encode()).hexdigest()}.references")
     keys = [hashlib.blake2b(catalog.stamps[each].encode(), digest_size=_KEY_BYTES).digest() for each in pictures]
@@ -86,8 +86,8 @@ def _embedded(catalog: Catalog, pictures: list[Location]) -> bytes:
         embedder = Embedder()
 
         def embed(places: list[int]) -> dict[bytes, bytes]:
-            records = embedder.records([reference_crop(_read(pictures[place])) for place in places])
-            return dict(zip((keys[place] for place in places), _cut(records, RECORD_BYTES), strict=True))
+            looks = embedder([reference_crop(_read(pictures[place])) for place in places]).tobytes()
+            return dict(zip((keys[place] for place in places), _cut(looks, LOOK.itemsize), strict=True))
 
         tasks = (lacking[start : start + _TASK_PICTURES] for start in range(0, len(lacking), _TASK_PICTURES))
         try:
@@ -97,7 +97,7 @@ def _embedded(catalog: Catalog, pictures: list[Location]) -> bytes:
                     progress.advance(len(done))
         finally:
             _write_cache(cache, {key: known[key] for key in keys if key in known})
-    return b"".join(known[key] for key in keys)
+    return np.frombuffer(b"".join(known[key] for key in keys), LOOK)
 
 
 def _read(picture: Location) -> Cutout:
@@ -111,13 +111,13 @@ def _read_cache(file: Location) -> dict[bytes, bytes]:
     """Empty if it is absent or damaged."""
     with suppress(OSError, KeyError, ValueError, safetensors.SafetensorError):
         stored = safetensors.numpy.load(file.read_bytes())
-        keys, vectors = _cut(stored["keys"].tobytes(), _KEY_BYTES), _cut(stored["vectors"].tobytes(), RECORD_BYTES)
-        return dict(zip(keys, vectors, strict=True))
+        keys, looks = _cut(stored["keys"].tobytes(), _KEY_BYTES), _cut(stored["looks"].tobytes(), LOOK.itemsize)
+        return dict(zip(keys, looks, strict=True))
     return {}
 
 
-def _write_cache(file: Location, vectors: dict[bytes, bytes]) -> None:
-    joined = {"keys": b"".join(vectors), "vectors": b"".join(vectors.values())}
+def _write_cache(file: Location, looks: dict[bytes, bytes]) -> None:
+    joined = {"keys": b"".join(looks), "looks": b"".join(looks.values())}
     with suppress(OSError):
         file.publish(safetensors.numpy.save({name: np.frombuffer(data, np.uint8) for name, data in joined.items()}))
 

@@ -9,7 +9,7 @@ import numpy as np
 from densedet.boxes import Floats, Ints, beyond
 from densedet.errors import PhotoError
 from densedet.formats.pack_shots import cut_out
-from densedet.inference.embedder import DIMENSIONS, Embedder, Vectors
+from densedet.inference.embedder import LOOK, Embedder, Looks
 from densedet.pipeline.sources import Source
 from densedet.progress import track
 from densedet.storage.images import read_header, without_rotation
@@ -28,7 +28,7 @@ class Facings(NamedTuple):
     photos: Ints
     """Places in the source."""
     boxes: Floats
-    vectors: Vectors
+    looks: Looks
 
 
 class Photos:
@@ -57,7 +57,7 @@ class Photos:
             boxes = boxes_in(place, data)
             return Facings(np.full(len(boxes), place), boxes, embedder.in_photo(data, read_header(data).upright, boxes))
 
-        none = Facings(np.empty(0, np.int64), np.empty((0, 4)), np.empty((0, DIMENSIONS), np.float32))
+        none = Facings(np.empty(0, np.int64), np.empty((0, 4)), np.empty(0, LOOK))
         each = [facings for _, facings in self.map(embed, places, "Looking at facings")]
         return Facings(*map(np.concatenate, zip(none, *each, strict=True)))
 

@@ -9,6 +9,7 @@ from densedet.boxes import Floats, Ints
 from densedet.errors import InputError
 from densedet.formats.catalog import GROUP, name_key
 from densedet.inference.devices import pick_device
+from densedet.inference.embedder import vectors_of
 from densedet.inference.grouping import doubts, group
 from densedet.inference.loading import open_model
 from densedet.inference.naming import Gallery
@@ -18,7 +19,7 @@ from densedet.settings import Settings
 
 CANDIDATES = 300
 """Of each product, the most facings among which its references are chosen."""
-_MAX_FACINGS = 30_000
+_MAX_FACINGS = 15_000
 """That are grouped. The time grows with their square."""
 _NO_NAMES = ("object", "objects", "product", "products", "item", "sku", "0", "1")
 
@@ -61,7 +62,7 @@ def by_label(photos: Photos, boxes: dict[int, Floats], labels: Ints) -> Sorted:
     if not members:
         return Sorted(facings, {}, {}, [])
     order = np.concatenate(members)
-    odd = doubts(Gallery(names, [len(each) for each in members], facings.vectors[order])).mislabelled
+    odd = doubts(Gallery(names, [len(each) for each in members], facings.looks[order])).mislabelled
     mislabelled = [
         Suspect(
             picture=f"{photos.source.entries[facings.photos[at]].id} at {facings.boxes[at].astype(int).tolist()}",
@@ -96,7 +97,7 @@ def by_likeness(photos: Photos, boxes: dict[int, Floats], job: CatalogJob) -> So
         )
     taken = spread(range(len(facings.boxes)), _MAX_FACINGS)
     facings = Facings(*(column[taken] for column in facings))
-    groups = [each for each in group(facings.vectors) if len(each) >= job.min_facings]
+    groups = [each for each in group(vectors_of(facings.looks)) if len(each) >= job.min_facings]
     digits = max(len(str(len(groups))), 3)
     members = {f"{GROUP}{number:0{digits}}": each for number, each in enumerate(groups, 1)}
     return Sorted(facings, members, {name: len(each) for name, each in members.items()}, [])

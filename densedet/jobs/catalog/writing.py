@@ -10,7 +10,7 @@ import numpy as np
 from densedet.errors import InputError
 from densedet.formats.catalog import FACTS, SHEET, Catalog, file_name
 from densedet.formats.csv_writing import as_text, csv_file
-from densedet.inference.embedder import within
+from densedet.inference.embedder import vectors_of, within
 from densedet.inference.grouping import representatives
 from densedet.jobs.catalog.facings import Photos, spread
 from densedet.jobs.catalog.sorting import CANDIDATES, Sorted
@@ -35,7 +35,7 @@ def write_references(photos: Photos, made: Sorted, out: Location, most: int) -> 
     facings, by_photo = made.facings, defaultdict(list)
     for number, (name, members) in enumerate(made.members.items(), 1):
         candidates = np.array(spread(members.tolist(), max(CANDIDATES, most)))
-        for rank, at in enumerate(candidates[representatives(facings.vectors[candidates], most)], 1):
+        for rank, at in enumerate(candidates[representatives(vectors_of(facings.looks[candidates]), most)], 1):
             by_photo[int(facings.photos[at])].append((out / file_name(name) / f"{rank:02}-{number:03}.jpg", at))
 
     def write(place: int, data: bytes) -> None:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from densedet.inference.embedder import Embedder, crops_of, embedder_fingerprint, read_records
+from densedet.inference.embedder import LOOK, Embedder, embedder_fingerprint
 from densedet.inference.naming import Gallery
 from densedet.inference.references import References
 from densedet.pipeline.results import detections_of
@@ -24,7 +25,6 @@ NAME_COLUMNS = {
 
 class Embed(Stage):
     name = "embed"
-    version = 2
     columns: ClassVar[dict[str, pa.DataType]] = {"embeddings": pa.binary()}
 
     detect: Detect
@@ -36,7 +36,7 @@ class Embed(Stage):
         detected = photo.row(self.detect)
         boxes = detections_of(detected).counted(self.least_score).boxes
         embedder = photo.worker.once(self.weights, Embedder)
-        return {"embeddings": embedder.records(crops_of(photo.data, size_of(detected), boxes))}
+        return {"embeddings": embedder.in_photo(photo.data, size_of(detected), boxes).tobytes()}
 
 
 class Identify(Stage):
@@ -53,8 +53,7 @@ class Identify(Stage):
 
     def run(self, photo: Context) -> Row:
         count = len(detections_of(photo.row(self.detect)).counted(self.count_threshold))
-        vectors, layouts = read_records(photo.row(self.embed)["embeddings"])
-        names = self.gallery.name(vectors[:count], layouts[:count])
+        names = self.gallery.name(np.frombuffer(photo.row(self.embed)["embeddings"], LOOK)[:count])
         return dict(zip(NAME_COLUMNS, (names.products, names.scores.round(4), names.rivals), strict=True))
 
 

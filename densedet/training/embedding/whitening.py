@@ -13,6 +13,9 @@ from densedet.training.embedding.views import Batch, as_labelled
 _REAL_SHARE = 0.7
 """Of the variation within a product. The rest is that of the drawn views."""
 _SHRINKAGE = 0.3
+_EVENING = 0.7
+"""How far the components are made equally strong, from 0 to 1. The strongest tell the training products apart, and
+would give those higher similarities than new ones get, so that no one threshold suited both."""
 
 
 @torch.no_grad()
@@ -26,7 +29,8 @@ def whitening(net: EmbeddingNet, named: Sequence[Group], batches: Iterable[Batch
     within = (_REAL_SHARE * _within(real) + (1 - _REAL_SHARE) * _within(drawn)) * scale.outer(scale)
     variances, axes = torch.linalg.eigh(within)
     white = scale[:, None] * axes / (variances + _SHRINKAGE * variances.mean()).sqrt()
-    principal = torch.linalg.eigh(white.T @ every.T.cov() @ white).eigenvectors[:, -dimensions:]
+    variances, axes = torch.linalg.eigh(white.T @ every.T.cov() @ white)
+    principal = axes[:, -dimensions:] / variances[-dimensions:].sqrt() ** _EVENING
 
     layer = nn.Linear(len(white), dimensions)
     layer.weight.copy_((white @ principal).T)
