@@ -1,4 +1,4 @@
-"""From facings in a photo to their looks: a vector, which is near those of the same product, and a layout of colours."""
+"""From facings to their looks: a vector, which is near those of the same product, and a layout of colours."""
 
 import hashlib
 import math

@@ -8,13 +8,13 @@ from densedet.boxes import Ints
 from densedet.inference.embedder import Vectors, unit, vectors_of
 from densedet.inference.naming import Gallery
 
-_ONE_GROUP = 0.72
+_ONE_GROUP = 0.45
 """The least mean similarity between two groups that are joined. Two folders of one product are soon put together,
 where one folder of two products has to be sorted picture by picture."""
-_MISLABELLED = 0.1
+_MISLABELLED = 0.15
 """How much better another product must fit a reference than its own does."""
-_FITS = 0.7
-_TWINS = 0.9
+_FITS = 0.45
+_TWINS = 0.75
 _BLOCK = 1024
 
 

@@ -2,23 +2,28 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints
+from densedet.boxes import Flags, Floats, Ints
 from densedet.inference.embedder import Looks, Vectors, unit, vectors_of
 from densedet.inference.layouts import agreement
 
-LEAST_SCORE = 0.48
+LEAST_SCORE = 0.5
+"""A facing that scores less is unknown."""
+_BAR, _RISE, _HIGHEST_BAR = 0.33, 0.075, 0.5
+"""The likeness that earns that score from one reference. It rises with the logarithm of the number of like references,
+since the centre of many, and the nearest of many, lie closer to a stranger too."""
 _ALIKE, _LAYOUT_WEIGHT = 0.15, 0.25
 """Among the products within so much of the best similarity, the agreement of layouts counts too."""
-_DOUBT, _DOUBT_IF_UNKNOWN = 0.08, 0.15
-"""The true product's similarity is within so much of the best for 98% of facings."""
+_DOUBT, _DOUBT_IF_UNKNOWN = 0.1, 0.15
+"""From five references, the true product's similarity is within so much of the best for 98% of facings."""
 _SHORTLIST = 6
 _LEAST_CHANCE = 0.1
-"""The similarity that a facing is taken to reach by chance, where a catalogue is too small to show more."""
+"""What a facing reaches by chance is its similarity to the last on the shortlist, but no less than this."""
 _BLOCK = 256
 
 
@@ -40,7 +45,10 @@ class Gallery:
         """The first `counts[0]` of `looks` show `names[0]`, and so on. Each product has at least one."""
         self.names, self.counts, self.looks = list(names), np.array(counts), looks
         self.starts = np.cumsum(counts) - self.counts
-        self.centres = unit(np.add.reduceat(vectors_of(looks), self.starts))
+        sums = np.add.reduceat(vectors_of(looks), self.starts)
+        self.centres = unit(sums)
+        like_references = (np.square(sums).sum(axis=1) / self.counts).clip(1)  # a pack's front and back count as one
+        self.bars = np.minimum(_BAR + _RISE * np.log(like_references), _HIGHEST_BAR)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(json.dumps([self.names, self.counts.tolist()]).encode())
@@ -49,10 +57,14 @@ class Gallery:
 
     def name(self, facings: Looks) -> Names:
         products, similarities = self.nearest(vectors_of(facings))
-        scores = _scores(similarities)
-        self._weigh_layouts(facings, products, similarities)
+        # In a large catalogue, or one of a single kind of pack, a stranger is like many products at once.
+        chance = similarities[:, 1:][:, -1:].max(axis=1, initial=_LEAST_CHANCE).astype(np.float64) / 2
+        alike = similarities > similarities[:, :1] - _ALIKE
+        self._weigh_layouts(facings, products, similarities, alike)
+        likeness = ((similarities[:, 0] - chance) / (1 - chance)).clip(0, 1)
+        scores = likeness ** (math.log(LEAST_SCORE) / np.log(self.bars[products[:, 0]]))
         known = scores >= LEAST_SCORE
-        near = similarities >= similarities[:, :1] - np.where(known, _DOUBT, _DOUBT_IF_UNKNOWN)[:, None]
+        near = alike & (similarities >= similarities[:, :1] - np.where(known, _DOUBT, _DOUBT_IF_UNKNOWN)[:, None])
         rivals = [[self.names[product] for product in own[close]] for own, close in zip(products, near, strict=True)]
         return Names([own[0] if fits else None for own, fits in zip(rivals, known, strict=True)], scores, rivals)
 
@@ -74,14 +86,13 @@ class Gallery:
         order = np.argsort(-similarities, axis=1, kind="stable")
         return np.take_along_axis(products, order, 1), np.take_along_axis(similarities, order, 1)
 
-    def _weigh_layouts(self, facings: Looks, products: Ints, similarities: Vectors) -> None:
-        """Lower the similarities of the look-alikes whose layouts agree less, and sort both arrays again."""
-        alike = similarities > similarities[:, :1] - _ALIKE
-        for facing in np.flatnonzero((alike.sum(axis=1) > 1) & (similarities[:, 0] > LEAST_SCORE - _ALIKE)).tolist():
+    def _weigh_layouts(self, facings: Looks, products: Ints, similarities: Vectors, alike: Flags) -> None:
+        """Mix the agreement of layouts into the similarities of the `alike`, and sort those again."""
+        for facing in np.flatnonzero(similarities[:, 0] > _BAR - _ALIKE).tolist():
             own = products[facing, alike[facing]]
             references, firsts = self._references(own)
             fits = np.maximum.reduceat(agreement(facings["layout"][facing], self.looks["layout"][references]), firsts)
-            similarities[facing, : len(own)] += _LAYOUT_WEIGHT * (fits - fits[0])
+            similarities[facing, : len(own)] += _LAYOUT_WEIGHT * (fits - similarities[facing, : len(own)])
             order = np.argsort(-similarities[facing, : len(own)], kind="stable")
             for column in (products, similarities):
                 column[facing, : len(own)] = column[facing, order]
@@ -98,12 +109,3 @@ class Gallery:
         own = unit(self.looks["vector"][references])
         pairs = np.einsum("nd,nd->n", np.repeat(facings, self.counts[products], axis=0), own)
         return np.asarray(np.maximum.reduceat(pairs, firsts))
-
-
-def _scores(similarities: Vectors) -> Floats:
-    """The best similarity, less half of what the last on the shortlist reaches by chance.
-
-    In a large catalogue, or one of a single kind of pack, a stranger is like many products at once.
-    """
-    chance = similarities[:, _SHORTLIST - 1 :].max(axis=1, initial=_LEAST_CHANCE).astype(np.float64) / 2
-    return np.asarray(((similarities[:, 0] - chance) / (1 - chance)).clip(0, 1))

@@ -10,10 +10,10 @@ from densedet.nets.embedder import EmbeddingNet
 from densedet.training.embedding.facings import Group
 from densedet.training.embedding.views import Batch, as_labelled
 
-_REAL_SHARE = 0.7
+_REAL_SHARE = 0.4
 """Of the variation within a product. The rest is that of the drawn views."""
 _SHRINKAGE = 0.3
-_EVENING = 0.7
+_EVENING = 0.8
 """How far the components are made equally strong, from 0 to 1. The strongest tell the training products apart, and
 would give those higher similarities than new ones get, so that no one threshold suited both."""
 

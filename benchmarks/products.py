@@ -1,0 +1,172 @@
+"""How well facings are named, and what that costs.
+
+python -m benchmarks.products boxes|audit|cost IMAGES TRAIN_LABELS VAL_LABELS WORK
+
+Labels are in SKU-110K's eight columns, with a product's name for a class. References come from the training photos,
+and everything is scored on the validation photos. Photos with under a dozen labels are left out.
+
+    boxes   top 1 on labelled boxes, with references drawn at random, for the products that the embedding learnt from
+            and those that workflows/train_embedding.toml holds out
+    audit   `catalog` and `audit` with their defaults, then again without each fifth of the products
+    cost    an audit's processor time and peak memory with no catalogue, that one, and one of 10,000 products
+"""
+
+import argparse
+import csv
+import json
+import shutil
+import tomllib
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow.parquet as pq
+from PIL import Image
+
+import densedet
+from benchmarks.measuring import run_module
+from benchmarks.planograms import Label, read_labels, share_errors
+from densedet.boxes import as_boxes
+from densedet.evaluation.matching import overlap_of
+from densedet.inference.embedder import CROP, Embedder, Looks
+from densedet.inference.naming import Gallery
+from densedet.storage.images import read_header
+
+RECIPE = Path(__file__).parents[1] / "workflows" / "train_embedding.toml"
+DRAWS, FOLDS, MANY_PRODUCTS = 20, 5, 10_000
+Labels = dict[str, list[Label]]
+
+
+class Data(NamedTuple):
+    images: Path
+    train: Path
+    val: Path
+    work: Path
+
+    def catalog(self) -> Path:
+        if not (out := self.work / "catalog").exists():
+            run_module("densedet", "catalog", self.images, "--labels", self.train, "--out", out, "--json")
+        return out
+
+    def photos(self) -> Path:
+        """The validation photos, each a store of its own."""
+        (folder := self.work / "photos").mkdir(exist_ok=True)
+        for photo in labels_in(self.val):
+            shutil.copy2(self.images / photo, folder)
+        return folder
+
+
+def labels_in(file: Path) -> Labels:
+    return read_labels(file)[0]
+
+
+def embedded(images: Path, labels: Labels) -> tuple[Looks, np.ndarray]:
+    """Each box's look and name."""
+    embedder, photos = Embedder(), []
+    for photo, own in labels.items():
+        data, (boxes, names) = (images / photo).read_bytes(), zip(*own, strict=True)
+        photos.append((embedder.in_photo(data, read_header(data).upright, as_boxes(boxes)), np.array(names)))
+    return tuple(map(np.concatenate, zip(*photos, strict=True)))
+
+
+def on_boxes(data: Data) -> dict[str, Any]:
+    looks, names = embedded(data.images, labels_in(data.train))
+    (facings, true), products = embedded(data.images, labels_in(data.val)), np.unique(names).tolist()
+    held_out, listed = np.isin(true, tomllib.loads(RECIPE.read_text())["step"][-1]["held_out"]), np.isin(true, products)
+    parts = {"all": listed, "learnt": listed & ~held_out, "held out": held_out}
+    result: dict[str, Any] = {"boxes": {part: int(own.sum()) for part, own in parts.items()}}
+    for count in (1, 5):
+        rng, right = np.random.default_rng(0), []
+        for _ in range(DRAWS):
+            drawn = [rng.permutation(np.flatnonzero(names == product))[:count] for product in products]
+            gallery = Gallery(products, list(map(len, drawn)), looks[np.concatenate(drawn)])
+            right.append([own[0] for own in gallery.name(facings).rivals] == true)
+        result[f"top 1 from {count}"] = {part: round(np.array(right)[:, own].mean(), 3) for part, own in parts.items()}
+    return result
+
+
+def pairs(run: Path, labels: Labels) -> list[tuple[str | None, str | None]]:
+    """A label's name, and that of the detection on it at IoU 0.5: "" if unknown, and None for what has no partner."""
+    rows, found = list(csv.DictReader((run / "detections.csv").read_text("utf-8-sig").splitlines())), []
+    for photo, own in labels.items():
+        free = list(own)
+        for row in (row for row in rows if row["image"] == photo):
+            box, boxes = np.array([row[key] for key in ("x1", "y1", "x2", "y2")], float), [each.box for each in free]
+            overlaps = [overlap_of(box[None], 0, as_boxes(boxes), at, False) for at in range(len(free))]
+            true = free.pop(int(np.argmax(overlaps))).name if max(overlaps, default=0) >= 0.5 else None
+            found.append((true, row["product"]))
+        found += [(label.name, None) for label in free]
+    return found
+
+
+def end_to_end(data: Data) -> dict[str, Any]:
+    photos, labels, run = data.photos(), labels_in(data.val), data.work / "run"
+    products = sorted(path.name for path in data.catalog().iterdir() if path.is_dir())
+
+    def audited(catalog: Path) -> list[tuple[str | None, str | None]]:
+        densedet.audit(photos, out=run, catalog=catalog, pattern="{store}", workers=0)
+        return pairs(run, labels)
+
+    whole = audited(data.catalog())
+    shares = share_errors(pq.read_table(run / "products.parquet").to_pylist(), labels)
+    named, right = [true for true, name in whole if name], sum(true == name for true, name in whole)
+    listed = [name for true, name in whole if true in products]
+    strangers = []
+    for fold in range(FOLDS):
+        if not (fewer := data.work / f"fewer{fold}").exists():
+            shutil.copytree(data.catalog(), fewer, ignore=shutil.ignore_patterns("*.csv", *products[fold::FOLDS]))
+        strangers.append(
+            [not name for true, name in audited(fewer) if true in products[fold::FOLDS] and name is not None]
+        )
+    return {
+        "names given": len(named),
+        "right": round(right / len(named), 3),
+        "right, of those on a labelled box": round(right / sum(map(bool, named)), 3),
+        "found": round(1 - listed.count(None) / len(listed), 3),
+        "found and rightly named": round(right / len(listed), 3),
+        "unknown once taken out": round(np.concatenate(strangers).mean(), 3),
+        "the same by fold": [round(np.mean(each), 3) for each in strangers],
+        "share error": shares,
+        "commonest mistakes": Counter(f"{true} as {name}" for true, name in whole if name and name != true).most_common(
+            8
+        ),
+    }
+
+
+def many_products(data: Data) -> Path:
+    """The real catalogue, and pictures of coloured patches for the rest."""
+    if not (out := data.work / "many").exists():
+        shutil.copytree(data.catalog(), out)
+        rng = np.random.default_rng(0)
+        for number in range(MANY_PRODUCTS - sum(path.is_dir() for path in out.iterdir())):
+            (folder := out / f"made-up-{number}").mkdir()
+            for view, pixels in enumerate(rng.integers(0, 200, (6, 4, 3)) + rng.integers(0, 30, (5, 6, 4, 3))):
+                Image.fromarray(pixels.astype(np.uint8)).resize(CROP).save(folder / f"{view}.jpg")
+    return out
+
+
+def cost(data: Data, photos: Path | None = None) -> dict[str, Any]:
+    """A catalogue's pictures are embedded once, which is measured apart."""
+    photos, run, result = photos or data.photos(), data.work / "timed", {}
+    for name, catalog in {"none": None, "real": data.catalog(), "many": many_products(data)}.items():
+        checking = run_module("densedet", "catalog", catalog, "--json").cpu_seconds if catalog else None
+        shutil.rmtree(run, ignore_errors=True)
+        options = ["--catalog", catalog] if catalog else []
+        audit = run_module("densedet", "audit", photos, "--out", run, "--workers", 0, "--json", *options)
+        result[name] = {"cpu_seconds": audit.cpu_seconds, "peak_mib": audit.peak_mib, "checking_seconds": checking}
+        result[name]["ratio"] = round(audit.cpu_seconds / result["none"]["cpu_seconds"], 2)
+    return result
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=("boxes", "audit", "cost"))
+    for argument in Data._fields:
+        parser.add_argument(argument, type=Path)
+    parser.add_argument("--photos", type=Path, help="Other photos for `cost` to audit.")
+    given = parser.parse_args()
+    given.work.mkdir(parents=True, exist_ok=True)
+    inputs = Data(given.images, given.train, given.val, given.work)
+    part = {"boxes": on_boxes, "audit": end_to_end, "cost": lambda data: cost(data, given.photos)}[given.part]
+    print(json.dumps(part(inputs), indent=1))
