@@ -93,13 +93,16 @@ def test_results_that_were_archived_are_computed_again(s3, photos, root):
     assert densedet("eval", photos, "--out", root / "run")["objects"] == first["objects"]
 
 
-def test_every_key_is_a_photo_of_its_own(s3, root, tmp_path):
+@pytest.mark.parametrize("packed", [False, True])
+def test_every_key_is_a_photo_of_its_own(s3, root, tmp_path, packed):
     names = ["/a.bmp", "a.bmp", "b//a.bmp", "b/a.bmp", "c +%20?#é.bmp"]
     for number, name in enumerate(names):
         s3.client.put_object(Bucket=BUCKET, Key=f"{key(root)}/{name}", Body=grid(number))
     s3.client.put_object(Bucket=BUCKET, Key=f"{key(root)}/folder.jpg/")
-    audit(root, tmp_path)
-    rows = csv.DictReader(io.StringIO((tmp_path / "photos.csv").read_text("utf-8-sig")))
+    if packed:
+        densedet("pack", root, "--out", root := tmp_path / "set")
+    audit(root, tmp_path / "run")
+    rows = csv.DictReader(io.StringIO((tmp_path / "run/photos.csv").read_text("utf-8-sig")))
     assert {row["image"]: row["status"] for row in rows} == dict.fromkeys(names, "ok")
 
 
