@@ -70,6 +70,13 @@ def test_any_detector_runs(desk, monkeypatch):
         sys.modules.pop("mine", None)
 
 
+@pytest.mark.slow
+def test_an_exported_model_runs(desk, capsys):
+    run_commands("docs/onnx.md")
+    exec(blocks("docs/onnx.md", "python")[0], {})
+    assert int(capsys.readouterr().out.split()[0]) > 20
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text()):

@@ -67,6 +67,9 @@ def test_the_file_stands_alone_and_describes_itself(tmp_path):
     assert json.loads(metadata["classes"]) == list(BUNDLED.classes)
     assert float(metadata["count_threshold"]) == BUNDLED.count_threshold()
     assert_same(session, load_model(device="cpu").predict(np.asarray(SCENE)), np.asarray(SCENE))
+    for strip in np.asarray(SCENE)[:, :300], np.asarray(SCENE)[400:600]:
+        [scores], own = session.run(["scores"], {"photo": strip}), load_model(device="cpu").predict(strip)
+        np.testing.assert_allclose(scores[:10], own.scores[:10], atol=0.02)
     for size in ((1, 1), (900, 5), (300, 200)):
         blank = np.asarray(Image.new("RGB", size, "grey"))
         assert [each.shape for each in session.run(None, {"photo": blank})] == [(0, 4), (0,), (0,)]
