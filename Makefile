@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint install
+.PHONY: demo test quick lint gpu-check install
 
 demo: install
 	$(BIN)/densedet demo
@@ -17,6 +17,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# It installs nothing, since a GPU's machine may have no network. docs/gpu.md lists what ARGS takes.
+gpu-check:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
 
 install: .venv/installed
 
