@@ -104,7 +104,7 @@ def simulate(folder: Path, photo: bytes, photos: int) -> None:
         return [replace(match, first=n, second=earlier + n) for n in range(min(earlier, len(photos) - earlier))]
 
     with mock.patch.multiple("densedet.pipeline.links", links_within=lambda _: [], links_between=matched):
-        links = Links(run, SimpleNamespace(map=lambda function, items, _: map(function, items)))
+        links = Links(Run.open(run.folder), SimpleNamespace(map=lambda function, items, _: map(function, items)))
         contents = [tuple(sorted(visits[name])) for name in sorted(visits)]
         pairs = [Question(later, earlier, True) for earlier, later in zip(contents[::2], contents[1::2], strict=True)]
         for start in range(0, len(pairs), STORES_AT_ONCE):

@@ -62,7 +62,8 @@ class Overview:
     @property
     def headline(self) -> str:
         gaps, stores = self.totals["gaps"], self.latest["store"].drop_null().to_pylist()
-        found = "No shelf could be assessed" if gaps is None else f"{counted(gaps, 'gap')} to refill"
+        found = f"{counted(gaps, 'gap')} to refill" if gaps else "No gap was found"
+        found = "No shelf could be assessed" if gaps is None else found
         if not stores or len(stores) < len(self.latest):
             return found
         if len(stores) == 1:
@@ -81,9 +82,10 @@ class Overview:
 
     @property
     def figures(self) -> list[Figure]:
-        totals = self.totals
+        totals, doubtful = self.totals, self.totals["doubtful_links"]
+        once = f"Some may count twice: {counted(doubtful, 'photo')} may overlap." if doubtful else "Each counts once."
         figures = [
-            Figure("Facings", totals["facings"], "Visible products, each counted once. Not stock."),
+            Figure("Facings", totals["facings"], f"Visible products, not stock. {once}"),
             Figure("Gaps", totals["gaps"], "Stretches of shelf that look empty. Not known out-of-stocks."),
             Figure("Missing facings", totals["missing_facings"], "How many products the gaps have room for."),
             Figure("Looks empty", totals["empty_share"], "Missing facings over facings plus missing ones."),
@@ -91,9 +93,9 @@ class Overview:
         if any(totals[name] for name in STATUSES):
             figures += [
                 Figure("Newly empty", totals["newly_empty"], "Gaps that were stocked at the visit before."),
-                Figure("Still empty", totals["still_empty"], "Gaps that the visit before found too."),
-                Figure("Refilled", totals["refilled"], "Gaps of the visit before that are stocked now."),
-                Figure("Not seen", totals["not_seen"], "Gaps of the visit before that no photo shows this time."),
+                Figure("Still empty", totals["still_empty"], "Gaps that were empty when last seen, too."),
+                Figure("Refilled", totals["refilled"], "Earlier gaps that are stocked now."),
+                Figure("Not seen", totals["not_seen"], "Earlier gaps that no photo shows this time."),
             ]
         if "compliance" in totals:
             unjudged = (totals["plan_unknown"] or 0) + (totals["plan_not_seen"] or 0)

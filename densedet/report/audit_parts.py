@@ -37,7 +37,7 @@ _LISTS = {
     "compliance": [*_PLANNED, "position", "status", "found", "note", "tier", "left", "right"],
     "unplanned": _PLANNED,
 }
-_SMALL = 0xFFFF
+_SMALL, _BATCH_ROWS = 0xFFFF, 1 << 16
 
 
 class Part(NamedTuple):
@@ -101,8 +101,9 @@ def _visits_rows(tables: AuditTables, photos: pa.Table) -> Iterator[tuple[str, p
         for status in ("refilled", "not_seen")
     }
     for name, places in listed.items():
-        for batch in places.to_batches(1 << 16):
-            yield name, with_photos(pa.table(batch.filter(pc.less(batch["rank"], LISTED))), photos)
+        for start in range(0, max(len(places), 1), _BATCH_ROWS):  # the page expects an empty table too
+            batch = places.slice(start, _BATCH_ROWS)
+            yield name, with_photos(batch.filter(pc.less(batch["rank"], LISTED)), photos)
     seen = _seen_bays(tables) if "planograms" in tables else None
     for name, wanted in _LISTS.items():
         for batch in tables.numbered(name, ["store", "date", *wanted]) if name in tables else ():

@@ -162,7 +162,7 @@ def _write_summary(summary: _Summary, overview: Overview, notices: Sequence[str]
     holds = {"refill": "The gaps of each store's latest visit, in the order in which to refill them"} | TABLES
     for name, length in lengths.items():
         note = _left_out(name, length) if length > MAX_ROWS else holds[name]
-        summary.line((name, {}), (length, {"num_format": '#,##0 "rows"'}), (note, _SOFT | {"indent": 1}))
+        summary.line((name, {}), (length, {"num_format": '[=1]0 "row";#,##0 "rows"'}), (note, _SOFT | {"indent": 1}))
         summary.link(name)
 
 

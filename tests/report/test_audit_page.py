@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.driving import densedet
+from tests.driving import densedet, invoke, write_files
 from tests.report.stores import ODD, OPTIONS, rows, texts
 
 pytestmark = pytest.mark.slow
@@ -64,6 +64,17 @@ def test_every_photo_can_be_found_and_has_its_rows_and_counts_drawn(visit, store
             assert photo["reason"] in page.inner_text("dialog")
         page.keyboard.press("Escape")
         page.wait_for_url(lambda url: "photo=" not in url)
+
+
+@pytest.mark.parametrize(
+    ("name", "headline"), [("full.jpg", "No gap was found"), ("cut.jpg", "No shelf could be assessed")]
+)
+def test_a_lone_photo_without_gaps_is_shown_too(visit, stores, tmp_path, name, headline):
+    photos = write_files(tmp_path / "photos", {name: (stores / "photos" / ODD / "2026-03-07" / name).read_bytes()})
+    invoke("audit", photos, "--out", tmp_path / "audit", "--workers", 0)
+    page = visit(tmp_path / "audit")
+    assert name in texts(page, "[data-title=Photos]:has(.aisle, .card)")[0]
+    assert texts(page, "h1") == [headline]
 
 
 def test_a_viewer_without_scripts_gets_the_summary_and_crops(visit, stores):

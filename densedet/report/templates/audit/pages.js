@@ -10,9 +10,9 @@ const partedNotice = (subject) =>
 function tiles(totals) {
   const tile = (label, figure, note) => h("div.tile", h("span", label), h("b", figure), h("small", note));
   const compared = totals.newly_empty || totals.still_empty || totals.refilled || totals.not_seen || totals.compared_facings;
-  const change = isKnown(totals.facings_change) && `${signed(totals.facings_change)} on the shelves that both visits saw`;
+  const change = isKnown(totals.facings_change) && `${totals.facings_change ? signed(totals.facings_change) : "no change"} on the shelves that both visits saw`;
   return h("div.tiles",
-    tile("Looks empty", percent(totals.empty_share), isKnown(totals.gaps) && `room for about ${counted(totals.missing_facings, "facing")}`),
+    tile("Looks empty", percent(totals.empty_share), totals.gaps && `room for about ${counted(totals.missing_facings, "facing")}`),
     tile("Facings", number(totals.facings), change || (totals.doubtful_links ? "some may count twice" : "each counted once")),
     compared && [
       tile("Newly empty", number(totals.newly_empty), `and ${number(totals.still_empty)} still empty`),
@@ -76,7 +76,8 @@ function visitNotices(visit) {
 async function visitPage(visit) {
   const lists = await listsOf(visit), dateOf = (each) => each.date ?? "";
   const history = visits.filter((each) => each.store === visit.store).sort((a, b) => dateOf(b).localeCompare(dateOf(a)));
-  const found = isKnown(visit.gaps) ? `${counted(visit.gaps, "gap")}${visit.latest ? " to refill" : ""}` : "No shelf could be assessed";
+  const none = isKnown(visit.gaps) ? "No gap was found" : "No shelf could be assessed";
+  const found = visit.gaps ? `${counted(visit.gaps, "gap")}${visit.latest ? " to refill" : ""}` : none;
   const sections = present(lists ? [
     refillSection(visit, lists), changeSections(visit, lists), missingSection(lists.products ?? []),
     shareSection(lists.products ?? [], lists.brands ?? [], ""), planSection(visit, lists), retakeSection(visit, lists), photoSection(visit, lists),

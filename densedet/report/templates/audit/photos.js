@@ -146,6 +146,7 @@ function photoFacts(photo, boxes) {
     photo.near_copy_of && h("p.note", `It looks like a copy of ${photo.near_copy_of}.`),
     elsewhere && h("p.note", `${number(elsewhere)} of its facings are seen better in a linked photo, and count there.`),
     h("p.layers", layer("facing", "Facings"), layer("edge", "Rows"), layer("gap", "Gaps")),
+    products.length > 1 && products.some(([product]) => !product) && h("p.note", "A dashed facing could not be named."),
     rowTable(photo, boxes),
     products.some(([product]) => product) && table([
       { title: "Product", text: true, cell: ([product]) => productName({ product }) },

@@ -53,17 +53,15 @@ function cards(places, page, step, total = places.length) {
 }
 
 function refillSection(visit, lists) {
-  if (!isKnown(visit.gaps)) return null;
-  if (!visit.gaps) return section("Refill first", null, h("p.notice.good", "No gap was found in these photos."));
+  if (!visit.gaps) return null;
   const note = `${visit.latest ? "" : "As it stood at this earlier visit. "}The largest and likeliest gaps come first.`;
   return section("Refill first", note, cards(lists.gaps, visit, 9, visit.gaps));
 }
 
 function changeSections(visit, lists) {
-  const since = day(visit.previous_date);
   return [
-    visit.refilled && section("Refilled", `Empty on ${since}, and stocked now.`, cards(lists.refilled, visit, 3, visit.refilled)),
-    visit.not_seen && section("Not seen", `Empty on ${since}. No photo of this visit shows these places, so they may still be.`,
+    visit.refilled && section("Refilled", "Empty when last seen, and stocked now.", cards(lists.refilled, visit, 3, visit.refilled)),
+    visit.not_seen && section("Not seen", "Empty when last seen. No photo of this visit shows these places, so they may still be.",
       cards(lists.not_seen, visit, 3, visit.not_seen)),
   ];
 }

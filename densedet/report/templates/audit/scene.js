@@ -70,7 +70,7 @@ function paintWarped(context, image, photo, matrix) {
   }
 }
 
-const CANVAS_PIXELS = 12e6, CANVAS_SIDE = 16000;
+const CANVAS_PIXELS = 12e6, CANVAS_SIDE = 16000, LONG_ASPECT = 2.4;
 
 class Scene {
   /** `side` is the height in pixels to paint at. `viewOf` may choose the part of the frame to show. */
@@ -82,6 +82,7 @@ class Scene {
     const canvas = h("canvas", { width: Math.ceil(scale * width), height: Math.ceil(scale * height) });
     this.shapes = svg("svg", { viewBox: `${x1} ${y1} ${width} ${height}`, preserveAspectRatio: "none" });
     this.element = h("div.scene.loading", { style: `--aspect: ${width / height}` }, canvas, this.shapes);
+    this.element.classList.toggle("long", width > LONG_ASPECT * height);
     const context = canvas.getContext("2d");
     context.setTransform(scale, 0, 0, scale, -scale * x1, -scale * y1);
     this.paint(context, photos);
