@@ -129,7 +129,7 @@ def write_plan(faults: dict[str, Fault], file: Path) -> Location:
 
 def count(faults: dict[str, Fault], tables: dict[str, Rows], clean: dict[str, Rows]) -> Counter[str]:
     counts: Counter[str] = Counter()
-    statuses = defaultdict(dict)
+    statuses: dict[str, dict[tuple[int, int], str]] = defaultdict(dict)
     for row in tables["compliance"]:
         statuses[row["store"]][divmod(int(row["position"]), 100)] = row["status"]
     extras, usual = (Counter(row["store"] for row in each["unplanned"]) for each in (tables, clean))
@@ -151,8 +151,8 @@ def end_to_end(images: Path, catalog: Path, run: Path, plan: Location) -> dict[s
 def labelled_photo(file: Path, labels: list[Label], references: References | None) -> ShelfPhoto:
     """It has no shelf edges and no gaps. Without `references`, the names are the labels' own."""
     data, boxes, zeros = file.read_bytes(), as_boxes([label.box for label in labels]), np.zeros(len(labels), np.int64)
-    size = read_header(data).upright
-    photo = ShelfPhoto(file.name, file.name, Place(file.stem), size, boxes, zeros + 1.0, zeros, zeros, [], [], True)
+    size, scores = read_header(data).upright, np.ones(len(labels))
+    photo = ShelfPhoto(file.name, file.name, Place(file.stem), size, boxes, scores, zeros, zeros, [], [], True)
     photo.products = np.array([label.name for label in labels], object)
     if references:
         names = references.identify(data, size, boxes)
@@ -168,7 +168,7 @@ def in_process(photos: list[ShelfPhoto], plan: Location, classes: list[str]) -> 
 
 def share_errors(products: Rows, labels: dict[str, list[Label]]) -> dict[str, float]:
     """Over each photo's products that are labelled or found."""
-    found = defaultdict(dict)
+    found: dict[str, dict[str, float]] = defaultdict(dict)
     for row in products:
         if row["product"] and row["facings"]:
             found[row["store"]][row["product"]] = row["share"]
