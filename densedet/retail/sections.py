@@ -7,7 +7,7 @@ would let the count grow with the number of photos.
 import datetime
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from densedet.retail.linked import Gap, Section, ShelfPhoto, Visit
 from densedet.retail.planes import (
     Link,
     centres,
+    covered,
     moved_boxes,
     moved_points,
     perspective,
@@ -27,6 +28,7 @@ from densedet.retail.planes import (
 
 _CLEAR_SCORE = 0.6
 """A facing this sure counts even if the best view shows nothing there: someone may stand in the way."""
+_ROUNDS = 3
 _MOST_PERSPECTIVE = 1.6
 """How much larger a section's frame may show one corner of a photo than another."""
 
@@ -101,6 +103,10 @@ def _section(number: int, photos: list[ShelfPhoto], links: list[Link]) -> Sectio
         return Section(number, photos, gaps)
     _place(photos, links)
     _number_facings(photos, links)
+    for _ in range(_ROUNDS):
+        if not (more := list(_implied(photos, links))):
+            break
+        _number_facings(photos, links := links + more)
     gaps = [Gap(at, *hole) for at, hole in enumerate(_holes(photos, links), 1)]
     _number_shelves(photos, gaps)
     from_left = sorted(photos, key=lambda photo: moved_points(np.divide(photo.size, 2), photo.to_section)[0])
@@ -124,6 +130,23 @@ def _place(photos: list[ShelfPhoto], links: list[Link]) -> None:
                 photo.to_section = similarity(link.ties[:, 0], moved_points(link.ties[:, 1], onward))
             placed.add(link.first)
             queue.append(link.first)
+
+
+def _implied(photos: list[ShelfPhoto], links: list[Link]) -> Iterator[Link]:
+    """Between photos that are joined only through others, and yet count something in the same place."""
+    claims = [
+        moved_boxes(np.vstack([photo.boxes[photo.counted], photo.gap_boxes]), photo.to_section) for photo in photos
+    ]
+    spans = np.array([np.r_[own[:, :2].min(0, initial=1e9), own[:, 2:].max(0, initial=-1e9)] for own in claims])
+    linked = {(link.first, link.second) for link in links}
+    for first, span in enumerate(spans):
+        met = np.flatnonzero(np.multiply(*shared_sides(span[None], spans))[0])
+        rivals = (at for at in met.tolist() if at != first and (first, at) not in linked)
+        for second in islice((at for at in rivals if covered(claims[first], claims[at]).max() > 0.5), _ROUNDS):
+            homography = np.linalg.inv(photos[second].to_section) @ photos[first].to_section
+            link = Link(first, second, homography, np.empty((0, 2, 2)))
+            linked |= {(first, second), (second, first)}
+            yield from (link, link.reversed())
 
 
 def _number_facings(photos: list[ShelfPhoto], links: list[Link]) -> None:
