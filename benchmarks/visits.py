@@ -10,6 +10,7 @@ import json
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -24,14 +25,15 @@ from benchmarks.views import painted_out, rearranged, three_views, view
 from densedet.boxes import Floats, as_boxes
 from densedet.jobs import audit as audits
 from densedet.options.audits import AuditJob
-from densedet.pipeline import links
+from densedet.pipeline import linking, links
+from densedet.pipeline.stages import landmarks
 from densedet.retail.planes import covered, moved_boxes
 from densedet.retail.tables import CORNERS
 from densedet.storage.images import encode_jpeg
 from densedet.storage.location import Location
 
 PAINTED, LONG_SIDE = 8, 2000
-FIRST, SECOND = "2026-03-01", "2026-03-08"
+FIRST, SECOND, PATTERN = "2026-03-01", "2026-03-08", "{store}/{date}/*"
 Figures = dict[str, Any]
 
 
@@ -53,9 +55,9 @@ class Trial:
             name = self.rng.bytes(6).hex()  # so that their order is no hint
             Location.of(self.folder / "photos" / store / date / f"{name}.jpg").publish(encode_jpeg(photo, 88))
 
-    def audit(self, out: str = "audit") -> float:
+    def audit(self, out: str = "audit", pattern: str | None = PATTERN) -> float:
         """Its CPU seconds."""
-        started, pattern = time.process_time(), "{store}/{date}/*"
+        started = time.process_time()
         job = AuditJob(images=self.folder / "photos", out=self.folder / out, pattern=pattern, workers=0)
         audits.audit(job.model_copy(update={"threads_per_worker": 1}))
         return time.process_time() - started
@@ -129,45 +131,54 @@ def _labelled(labels: Path, name: str, photo: Image.Image) -> Floats:
 
 
 def cost(trial: Trial, _: Path | None) -> Figures:
-    """Against the same audit without landmarks or links: a visit of 40, and then also its second.
+    """The CPU time of landmarks, links and changes over that of the rest: of a visit of 40, and of two such visits.
 
     The photos are of different shelves, or are narrow views in threes, which cost the network less and linking more.
     """
     photos = [photo for _name, photo in islice(trial.photos(), 40)]
-    figures, stages = {}, audits.audit_stages
+    figures: Figures = {}
     for kind in ("whole", "views"):
         own = Trial(trial.folder / kind, [])
         for visits, date in enumerate((FIRST, SECOND), 1):
             made = ([view(photo, own.rng)[0]] if kind == "whole" else three_views(photo, own.rng) for photo in photos)
             own.add("store", date, *islice(chain.from_iterable(made), 40))
-            if visits == 1:
+            if not figures:
                 own.audit("warm")
+            seconds: list[float] = []
             with (
-                mock.patch.object(audits, "audit_stages", lambda *given: stages(*given)[:-1]),
-                mock.patch("densedet.pipeline.linking.Links") as none,
+                _timing(landmarks, "find_landmarks", seconds),
+                _timing(links.Links, "answer", seconds),
+                _timing(linking, "link_visit", seconds),
+                _timing(linking, "compare", seconds),
             ):
-                none.return_value.answer = lambda questions: {question: [] for question in questions}
-                without = own.audit(f"without {date}")
-            figures[f"{kind}, {visits} visits"] = {"added": own.audit(date) / without - 1, "seconds_without": without}
+                rest = own.audit(date) - sum(seconds)
+            figures[f"{kind}, {visits}"] = {"added": sum(seconds) / rest, "seconds_of_the_rest": rest}
     return figures
 
 
+def _timing(owner: Any, name: str, seconds: list[float]) -> AbstractContextManager[Any]:
+    """Notes the process's CPU seconds in each call."""
+    function = getattr(owner, name)
+
+    def timed(*arguments: Any) -> Any:
+        started, result = time.process_time(), function(*arguments)
+        seconds.append(time.process_time() - started)
+        return result
+
+    return mock.patch.object(owner, name, timed)
+
+
 def growth(trial: Trial, _: Path | None) -> Figures:
-    """The CPU seconds in which the links of a visit of 400 are found, and those of its photos as visits of 40."""
+    """The CPU seconds in which a visit of 400 is linked, against the same photos as ten visits of 40."""
     views = (each for _name, photo in trial.photos() for each in three_views(photo, trial.rng))
     for number, each in enumerate(islice(views, 400)):
         trial.add(str(number // 40), FIRST, each)
-    seconds, within = [], links.links_within
-
-    def timed(photos: Any) -> Any:
-        started, found = time.thread_time(), within(photos)
-        seconds.append(time.thread_time() - started)
-        return found
-
-    with mock.patch.object(links, "links_within", timed):
-        trial.audit()
-        audits.audit(AuditJob(images=trial.folder / "photos", out=trial.folder / "audit", workers=0))
-    return {"of_40": np.median(seconds[:-1]), "of_400": seconds[-1], "ratio": seconds[-1] / np.median(seconds[:-1])}
+    tens: list[float] = []
+    whole: list[float] = []
+    for seconds, pattern in ((tens, PATTERN), (whole, None)):
+        with _timing(links.Links, "answer", seconds), _timing(linking, "link_visit", seconds):
+            trial.audit(pattern=pattern)
+    return {"of_40": sum(tens) / 10, "of_400": sum(whole), "ratio": 10 * sum(whole) / sum(tens)}
 
 
 def main() -> None:

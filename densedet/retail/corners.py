@@ -36,7 +36,7 @@ def likely_pairs(photos: Sequence[Landmarks], split: int = 0) -> tuple[Ints, Int
     side = (owner >= split).astype(np.int64) if split else owner
     found, places = np.empty(len(owner) * _WINDOW, np.int64), np.arange(len(owner), dtype=np.uint64)
     close, rng = [], np.random.default_rng(0)
-    for _ in range(_ORDERS):
+    for _ in range(max(round(_ORDERS * (len(photos) / 40) ** 0.2), _ORDERS)):  # among more, fewer come together
         keys = places.copy()
         _add_keys(descriptors, rng.permutation(256)[:24], keys)
         keys.sort()

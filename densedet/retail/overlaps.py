@@ -20,10 +20,12 @@ from densedet.retail.registration import Evidence, View, register
 
 VERSION = 1
 """Raise it when the code gives other links, so that stored ones are found again."""
-_FEWEST_VOTES, _MANY_VOTES = 10, 25
+_FEWEST_VOTES, _MANY_VOTES = 8, 25
 _FAILURES, _LINKS = 2, 4
 """A photo is not tried further for its own sake after this many pairs have failed, or this many are linked."""
-_RIGID = 0.34
+_RIGID, _RIGID_BESIDE, _BESIDE = 0.34, 0.27, 0.6
+"""Two fixtures of one plan mostly fill both photos. Photos that share less than `_BESIDE` are neighbours, which also
+have more parallax."""
 _DECODED = 128
 
 
@@ -75,7 +77,9 @@ def links_between(photos: Sequence[Landmarks], split: int, *, same_store: bool) 
 
 def _is_same(found: Evidence, *, strictly: bool = True) -> bool:
     """Photos that are all but the same, or are already joined through others, need less proof."""
-    rigid = _RIGID if strictly and found.alike < 0.9 else _RIGID / 2
+    rigid = _RIGID_BESIDE if found.extent < _BESIDE else _RIGID
+    if not strictly or found.alike > 0.9:
+        rigid = _RIGID / 2
     return found.alike >= 0.5 and found.weakest_band >= 0.3 and found.rigid >= rigid
 
 

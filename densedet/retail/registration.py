@@ -15,7 +15,7 @@ import numpy as np
 from densedet.boxes import Flags, Floats, Size
 from densedet.retail.corners import matched_corners
 from densedet.retail.landmarks import TINT_STEP, TINT_UNIT, Landmarks
-from densedet.retail.planes import corners_of, moved_points, perspective, similarity
+from densedet.retail.planes import corners_of, moved_boxes, moved_points, perspective, share_in_view, similarity
 
 _RIVALS, _FEWEST_CORNERS, _TOLERANCE = 3, 8, 12
 """The homographies that are tried, the corners that each must fit, and within how many pixels."""
@@ -70,6 +70,8 @@ class Evidence:
     """That share in the horizontal quarter of the overlap where it is least."""
     rigid: float
     """The share that looks the same and has moved as only the camera's own movement would move it."""
+    extent: float
+    """The overlap's share of the view of which it takes up more."""
     overlap: "Overlap"
     agreeing: Flags
     """Which of its squares look the same."""
@@ -232,9 +234,14 @@ def _examine(first: View, second: View, homography: Floats, restocked: bool) -> 
         alike=float(weights @ alike / weights.sum()),
         weakest_band=_weakest_band(weights, alike),
         rigid=float(rigid / weights.sum()),
+        extent=max(_extent(first, second, homography), _extent(second, first, back)),
         overlap=overlap,
         agreeing=alike,
     )
+
+
+def _extent(view: View, other: View, homography: Floats) -> float:
+    return float(share_in_view(moved_boxes(np.array([[0, 0, *view.size]]), homography), other.size)[0])
 
 
 def _same_colours(tints: Floats, others: Floats) -> Flags:
