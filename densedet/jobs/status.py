@@ -69,7 +69,8 @@ def _is_finished(run: Run) -> bool:
         return False
     try:
         run.chunks()
-        if run.spec.kind == "audit" and not all(_is_whole(run.folder, table) for table in COLUMNS):
+        tables = COLUMNS if run.spec.format_version > 1 else ["photos", "stores"]  # it had fewer
+        if run.spec.kind == "audit" and not all(_is_whole(run.folder, table) for table in tables):
             return False
     except (DensedetError, FileNotFoundError):
         return False

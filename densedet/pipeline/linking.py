@@ -107,7 +107,7 @@ def _steps(calls: Sequence[Call]) -> Iterator[_Step]:
             )
         for files in parts:
             contents, is_compared = tuple(sorted(file.content for file in files)), len(parts) == 1 and call.date
-            between = Question(contents, earlier, call.store is not None) if earlier and is_compared else None
+            between = Question(contents, earlier) if earlier and is_compared else None
             yield _Step(call, files, Question(contents), between)
             earlier = contents if is_compared else ()
 
@@ -118,7 +118,8 @@ def _whole(parts: list[Visit]) -> list[Visit]:
 
 
 def _read(run: Run, stages: Sequence[Stage], files: list[Listed]) -> Mapping[str, ShelfPhoto]:
-    keys, columns = [file.content for file in files], {}
+    keys = [file.content for file in files]
+    columns: dict[str, pa.ChunkedArray] = {}
     for stage in stages:
         table = run.stored(stage.name, stage.columns).select(keys).read()
         columns |= {name: table[name] for name in stage.columns}

@@ -40,7 +40,6 @@ class Question:
     photos: tuple[str, ...]
     earlier: tuple[str, ...] = ()
     """If there are any, links lead from these to the `photos`, and count through both."""
-    same_store: bool = False
 
     @cached_property
     def key(self) -> str:
@@ -89,10 +88,7 @@ class Links:
 
 def _found(task: tuple[Question, list[Landmarks]]) -> tuple[str, list[Row]]:
     question, photos = task
-    if question.earlier:
-        links = links_between(photos, len(question.earlier), same_store=question.same_store)
-    else:
-        links = links_within(photos)
+    links = links_between(photos, len(question.earlier)) if question.earlier else links_within(photos)
     return question.key, [_row(link) for link in links]
 
 
@@ -105,11 +101,11 @@ def _row(link: Link) -> Row:
 
 
 def _link(row: Row) -> Link:
-    arrays = {
+    arrays: Row = {
         "homography": np.reshape(row["homography"], (3, 3)),
         "ties": _floats(row["ties"]).reshape(-1, 2, 2),
         "looks": tuple(
-            Looks(*map(_floats, each), patches=as_boxes(_floats(patches))) for *each, patches in row["looks"]
+            Looks._make([*map(_floats, each), as_boxes(_floats(patches))]) for *each, patches in row["looks"]
         ),
     }
     return Link(**row | arrays)

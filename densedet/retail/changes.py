@@ -8,7 +8,7 @@ import numpy as np
 
 from densedet.boxes import Floats, Ints, areas_of
 from densedet.retail.linked import Change, Comparison, Gap, ShelfPhoto, Sighting, Visit
-from densedet.retail.planes import IN_VIEW, Link, centres, covered, moved_boxes, share_in_view
+from densedet.retail.planes import IN_VIEW, Link, centres, covered, inverse, moved_boxes, share_in_view
 from densedet.retail.sections import same_holes, stocked_share, view_quality
 from densedet.retail.spots import Pair, Spot, Spots, spots_of
 from densedet.retail.tables import CORNERS
@@ -50,8 +50,13 @@ def compare(earlier: Visit, later: Visit, links: Iterable[Between]) -> None:
     later.unseen = unseen
     if onward:
         facings = sum(int(photo.counted.sum()) for photo in earlier.photos)
-        later.comparison = _totals(
-            later.changes, len(after.seen), len(after.gone) - len(before.gone), facings - len(before.seen)
+        gaps, missing = _gap_totals(later.changes)
+        later.comparison = Comparison(
+            facings=(max(len(after.seen) - len(after.gone) + len(before.gone), 0), len(after.seen)),
+            gaps=gaps,
+            missing_facings=missing,
+            facings_not_seen=facings - len(before.seen),
+            doubtful=2 * sum(pair.link.sure for pair in onward) < len(onward),
         )
 
 
@@ -181,7 +186,7 @@ def _around(spots: Sequence[Spot]) -> tuple[Sighting, Sighting]:
     """The box around some spots, in the photo of their products and in the other: the pair that has most of them."""
     pairs = [spot.pair for spot in spots]
     pair = max(pairs, key=pairs.count)
-    frame = np.linalg.inv(pair.other.to_section)
+    frame = inverse(pair.other.to_section)
     moved = np.array([spot.moved if spot.pair is pair else moved_boxes(spot.placed[None], frame)[0] for spot in spots])
     return _sighting(pair.photo, pair.link.reversed().moved(moved)), _sighting(pair.other, moved)
 
@@ -241,15 +246,12 @@ def _of_gap(gap: Gap, lost: Sequence[Spot], was: Sequence[_Traced], traced: _Tra
     return changes
 
 
-def _totals(changes: Sequence[Change], facings: int, gained: int, unseen: int) -> Comparison:
+def _gap_totals(changes: Sequence[Change]) -> tuple[tuple[int, int], tuple[int, int]]:
+    """The gaps before and after, and the missing facings."""
     before = [change for change in changes if change.status in {"still_empty", "refilled"}]
     after = [change for change in changes if change.gap]
     gaps = len({change.gap for change in before if change.gap})
     staying = {change.earlier_gap for change in before if change.gap and change.earlier_gap}
     gaps += sum(not change.gap and change.earlier_gap not in staying for change in before)
-    return Comparison(
-        facings=(max(facings - gained, 0), facings),
-        gaps=(gaps, len({change.gap for change in after})),
-        missing_facings=(sum(each.missing_facings for each in before), sum(each.missing_facings for each in after)),
-        facings_not_seen=unseen,
-    )
+    missing = sum(each.missing_facings for each in before), sum(each.missing_facings for each in after)
+    return (gaps, len({change.gap for change in after})), missing

@@ -97,7 +97,7 @@ def _mutual(descriptors: np.ndarray, matches: Ints, starts: Ints, least: Ints, b
 def _distance(descriptors: np.ndarray, one: int, other: int) -> int:
     distance = 0
     for word in range(4):
-        distance += _ones(descriptors[one, word] ^ descriptors[other, word])
+        distance += int(_ones(descriptors[one, word] ^ descriptors[other, word]))
     return distance
 
 

@@ -65,9 +65,10 @@ def _corners(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if min(level.shape) < 4 * _BORDER:
             break
         found = cv2.goodFeaturesToTrack(level, count, 0.003, 0.4 * (level.size / count) ** 0.5)
-        kept, described = orb.compute(level, [] if found is None else cv2.KeyPoint.convert(found[:, 0], size=31))
+        spots = [] if found is None else [cv2.KeyPoint(x, y, 31) for x, y in found[:, 0].tolist()]
+        kept, described = orb.compute(level, spots)
         if kept:
-            points.append((cv2.KeyPoint.convert(kept) + 0.5) * np.divide(grey.shape, level.shape)[::-1] - 0.5)
-            descriptors.append(described)
+            points.append(np.add(cv2.KeyPoint.convert(kept), 0.5) * np.divide(grey.shape, level.shape)[::-1] - 0.5)
+            descriptors.append(np.asarray(described, np.uint8))
         level = cv2.resize(level, None, fx=1 / _STEP, fy=1 / _STEP)
     return np.concatenate(points).round().astype(np.uint16), np.concatenate(descriptors).view(np.uint64)

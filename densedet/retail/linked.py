@@ -191,6 +191,8 @@ class Comparison(NamedTuple):
     missing_facings: tuple[int, int]
     facings_not_seen: int
     """Of the earlier visit."""
+    doubtful: bool = False
+    """Whether most of the shelves were recognised only as well as others of the same plan would be."""
 
 
 @dataclass(eq=False)

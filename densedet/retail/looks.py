@@ -58,7 +58,7 @@ def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Lo
 
 def _detail(logs: np.ndarray) -> np.ndarray:
     """From a mean of `_LOGS`. A little is left even of a flat spot, so that its noise decides nothing."""
-    return np.exp(logs / 45) - 1.2
+    return np.asarray(np.exp(logs / 45) - 1.2)
 
 
 def _patches(bare: np.ndarray, smallest: float) -> Floats:

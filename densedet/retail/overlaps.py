@@ -15,10 +15,10 @@ from densedet.retail.corners import likely_pairs
 from densedet.retail.groups import Groups
 from densedet.retail.landmarks import Landmarks
 from densedet.retail.looks import compare_looks
-from densedet.retail.planes import IN_VIEW, Link, moved_boxes, moved_points, share_in_view
+from densedet.retail.planes import IN_VIEW, Link, inverse, moved_boxes, moved_points, share_in_view
 from densedet.retail.registration import Evidence, View, register
 
-VERSION = 1
+VERSION = 2
 """Raise it when the code gives other links, so that stored ones are found again."""
 _FEWEST_VOTES, _MANY_VOTES = 8, 25
 _FAILURES, _LINKS = 2, 4
@@ -47,10 +47,10 @@ def links_within(photos: Sequence[Landmarks]) -> list[Link]:
     return links
 
 
-def links_between(photos: Sequence[Landmarks], split: int, *, same_store: bool) -> list[Link]:
+def links_between(photos: Sequence[Landmarks], split: int) -> list[Link]:
     """From an earlier visit's photos, which stand before `split`, to a later one's.
 
-    Restocked shelves look no more like themselves than another store's do. Only in one store is that enough.
+    Restocked shelves look no more like themselves than like others of the same plan, so doubtful links are used too.
     """
     view, links = _views(photos), []
     failed: Counter[int] = Counter()
@@ -60,15 +60,15 @@ def links_between(photos: Sequence[Landmarks], split: int, *, same_store: bool) 
         if all(failed[at] >= tries or linked[at] >= (1 if shown[at].all() else _LINKS) for at in (first, second)):
             continue
         found = register(view(first), view(second), restocked=True)
-        if not found or not (_may_be_same(found) if same_store else _is_same(found)):
+        if not found or not _may_be_same(found):
             failed.update((first, second))
             continue
         looks = compare_looks(view(first), view(second), found)
-        links.append(replace(_link(first, second, view, found), looks=looks))
+        links.append(replace(_link(first, second, view, found), sure=_is_same(found), looks=looks))
         linked.update((first, second))
         for at, other, homography in (
             (first, second, found.homography),
-            (second, first, np.linalg.inv(found.homography)),
+            (second, first, inverse(found.homography)),
         ):
             products = moved_boxes(photos[at].products[: photos[at].clear], homography)
             shown[at] |= share_in_view(products, view(other).size) > IN_VIEW
@@ -103,4 +103,4 @@ def _link(first: int, second: int, view: Callable[[int], View], found: Evidence)
     """In the pixels of the photos themselves."""
     one, other = view(first).to_photo, view(second).to_photo
     ties = np.stack([moved_points(found.ties[:, 0], one), moved_points(found.ties[:, 1], other)], axis=1)
-    return Link(first, second, other @ found.homography @ np.linalg.inv(one), ties, likeness=found.alike + found.rigid)
+    return Link(first, second, other @ found.homography @ inverse(one), ties, likeness=found.alike + found.rigid)

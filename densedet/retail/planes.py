@@ -46,7 +46,7 @@ class Link:
     """Between visits: for the first's detections, and for the second's."""
 
     def reversed(self) -> "Link":
-        back = np.linalg.inv(self.homography)
+        back = inverse(self.homography)
         return replace(
             self, first=self.second, second=self.first, homography=back, ties=self.ties[:, ::-1], looks=self.looks[::-1]
         )
@@ -101,8 +101,12 @@ def similarity(points: Floats, targets: Floats) -> Floats:
     return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]])
 
 
+def inverse(homography: Floats) -> Floats:
+    return np.asarray(np.linalg.inv(homography), np.float64)
+
+
 def corners_of(photo: Size) -> Floats:
-    return np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * photo
+    return np.asarray(np.array([[0.0, 0], [1, 0], [1, 1], [0, 1]]) * photo)
 
 
 def perspective(homography: Floats, photo: Size) -> float:

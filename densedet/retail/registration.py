@@ -15,7 +15,15 @@ import numpy as np
 from densedet.boxes import Flags, Floats, Size
 from densedet.retail.corners import matched_corners
 from densedet.retail.landmarks import TINT_STEP, TINT_UNIT, Landmarks
-from densedet.retail.planes import corners_of, moved_boxes, moved_points, perspective, share_in_view, similarity
+from densedet.retail.planes import (
+    corners_of,
+    inverse,
+    moved_boxes,
+    moved_points,
+    perspective,
+    share_in_view,
+    similarity,
+)
 
 _RIVALS, _FEWEST_CORNERS, _TOLERANCE = 3, 8, 12
 """The homographies that are tried, the corners that each must fit, and within how many pixels."""
@@ -96,7 +104,7 @@ class Overlap:
         a, b = _detail(_bent(one, flow)), _detail(other)
         self.moments = a * a, b * b, a * b
         self.shifts = 2 * self.in_cells(flow)
-        self.centres = (np.indices(cells[::-1])[::-1].reshape(2, -1).T + 0.5) * _CELL + start
+        self.centres = (np.indices(cells[::-1].tolist())[::-1].reshape(2, -1).T + 0.5) * _CELL + start
 
     def in_cells(self, values: np.ndarray) -> Floats:
         means = cv2.resize(values, self._cells.tolist(), interpolation=cv2.INTER_AREA)
@@ -117,7 +125,7 @@ class Overlap:
     def exact_shifts(self, cells: Flags) -> Floats:
         """To a small part of a pixel."""
         points = (self.centres[cells] - self.start).astype(np.float32)
-        found = cv2.calcOpticalFlowPyrLK(
+        found = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
             *(cv2.addWeighted(each, 1, cv2.blur(each, (9, 9)), -1, 128) for each in (self._second, self._first)),
             points,
             points + self.shifts[cells].astype(np.float32),
@@ -131,7 +139,7 @@ class Overlap:
 
 def _bent(grey: np.ndarray, flow: np.ndarray) -> np.ndarray:
     how = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
-    return np.asarray(cv2.remap(grey, flow, None, how, borderMode=cv2.BORDER_REPLICATE))  # type: ignore[call-overload]
+    return np.asarray(cv2.remap(grey, flow, None, how, borderMode=cv2.BORDER_REPLICATE))
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:
@@ -191,8 +199,8 @@ def _fitted(ties: Floats, size: Size) -> Floats | None:
         around = middle + 4 * _NARROW * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
         some = np.concatenate([some, np.stack([around, moved_points(around, homography)], axis=1)])
     free = cv2.findHomography(some[:, 0], some[:, 1])[0] if len(ties) >= 2 * _FEWEST_CORNERS else None
-    if free is not None and perspective(free, size) < 3:
-        homography = free
+    if free is not None and perspective(free.astype(float), size) < 3:
+        homography = free.astype(float)
     across, down = _steps(homography, middle)
     upright = across[0] > abs(across[1]) and down[1] > abs(down[0])
     return homography if upright and 0.4 < across[0] / down[1] < 2.5 and 0.25 < down[1] < 4 else None
@@ -209,7 +217,7 @@ def _examine(first: View, second: View, homography: Floats, restocked: bool) -> 
     if (cells := (stop - start).astype(int) // _CELL).min() < 1:
         return None
     overlap = Overlap(first, second, homography, (start + stop - cells * _CELL).astype(int) // 2, cells)
-    back, centres = np.linalg.inv(homography), overlap.centres
+    back, centres = inverse(homography), overlap.centres
     sources = moved_points(centres + overlap.shifts, back)
     one, other, both = map(overlap.in_cells, overlap.moments)
     judged = (np.minimum if restocked else np.maximum)(one, other) > _TEXTURED
@@ -222,7 +230,7 @@ def _examine(first: View, second: View, homography: Floats, restocked: bool) -> 
     if alike.sum() < _FEWEST_TIES:
         return None
 
-    weights = judged * np.where(first.stocked_at(sources) | second.stocked_at(centres), 1, _FIXTURE)
+    weights = np.where(first.stocked_at(sources) | second.stocked_at(centres), 1, _FIXTURE) * judged.astype(float)
     laid = centres[alike] + overlap.exact_shifts(alike)
     ties = np.stack([moved_points(laid, back), centres[alike]], axis=1)
     refitted = _fitted(ties, first.size)

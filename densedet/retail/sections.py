@@ -18,6 +18,7 @@ from densedet.retail.planes import (
     Link,
     centres,
     covered,
+    inverse,
     moved_boxes,
     moved_points,
     perspective,
@@ -75,7 +76,8 @@ def view_quality(photo: ShelfPhoto, boxes: Floats) -> Floats:
     """How well a photo shows some spots: best in its middle, and not at all beyond its edges."""
     x, y = (centres(boxes) / photo.size).clip(0, 1).T
     clarity = float(photo.scores.mean()) ** 2 if len(photo.scores) else 0.25
-    return x * (1 - x) * y * (1 - y) * share_in_view(boxes, photo.size) * clarity * (1 if photo.assessed else 0.05)
+    clarity *= 1 if photo.assessed else 0.05
+    return np.asarray(x * (1 - x) * y * (1 - y) * share_in_view(boxes, photo.size) * clarity)
 
 
 def same_holes(boxes: Floats, others: Floats) -> np.ndarray:
@@ -143,7 +145,7 @@ def _implied(photos: list[ShelfPhoto], links: list[Link]) -> Iterator[Link]:
         met = np.flatnonzero(np.multiply(*shared_sides(span[None], spans))[0])
         rivals = (at for at in met.tolist() if at != first and (first, at) not in linked)
         for second in islice((at for at in rivals if covered(claims[first], claims[at]).max() > 0.5), _ROUNDS):
-            homography = np.linalg.inv(photos[second].to_section) @ photos[first].to_section
+            homography = inverse(photos[second].to_section) @ photos[first].to_section
             link = Link(first, second, homography, np.empty((0, 2, 2)))
             linked |= {(first, second), (second, first)}
             yield from (link, link.reversed())

@@ -37,6 +37,7 @@ _VISIT = {
     "previous_date": _DAY,
     **_counts("previous_photos", "compared_facings", "facings_not_seen", "facings_change", "gaps_change"),
     "empty_share_change": _REAL,
+    "doubtful_comparison": _FLAG,
     **_counts(*STATUSES),
     "retake": _FLAG,
 }

@@ -85,6 +85,7 @@ def change_figures(visit: Visit) -> dict[str, Any]:
     before, after = map(_empty_share, both.facings, both.missing_facings)
     return {status: statuses[status] for status in STATUSES} | {
         "compared_facings": both.facings[1],
+        "doubtful_comparison": both.doubtful,
         "facings_not_seen": both.facings_not_seen,
         "facings_change": both.facings[1] - both.facings[0],
         "gaps_change": both.gaps[1] - both.gaps[0],
