@@ -18,7 +18,7 @@ from densedet.retail.looks import compare_looks
 from densedet.retail.planes import IN_VIEW, Link, inverse, moved_boxes, moved_points, share_in_view
 from densedet.retail.registration import Evidence, View, register
 
-VERSION = 2
+VERSION = 3
 """Raise it when the code gives other links, so that stored ones are found again."""
 _FEWEST_VOTES, _MANY_VOTES = 8, 25
 _FAILURES, _LINKS = 2, 4
@@ -80,11 +80,12 @@ def _is_same(found: Evidence, *, strictly: bool = True) -> bool:
     rigid = _RIGID_BESIDE if found.extent < _BESIDE else _RIGID
     if not strictly or found.alike > 0.9:
         rigid = _RIGID / 2
-    return found.alike >= 0.5 and found.weakest_band >= 0.3 and found.rigid >= rigid
+    band = 0.2 if found.extent < _BESIDE / 2 else 0.3  # a narrow band has few squares
+    return found.alike >= 0.5 and found.weakest_band >= band and found.rigid >= rigid
 
 
 def _may_be_same(found: Evidence) -> bool:
-    return found.alike >= 0.4 and found.weakest_band >= 0.15
+    return found.alike >= (0.4 if found.weakest_band >= 0.15 else 0.5)
 
 
 def _candidates(photos: Sequence[Landmarks], split: int = 0) -> Iterator[tuple[list[int], int]]:

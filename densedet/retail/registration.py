@@ -5,7 +5,7 @@ pixels of the whole overlap. Two shelves that are filled to one plan even look t
 a little differently, and no movement of a camera explains that.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -260,17 +260,28 @@ def _same_colours(tints: Floats, others: Floats) -> Flags:
 
 
 def _rigid(points: Floats, others: Floats) -> Flags:
-    """Which pairs fit one fundamental matrix, or one affine map: too few columns of them decide no such matrix."""
+    """Which pairs fit one fundamental matrix, or one plane: a column or two of them decide no such matrix."""
     terms = np.c_[points, np.ones(len(points))]
-    distances = flat = np.linalg.norm(terms @ np.linalg.lstsq(terms, others, rcond=None)[0] - others, axis=1)
-    kept = np.ones(len(points), bool)
-    for _ in range(2):
+    curved = np.c_[terms, points * points[:, 1:] / 1000]
+
+    def off_line(kept: Flags) -> Floats:
         if (fundamental := cv2.findFundamentalMat(points[kept], others[kept], cv2.FM_8POINT)[0]) is None:
-            break
+            return np.full(len(points), np.inf)
         lines = terms @ fundamental.T
-        distances = np.abs((lines[:, :2] * others).sum(axis=1) + lines[:, 2]) / (np.hypot(*lines.T[:2]) + 1e-12)
-        kept = distances <= np.sort(distances)[len(points) * 4 // 5]
-    return np.asarray(np.minimum(distances, flat) < _RIGID)
+        return np.asarray(np.abs((lines[:, :2] * others).sum(axis=1) + lines[:, 2]) / (np.hypot(*lines.T[:2]) + 1e-12))
+
+    def off_plane(kept: Flags) -> Floats:
+        fit = np.linalg.lstsq(curved[kept], others[kept], rcond=None)[0]
+        return np.asarray(np.linalg.norm(curved @ fit - others, axis=1))
+
+    def fitting(distances_from: Callable[[Flags], Floats], *shares: float) -> Flags:
+        """Fitted again and again, to those shares of the pairs that fit best."""
+        distances = distances_from(np.ones(len(points), bool))
+        for share in shares:
+            distances = distances_from(distances <= np.sort(distances)[int(len(points) * share)])
+        return distances < _RIGID
+
+    return max(fitting(off_line, 0.8), fitting(off_plane, 0.8, 0.6, 0.6), key=np.count_nonzero)
 
 
 def _weakest_band(weights: Floats, alike: Flags) -> float:
