@@ -61,7 +61,7 @@ def linked_visits(
                 if between:
                     both = {photo.content: photo for photo in (*before.photos, *visit.photos)}
                     compare(before, visit, between.joining(both, answers[between]))
-                    _catch_up(before.unseen, visit, between, links)
+                    _catch_up(before.unseen, visit, links)
                 waiting.append(before := visit)
             links.save()
             for file in files:
@@ -72,12 +72,12 @@ def linked_visits(
                 waiting = []
 
 
-def _catch_up(unseen: Sequence[Gap], visit: Visit, between: Question, links: Links) -> None:
+def _catch_up(unseen: Sequence[Gap], visit: Visit, links: Links) -> None:
     """Shelves that the visit before left out are looked for among this one's photos that show anything new."""
     gaps = unseen[:_MOST_UNSEEN]
     older = {gap.photo.content: gap.photo for gap in gaps}
     fresh = {photo.content: photo for photo in visit.photos if not photo.seen_before.all() or not len(photo.boxes)}
-    question = replace(between, photos=tuple(sorted(fresh)) if gaps else (), earlier=tuple(sorted(older)))
+    question = Question(tuple(sorted(fresh)) if gaps else (), tuple(sorted(older)))
     catch_up(gaps, visit, question.joining(older | fresh, links.answer([question])[question]))
 
 
@@ -98,7 +98,7 @@ def _batches(roster: Roster) -> Iterator[tuple[list[_Step], bool]]:
 
 def _steps(calls: Sequence[Call]) -> Iterator[_Step]:
     """Of one store. Photos without a date are no earlier than any."""
-    earlier: tuple[str, ...] = ()
+    earlier: tuple[str, ...] | None = None
     for call in calls:
         if len(parts := call.parts()) > 1:
             say(
@@ -107,9 +107,9 @@ def _steps(calls: Sequence[Call]) -> Iterator[_Step]:
             )
         for files in parts:
             contents, is_compared = tuple(sorted(file.content for file in files)), len(parts) == 1 and call.date
-            between = Question(contents, earlier) if earlier and is_compared else None
+            between = Question(contents if earlier else (), earlier) if earlier is not None and is_compared else None
             yield _Step(call, files, Question(contents), between)
-            earlier = contents if is_compared else ()
+            earlier = contents if is_compared else None
 
 
 def _whole(parts: list[Visit]) -> list[Visit]:

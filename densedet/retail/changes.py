@@ -10,7 +10,7 @@ from densedet.boxes import Floats, Ints, areas_of
 from densedet.retail.linked import Change, Comparison, Gap, ShelfPhoto, Sighting, Visit
 from densedet.retail.planes import IN_VIEW, Link, centres, covered, inverse, moved_boxes, share_in_view
 from densedet.retail.sections import same_holes, stocked_share, view_quality
-from densedet.retail.spots import Pair, Spot, Spots, spots_of
+from densedet.retail.spots import SAME, Pair, Spot, Spots, spots_of
 from densedet.retail.tables import CORNERS
 
 Between = tuple[ShelfPhoto, ShelfPhoto, Link]
@@ -192,9 +192,8 @@ def _around(spots: Sequence[Spot]) -> tuple[Sighting, Sighting]:
 
 
 def _sighting(photo: ShelfPhoto, boxes: Floats) -> Sighting:
-    return Sighting(
-        photo, np.r_[boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)].clip(0, (*photo.size, *photo.size))
-    )
+    corners = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+    return Sighting(photo, corners.clip(0, (*photo.size, *photo.size)))
 
 
 def _standing(place: Sighting) -> Ints:
@@ -242,7 +241,13 @@ def _of_gap(gap: Gap, lost: Sequence[Spot], was: Sequence[_Traced], traced: _Tra
         missing = len(lost) if was else missing
         changes.append(Change("newly_empty", missing, after.date, before, after, gap, None, _standing(before)))
     elif traced and not was:
-        changes.append(Change("still_empty", missing, traced.there.date, traced.there, gap.sighting, gap, None))
+        stood, likeness = _standing(traced.there), traced.pair.link.looks[1].likeness
+        if _is_stocked(traced.there) and (likeness[stood[stood < len(likeness)]] < SAME).any():
+            changes.append(
+                Change("newly_empty", missing, traced.here.date, traced.there, gap.sighting, gap, None, stood)
+            )
+        else:
+            changes.append(Change("still_empty", missing, traced.there.date, traced.there, gap.sighting, gap, None))
     return changes
 
 

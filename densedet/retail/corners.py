@@ -14,6 +14,8 @@ _REACH, _SUPPORT = 70, 3
 """A match is kept if this many others within this many pixels move as it does."""
 _ORDERS, _WINDOW, _CLOSE = 8, 4, 48
 """How often all descriptors are sorted, with how many neighbours each is compared, and the bits that may differ."""
+_MOST_MATCHES = 4_000_000
+"""It bounds memory where thousands of photos are all alike."""
 
 
 def matched_corners(first: Landmarks, second: Landmarks) -> Floats:
@@ -42,6 +44,8 @@ def likely_pairs(photos: Sequence[Landmarks], split: int = 0) -> tuple[Ints, Int
         keys.sort()
         order = (keys & np.uint64(0xFFFFFFFF)).astype(np.int64)
         close.append(found[: _close_neighbours(descriptors.take(order, axis=0), side[order], order, found)].copy())
+        if sum(map(len, close)) > _MOST_MATCHES:
+            break
     once = np.sort(np.concatenate(close))
     corners = np.stack(np.divmod(once[np.diff(once, prepend=-1) > 0], 1 << 32), axis=1)
     if not len(corners):

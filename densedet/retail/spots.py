@@ -16,7 +16,7 @@ from densedet.retail.linked import ShelfPhoto
 from densedet.retail.planes import IN_VIEW, Link, covered, moved_boxes, share_in_view
 from densedet.retail.sections import view_quality
 
-_UNLIKE, _SAME, _UNTOUCHED = 0.15, 0.75, 0.9
+_UNLIKE, SAME, _UNTOUCHED = 0.15, 0.75, 0.9
 """Likenesses: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
 _STEADY, _SURE_SCORE = 1.45, 0.5
 """Unless a link has this likeness, only a facing with this score is missed without a detected gap."""
@@ -44,10 +44,10 @@ class Pair:
         self.quality = in_view * view_quality(other, moved) * view_quality(photo, boxes) * link.likeness**2
         self.steady = link.likeness >= _STEADY
         self.same = in_view & (likeness > _UNTOUCHED) & (kept > _BARE)
-        self.vacated = in_view & ((likeness < _SAME) | (kept < _BARE))
+        self.vacated = in_view & ((likeness < SAME) | (kept < _BARE))
         self.vacated[self.vacated] = covered(moved[self.vacated], other.boxes) < 0.4
         unlike, in_gap = likeness < _UNLIKE, covered(moved, other.gap_boxes) > 0.5
-        most = np.select([unlike | self.vacated, likeness < _SAME], [_BARE, _PLAIN], _BLANK)
+        most = np.select([unlike | self.vacated, likeness < SAME], [_BARE, _PLAIN], _BLANK)
         bare = in_view & (kept < most) | self.vacated & unlike & (detail < _PLAIN)
         if not self.steady:  # from elsewhere, what stands far back or is no product moves out of its spot
             sure = (photo.scores >= _SURE_SCORE) & ((photo.row_of > 0) | (not photo.assessed))

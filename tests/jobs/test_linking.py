@@ -139,6 +139,17 @@ def test_an_audit_that_grows_links_only_its_new_visit(again, tmp_path, monkeypat
     assert (list(map(len, asked)), changes(tmp_path / "audit", "weeks", 5)) == ([2], [("refilled", 3, 4)])
 
 
+def test_a_visit_whose_photos_all_failed_does_not_end_a_holes_history(again, tmp_path):
+    files = {
+        "weeks/2026-03-05/cut.jpg": encoded(AISLE)[:9000],
+        "weeks/2026-03-06/a.jpg": encoded(unit(MOVED), quality=90),
+    }
+    write_files(tmp_path / "photos", files)
+    densedet(*again, "--max-failed", 0.5)
+    found = [changes(tmp_path / "audit", "weeks", day) for day in (5, 6)]
+    assert found == [[("not_seen", 3, 4)], [("still_empty", 3, 4)]]
+
+
 @pytest.mark.parametrize("lost", ["links", "landmarks", "nothing"])
 def test_damage_and_small_batches_change_no_table(again, audit, tmp_path, monkeypatch, lost):
     monkeypatch.setattr(linking, "_BATCH_PHOTOS", 1)
