@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from densedet.api.arrays import merge_boxes, score_arrays
-    from densedet.api.jobs import audit, evaluate, score, train
+    from densedet.api.jobs import audit, catalog, evaluate, score, train
     from densedet.api.model import load_model
     from densedet.api.predictions import Prediction, Predictions
     from densedet.boxes import Detections, Targets
@@ -19,6 +19,7 @@ __all__ = [
     "Predictions",
     "Targets",
     "audit",
+    "catalog",
     "evaluate",
     "load_model",
     "merge_boxes",
@@ -28,7 +29,7 @@ __all__ = [
 ]
 _MODULES = {
     **dict.fromkeys(("merge_boxes", "score_arrays"), "api.arrays"),
-    **dict.fromkeys(("audit", "evaluate", "score", "train"), "api.jobs"),
+    **dict.fromkeys(("audit", "catalog", "evaluate", "score", "train"), "api.jobs"),
     **dict.fromkeys(("Prediction", "Predictions"), "api.predictions"),
     **dict.fromkeys(("Detections", "Targets"), "boxes"),
     "load_model": "api.model",

@@ -38,6 +38,11 @@ def test_the_documented_examples_run(desk):
     assert names["metrics"].ap == pytest.approx(51 / 101)
     assert names["week"].counts() == {"scene-000.jpg": len(names["detections"])}
     assert names["run"].objects == names["shelves"].facings == len(names["table"]) == len(names["detections"])
+    by_product = densedet.load_model(catalog="products").predict("shelf.jpg")
+    audited = names["named"].to_arrow("detections")["product"].to_pylist()
+    assert by_product.products.tolist() == [product or None for product in audited]
+    assert len(by_product.counts()) > 3
+    assert "&lt;svg" in names["trained"]._repr_html_()
     for module in (arrays, jobs, model):
         failed, tried = doctest.testmod(module, extraglobs={"densedet": densedet})
         assert (failed, tried > 2) == (0, True)

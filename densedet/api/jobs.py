@@ -55,6 +55,23 @@ def audit(images: Path, *, out: Path | None = None, **options: Any) -> RunResult
     return _run("audit", out, {"images": images, **options})
 
 
+def catalog(images: Path, labels: Path | None = None, *, out: Path | None = None, **options: Any) -> Result:
+    """Make a catalogue of products, as `densedet catalog` does.
+
+    Args:
+        images: Shelf photos, a set, or a folder of pack shots.
+        labels: Boxes whose classes are products. Without them, like facings are grouped for you to name.
+        out: The new catalogue. Without it, `images` is one to check.
+        options: Such as `references=5`.
+
+    Returns:
+        The keys of `--json` as attributes.
+    """
+    return _finished(
+        Result("catalog", _perform("catalog", {"images": images, "labels": labels, "out": out, **options}))
+    )
+
+
 def train(images: Path, labels: Path | None = None, *, out: Path, **options: Any) -> Result:
     """Train a detector, as `densedet train` does.
 
@@ -65,7 +82,7 @@ def train(images: Path, labels: Path | None = None, *, out: Path, **options: Any
         options: Such as `init="bundled"`, `minutes=3` or `val="held-out-set"`.
 
     Returns:
-        The keys of `--json` as attributes, such as `metrics.ap`.
+        The keys of `--json` as attributes, such as `after.one_class.ap`. A notebook shows the curves.
     """
     return _finished(Result("train", _perform("train", {"set": images, "labels": labels, "out": out, **options})))
 

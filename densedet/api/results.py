@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 class Result:
-    """A command's outcome. The keys of its `--json` are attributes, and `print` shows what the command prints."""
+    """A command's outcome. The keys of its `--json` are attributes, and `print` shows what the command prints.
+
+    A notebook shows its report, if it has one.
+    """
 
     def __init__(self, job: str, outcome: Outcome) -> None:
         self._job, self._outcome = job, outcome
@@ -39,9 +42,16 @@ class Result:
 
         return as_text(self._job, self._outcome).strip()
 
+    def _repr_html_(self) -> str | None:
+        """In a frame of its own, so that the page's styles and scripts and the notebook's leave each other alone."""
+        if not (report := getattr(self._outcome, "report", None)):
+            return None
+        page = escape(report.read_bytes().decode())
+        return f'<iframe sandbox="allow-scripts" style="width:100%;height:720px;border:0" srcdoc="{page}"></iframe>'
+
 
 class RunResult(Result):
-    """The outcome of `evaluate`, `score` or `audit`, with its tables. A notebook shows its report."""
+    """The outcome of `evaluate`, `score` or `audit`, with its tables."""
 
     def __init__(self, job: str, outcome: Outcome, folder: Location, scratch: TemporaryDirectory[str] | None) -> None:
         super().__init__(job, outcome)
@@ -77,8 +87,3 @@ class RunResult(Result):
         with as_input_errors():
             run = Run.open(self.folder)
             return (draw_audited if run.spec.kind == "audit" else draw_scored)(run, find_photo(run, image), long_side)
-
-    def _repr_html_(self) -> str:
-        """In a frame of its own, so that the page's styles and scripts and the notebook's leave each other alone."""
-        page = escape((self.folder / "report.html").read_bytes().decode())
-        return f'<iframe sandbox="allow-scripts" style="width:100%;height:720px;border:0" srcdoc="{page}"></iframe>'
