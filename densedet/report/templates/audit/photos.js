@@ -8,7 +8,7 @@ const countsOf = (photo) =>
 const prioritiesOf = (lists) => new Map(lists?.gaps.map((gap) => [gap.gap, gap.rank + 1]));
 
 const doubts = (photo) =>
-  [faultOf(photo) && badge("still_empty", `Take again: ${faultOf(photo)}`), photo.may_overlap && badge("not_seen", "May overlap another")];
+  [faultOf(photo) && badge("still_empty", `Take again${photo.flags ? `: ${photo.flags}` : ""}`), photo.may_overlap && badge("not_seen", "May overlap another")];
 
 function photoCard(visit, photo) {
   const fault = faultOf(photo), caption = h("figcaption", h("b", { title: photo.image }, fileName(photo.image)));
