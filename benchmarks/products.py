@@ -52,13 +52,9 @@ class Data(NamedTuple):
     def photos(self) -> Path:
         """The validation photos, each a store of its own."""
         (folder := self.work / "photos").mkdir(exist_ok=True)
-        for photo in labels_in(self.val):
+        for photo in read_labels(self.val):
             shutil.copy2(self.images / photo, folder)
         return folder
-
-
-def labels_in(file: Path) -> Labels:
-    return read_labels(file)[0]
 
 
 def embedded(images: Path, labels: Labels) -> tuple[Looks, np.ndarray]:
@@ -71,8 +67,8 @@ def embedded(images: Path, labels: Labels) -> tuple[Looks, np.ndarray]:
 
 
 def on_boxes(data: Data) -> dict[str, Any]:
-    looks, names = embedded(data.images, labels_in(data.train))
-    (facings, true), products = embedded(data.images, labels_in(data.val)), np.unique(names).tolist()
+    looks, names = embedded(data.images, read_labels(data.train))
+    (facings, true), products = embedded(data.images, read_labels(data.val)), np.unique(names).tolist()
     held_out, listed = np.isin(true, tomllib.loads(RECIPE.read_text())["step"][-1]["held_out"]), np.isin(true, products)
     parts = {"all": listed, "learnt": listed & ~held_out, "held out": held_out}
     result: dict[str, Any] = {"boxes": {part: int(own.sum()) for part, own in parts.items()}}
@@ -101,7 +97,7 @@ def pairs(run: Path, labels: Labels) -> list[tuple[str | None, str | None]]:
 
 
 def end_to_end(data: Data) -> dict[str, Any]:
-    photos, labels, run = data.photos(), labels_in(data.val), data.work / "run"
+    photos, labels, run = data.photos(), read_labels(data.val), data.work / "run"
     products = sorted(path.name for path in data.catalog().iterdir() if path.is_dir())
 
     def audited(catalog: Path) -> list[tuple[str | None, str | None]]:
