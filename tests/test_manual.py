@@ -40,7 +40,7 @@ def desk(scenes, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["docs/audit.md", "docs/labelling.md", "docs/errors.md"])
+@pytest.mark.parametrize("page", ["docs/audit.md", "docs/labelling.md", "docs/products.md", "docs/errors.md"])
 def test_a_pages_commands_run(desk, page):
     run_commands(page)
 
