@@ -8,9 +8,9 @@ from densedet.boxes import Ints
 from densedet.inference.embedder import Vectors, unit, vectors_of
 from densedet.inference.naming import Gallery
 
-_ONE_GROUP = 0.45
-"""The least mean similarity between two groups that are joined. Two folders of one product are soon put together,
-where one folder of two products has to be sorted picture by picture."""
+_LOOSEST, _STRICTEST, _SLACK = 0.45, 0.72, 0.15
+"""Of the least mean similarity between two groups that are joined. Two folders of one product are soon put
+together, where one folder of two products has to be sorted picture by picture."""
 _MISLABELLED = 0.15
 """How much better another product must fit a reference than its own does."""
 _FITS = 0.45
@@ -25,17 +25,17 @@ class Doubts(NamedTuple):
     """Two products that cannot be told apart, and their similarity. The most alike come first."""
 
 
-def group(vectors: Vectors) -> list[Ints]:
-    """The places of each group's members, the largest group first.
+def group(vectors: Vectors, photos: Ints) -> list[Ints]:
+    """The places of each group's members, the largest group first. `photos` says which photo each facing is in.
 
     Average linkage, in which all pairs that are each other's nearest are joined at once. The mean similarity of two
     groups is the product of their mean vectors, so no table of all pairs is kept.
     """
     members, sums = [[place] for place in range(len(vectors))], vectors.copy()
-    active = np.arange(len(vectors))
+    active, least = np.arange(len(vectors)), _least_similarity(vectors, photos)
     while len(active) > 1:
         nearest, similarity = _nearest_other(sums[active] / np.array([[len(members[at])] for at in active], np.float32))
-        places, stays = np.arange(len(active)), similarity >= _ONE_GROUP
+        places, stays = np.arange(len(active)), similarity >= least
         firsts = np.flatnonzero(stays & (nearest[nearest] == places) & (places < nearest))
         if not len(firsts):
             break
@@ -45,6 +45,15 @@ def group(vectors: Vectors) -> list[Ints]:
         stays[nearest[firsts]] = False
         active = active[stays]
     return sorted((np.sort(each) for each in members if each), key=len, reverse=True)
+
+
+def _least_similarity(vectors: Vectors, photos: Ints) -> float:
+    """On a tidy shelf a product's facings are nearly equal, and its flavours not far off. In a spiral they vary.
+
+    How like a facing is to its likest in the same photo tells which kind these are.
+    """
+    likest = [_nearest_other(vectors[photos == photo])[1] for photo in np.unique(photos)]
+    return float(np.clip(np.median(np.concatenate(likest or [[0]])) - _SLACK, _LOOSEST, _STRICTEST))
 
 
 def representatives(vectors: Vectors, count: int) -> list[int]:

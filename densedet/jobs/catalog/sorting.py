@@ -97,7 +97,7 @@ def by_likeness(photos: Photos, boxes: dict[int, Floats], job: CatalogJob) -> So
         )
     taken = spread(range(len(facings.boxes)), _MAX_FACINGS)
     facings = Facings(*(column[taken] for column in facings))
-    groups = [each for each in group(vectors_of(facings.looks)) if len(each) >= job.min_facings]
+    groups = [each for each in group(vectors_of(facings.looks), facings.photos) if len(each) >= job.min_facings]
     digits = max(len(str(len(groups))), 3)
     members = {f"{GROUP}{number:0{digits}}": each for number, each in enumerate(groups, 1)}
     return Sorted(facings, members, {name: len(each) for name, each in members.items()}, [])
