@@ -69,8 +69,10 @@ def test_a_new_stage_is_one_class_and_one_line(audit, model, tmp_path, monkeypat
 
 def test_only_new_files_are_read_and_each_just_once(audit, photos, model, monkeypatch):
     audit("--overlays")
-    opened, plain = [], Location.open
-    monkeypatch.setattr(Location, "open", lambda self: opened.append(self.uri) or plain(self))
+    opened = []
+    for name in ("open", "read_bytes"):
+        plain = getattr(Location, name)
+        monkeypatch.setattr(Location, name, lambda self, *more, f=plain: opened.append(self.uri) or f(self, *more))
     write_files(photos, {"new.bmp": grid(9)})
     assert audit()["images"]["reused"] == 4
     assert [uri for uri in opened if uri.endswith(".bmp")] == [str(photos / "new.bmp")]
