@@ -52,6 +52,18 @@ def test_adapting_and_calibrating_run(desk, monkeypatch):
 
 
 @pytest.mark.slow
+def test_a_planogram_is_checked(tmp_path, monkeypatch):
+    from tests.packs import shelf, write_shelves
+
+    write_shelves(tmp_path, {"a.jpg": shelf("cola cola cola lemonade lemonade", "tea tea tea tea")})
+    (tmp_path / "images").rename(tmp_path / "photos")
+    (tmp_path / "plan.csv").write_text(blocks("docs/planograms.md", "csv")[0])
+    monkeypatch.chdir(tmp_path)
+    run_commands("docs/planograms.md")
+    assert (tmp_path / "audit" / "compliance.csv").read_text().count("\n") == 10
+
+
+@pytest.mark.slow
 def test_any_detector_runs(desk, monkeypatch):
     import torch
     import torchvision

@@ -5,6 +5,7 @@ import shutil
 import pytest
 from python_calamine import CalamineWorkbook
 
+from tests.conftest import SHELVES
 from tests.driving import densedet, encoded, invoke, refusal, write_files
 from tests.packs import COLOURS, pack, pack_shot
 from tests.retail.fixtures import FACING, LEFT, PITCH, TOP, unit
@@ -179,3 +180,15 @@ def test_a_bad_plan_stops_the_audit_before_it_starts(desk, audit, tmp_path, name
     options = ("--catalog", desk / "catalog", "--planogram", tmp_path / name)
     assert message in refusal(*audit(images, tmp_path / "run", *options))
     assert not (tmp_path / "run").exists()
+
+
+def test_a_real_bay_from_pack_shots(audit, tmp_path):
+    """The holes are model-labelled."""
+    if not (sample := SHELVES.parent / "azure-samples" / "planogram").is_dir():
+        pytest.skip(f"Azure's sample planogram is not at {sample}")
+    images = write_files(tmp_path / "photos", {"shelf.jpg": (sample / "shelf.jpg").read_bytes()})
+    options = ("--catalog", sample / "catalog", "--planogram", sample / "planogram.json")
+    densedet(*audit(images, run := tmp_path / "run", *options))
+    empty = table(run, "compliance", status="empty")
+    assert [row["position"] for row in empty] == ["0056", "0030", "0003"]
+    assert {row["product"] for row in table(run, "gaps", product_source="plan")} == {row["product"] for row in empty}
