@@ -247,13 +247,13 @@ def _tallness(check: BayCheck, lineup: Lineup) -> Floats:
 
 
 def _note_moved(check: BayCheck) -> None:
-    """Say where a product stands instead of in its place. If that is on its shelf, a blank there was no miss."""
+    """Say where a product stands instead of in its place. If that is on its shelf, it settles any doubt."""
     bay, verdicts = check.layout.bay, check.verdicts
     levels, products = bay.levels.tolist(), check.layout.products.tolist()
     moved = {(extra.level, extra.slot.holds) for extra in check.extras}
     for facing, (status, _, slot, _) in enumerate(verdicts):
-        if status == "unknown" and slot and slot.holds == BLANK and (levels[facing], products[facing]) in moved:
-            verdicts[facing] = verdicts[facing]._replace(status="empty")
+        if status == "unknown" and slot and (levels[facing], products[facing]) in moved:
+            verdicts[facing] = verdicts[facing]._replace(status="empty" if slot.holds == BLANK else "wrong_product")
     faults = [facing for facing, verdict in enumerate(verdicts) if verdict.status in ("empty", "wrong_product")]
     astray = defaultdict(list)
     for level, slot in [(each.level, each.slot) for each in check.extras] + [

@@ -30,6 +30,7 @@ TOP, MIDDLE, BOTTOM = BAY = "AABBCD", "EFGHIJ", "KKKLLM"
         ("??????", "uuuuuu", ""),
         ("EF_HIJ", "oouooo", ""),
         ("E_GHIJF", "oeoooo", "F"),
+        ("E?GHIJF", "owoooo", "F"),
         ("EF:HI:", "ooeooe", ""),
         ("EFz.HIJ", "ooeooo", "?"),
     ],
