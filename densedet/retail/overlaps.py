@@ -18,14 +18,16 @@ from densedet.retail.looks import compare_looks
 from densedet.retail.planes import IN_VIEW, Link, inverse, moved_boxes, moved_points, share_in_view
 from densedet.retail.registration import Evidence, View, register
 
-VERSION = 3
+VERSION = 4
 """Raise it when the code gives other links, so that stored ones are found again."""
 _FEWEST_VOTES, _MANY_VOTES = 8, 25
 _FAILURES, _LINKS = 2, 4
 """A photo is not tried further for its own sake after this many pairs have failed, or this many are linked."""
-_RIGID, _RIGID_BESIDE, _BESIDE = 0.34, 0.27, 0.6
-"""Two fixtures of one plan mostly fill both photos. Photos that share less than `_BESIDE` are neighbours, which also
-have more parallax."""
+_PROOF = {0.3: (0.5, 0.2, 0.27), 0.4: (0.5, 0.3, 0.27), 0.6: (0.62, 0.3, 0.27), np.inf: (0.62, 0.3, 0.34)}
+"""Up to each extent of overlap, the least `alike`, `weakest_band` and `rigid` of the same shelves.
+
+Photos that share little were taken far apart, and have much parallax. Two fixtures of one plan mostly fill both.
+"""
 _DECODED = 128
 
 
@@ -39,7 +41,7 @@ def links_within(photos: Sequence[Landmarks]) -> list[Link]:
             continue
         found = register(view(first), view(second))
         sure = found is not None and _is_same(found, strictly=apart)
-        if found and (_may_be_same(found) or found.rigid >= _RIGID):
+        if found and (_may_be_same(found) or found.rigid >= 1 / 3):
             links.append(replace(_link(first, second, view, found), sure=sure))
         if sure:
             joined.join(first, second)
@@ -77,11 +79,10 @@ def links_between(photos: Sequence[Landmarks], split: int) -> list[Link]:
 
 def _is_same(found: Evidence, *, strictly: bool = True) -> bool:
     """Photos that are all but the same, or are already joined through others, need less proof."""
-    rigid = _RIGID_BESIDE if found.extent < _BESIDE else _RIGID
+    alike, band, rigid = next(least for extent, least in _PROOF.items() if found.extent < extent)
     if not strictly or found.alike > 0.9:
-        rigid = _RIGID / 2
-    band = 0.2 if found.extent < _BESIDE / 2 else 0.3  # a narrow band has few squares
-    return found.alike >= 0.5 and found.weakest_band >= band and found.rigid >= rigid
+        alike, rigid = 0.5, 0.17
+    return found.alike >= alike and found.weakest_band >= band and found.rigid >= rigid
 
 
 def _may_be_same(found: Evidence) -> bool:
