@@ -42,7 +42,7 @@ def test_the_documented_examples_run(desk):
     audited = names["named"].to_arrow("detections")["product"].to_pylist()
     assert by_product.products.tolist() == [product or None for product in audited]
     assert len(by_product.counts()) > 3
-    assert "&lt;svg" in names["trained"]._repr_html_()
+    assert "Before" in names["trained"]._repr_html_()
     for module in (arrays, jobs, model):
         failed, tried = doctest.testmod(module, extraglobs={"densedet": densedet})
         assert (failed, tried > 2) == (0, True)
