@@ -130,27 +130,29 @@ def end_to_end(data: Data) -> dict[str, Any]:
     }
 
 
-def many_products(data: Data) -> Path:
-    """The real catalogue, and pictures of coloured patches for the rest."""
-    if not (out := data.work / "many").exists():
-        shutil.copytree(data.catalog(), out)
-        rng = np.random.default_rng(0)
-        for number in range(MANY_PRODUCTS - sum(path.is_dir() for path in out.iterdir())):
-            (folder := out / f"made-up-{number}").mkdir()
-            for view, pixels in enumerate(rng.integers(0, 200, (6, 4, 3)) + rng.integers(0, 30, (5, 6, 4, 3))):
-                Image.fromarray(pixels.astype(np.uint8)).resize(CROP).save(folder / f"{view}.jpg")
+def many_products(real: Path, out: Path) -> Path:
+    """A real catalogue, and pictures of coloured patches for the rest."""
+    shutil.copytree(real, out, dirs_exist_ok=True)
+    rng = np.random.default_rng(0)
+    for number in range(MANY_PRODUCTS - sum(path.is_dir() for path in out.iterdir())):
+        (folder := out / f"made-up-{number}").mkdir()
+        for view, pixels in enumerate(rng.integers(0, 200, (6, 4, 3)) + rng.integers(0, 30, (5, 6, 4, 3))):
+            Image.fromarray(pixels.astype(np.uint8)).resize(CROP).save(folder / f"{view}.jpg")
     return out
 
 
-def cost(data: Data, photos: Path | None = None) -> dict[str, Any]:
-    """A catalogue's pictures are embedded once, which is measured apart."""
-    photos, run, result = photos or data.photos(), data.work / "timed", {}
-    for name, catalog in {"none": None, "real": data.catalog(), "many": many_products(data)}.items():
-        checking = run_module("densedet", "catalog", catalog, "--json").cpu_seconds if catalog else None
+def cost(data: Data, other_photos: Path | None) -> dict[str, Any]:
+    """Other photos get a catalogue of their own groups, since a facing that is named costs more than a stranger."""
+    photos, real, run, result = other_photos or data.photos(), data.catalog(), data.work / "timed", {}
+    if other_photos and not (real := data.work / "groups").exists():
+        run_module("densedet", "catalog", photos, "--out", real, "--references", 5, "--json")
+    for name, catalog in {"none": None, "real": real, "many": many_products(real, data.work / "many")}.items():
+        if catalog:  # its pictures are embedded once, and not by each audit
+            run_module("densedet", "catalog", catalog, "--json")
         shutil.rmtree(run, ignore_errors=True)
         options = ["--catalog", catalog] if catalog else []
         audit = run_module("densedet", "audit", photos, "--out", run, "--workers", 0, "--json", *options)
-        result[name] = {"cpu_seconds": audit.cpu_seconds, "peak_mib": audit.peak_mib, "checking_seconds": checking}
+        result[name] = {"cpu_seconds": audit.cpu_seconds, "peak_mib": audit.peak_mib}
         result[name]["ratio"] = round(audit.cpu_seconds / result["none"]["cpu_seconds"], 2)
     return result
 

@@ -1,8 +1,9 @@
 """Where a facing has which colour. It tells flavours apart, whose embeddings are nearly equal."""
 
+import math
+
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -12,7 +13,15 @@ SIZE = Size(12, 24)
 """More rows than columns, since what differs is mostly a band or a cap."""
 _MARGIN = 2
 """A reference loses this many pixels at each side, by which it can then be shifted."""
-_STRETCHED = [(SIZE.width, SIZE.height + more) for more in (-2, 0, 2)]
+_PATCH = Size(SIZE.width - 2 * _MARGIN, SIZE.height - 2 * _MARGIN)
+_HEIGHTS = [SIZE.height + more for more in (-2, 0, 2)]
+_ROWS = np.add.outer(
+    [sum(_HEIGHTS[:at]) + top for at, height in enumerate(_HEIGHTS) for top in range(height - _PATCH.height + 1)],
+    range(_PATCH.height),
+)
+"""Those of each window, where a facing's copies of those heights lie one below the other."""
+_CHANNELS = np.tile(np.eye(3, dtype=np.float32), math.prod(_PATCH)) / math.sqrt(math.prod(_PATCH))
+"""For each channel, the flat patch of length 1 that is even in it."""
 _OPPONENTS = np.array([[1 / 3, 3, 1], [1 / 3, -3, 1], [1 / 3, 0, -2]], np.float32)
 """From the logarithms of RGB to lightness, red against green, and yellow against blue. Light is then an offset."""
 _LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + 30)
@@ -27,14 +36,20 @@ def layout_of(crop: Image.Image) -> NDArray[np.uint8]:
 
 def agreement(facing: NDArray[np.uint8], references: Layouts) -> Floats:
     """One layout's correlation with each reference's, at the best of a few shifts and heights."""
-    patches = (_LOGARITHMS[references[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]] @ _OPPONENTS).transpose(0, 3, 1, 2)
-    colours, shape = _LOGARITHMS[facing] @ _OPPONENTS, patches.shape[2:]
-    windows = [sliding_window_view(cv2.resize(colours, size), shape, (0, 1)) for size in _STRETCHED]
-    return np.asarray((_standard(patches) @ _standard(np.concatenate(windows)).T).max(axis=1))
+    patches = _colours(references[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]).reshape(len(references), -1)
+    colours = _colours(facing)
+    stretched = np.concatenate([cv2.resize(colours, (SIZE.width, height)) for height in _HEIGHTS])
+    strips = np.stack([stretched[:, left : left + _PATCH.width] for left in range(2 * _MARGIN + 1)])
+    windows = strips.take(_ROWS, axis=1).reshape(-1, patches.shape[1])
+    return np.asarray((_standard(patches) @ _standard(windows).T).max(axis=1))
+
+
+def _colours(layouts: NDArray[np.uint8]) -> np.ndarray:
+    return np.asarray(_LOGARITHMS.take(layouts).reshape(-1, 3) @ _OPPONENTS).reshape(layouts.shape)
 
 
 def _standard(patches: np.ndarray) -> np.ndarray:
-    """From any number of 3 x height x width to rows of length 1, with each channel's mean at 0."""
-    channels = patches.reshape(-1, 3, patches.shape[-2] * patches.shape[-1])
-    rows = (channels - channels.mean(axis=2, keepdims=True)).reshape(len(channels), -1)
-    return np.asarray(rows / np.sqrt(np.einsum("nd,nd->n", rows, rows) + 1e-3)[:, None])
+    """Flat patches, changed in place to have length 1 and each channel's mean at 0."""
+    patches -= (patches @ _CHANNELS.T) @ _CHANNELS
+    patches *= (np.einsum("nd,nd->n", patches, patches) + 1e-3)[:, None] ** -0.5
+    return patches

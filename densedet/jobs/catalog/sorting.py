@@ -96,7 +96,7 @@ def by_likeness(photos: Photos, boxes: dict[int, Floats], job: CatalogJob) -> So
             lambda _, data: predictor.detect(data, model.default_merger).counted(threshold).boxes,
         )
     taken = spread(range(len(facings.boxes)), _MAX_FACINGS)
-    facings = Facings(*(column[taken] for column in facings))
+    facings = Facings._make(column[taken] for column in facings)
     groups = [each for each in group(vectors_of(facings.looks), facings.photos) if len(each) >= job.min_facings]
     digits = max(len(str(len(groups))), 3)
     members = {f"{GROUP}{number:0{digits}}": each for number, each in enumerate(groups, 1)}
