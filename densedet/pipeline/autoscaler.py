@@ -85,7 +85,8 @@ def _report() -> dict[str, Any]:
 
 
 def _status() -> Any:
-    return autoscaler_pb2.GetClusterStatusReply.FromString(internal_kv_get_gcs_client().get_cluster_status())
+    reply = autoscaler_pb2.GetClusterStatusReply  # type: ignore[attr-defined]
+    return reply.FromString(internal_kv_get_gcs_client().get_cluster_status())
 
 
 def _ticks(seconds: float) -> Iterator[None]:
