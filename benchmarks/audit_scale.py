@@ -82,7 +82,7 @@ def simulate(folder: Path, photo: bytes, photos: int) -> None:
     visits = defaultdict(list, {"store 0/2026-03-01": run.contents()})
     rows = {name: pq.read_table(*folder.glob(f"audit/store/{name}-*/*")) for name in run.attempt.stages}
     [marks] = map(landmarks_of, rows_of(rows[FindLandmarks.name]))
-    [match] = links_between([marks, marks], 1, same_store=True)
+    [match] = links_between([marks, marks], 1)
     [preview] = (folder / "audit" / previews.FOLDER).iterdir()
     unread = [name for name, kind in FindLandmarks.columns.items() if kind == pa.binary()]
     for start in range(0, len(entries), PART_PHOTOS):
@@ -100,13 +100,13 @@ def simulate(folder: Path, photo: bytes, photos: int) -> None:
         files = {"key": stamps, "error": pa.nulls(len(some), pa.string()), "content": contents}
         run.stored("files", FILE_COLUMNS).add(pa.table(files))
 
-    def matched(photos: list[Any], earlier: int, **_: bool) -> list[Any]:
+    def matched(photos: list[Any], earlier: int) -> list[Any]:
         return [replace(match, first=n, second=earlier + n) for n in range(min(earlier, len(photos) - earlier))]
 
     with mock.patch.multiple("densedet.pipeline.links", links_within=lambda _: [], links_between=matched):
         links = Links(Run.open(run.folder), SimpleNamespace(map=lambda function, items, _: map(function, items)))
         contents = [tuple(sorted(visits[name])) for name in sorted(visits)]
-        pairs = [Question(later, earlier, True) for earlier, later in zip(contents[::2], contents[1::2], strict=True)]
+        pairs = [Question(later, earlier) for earlier, later in zip(contents[::2], contents[1::2], strict=True)]
         for start in range(0, len(pairs), STORES_AT_ONCE):
             some = pairs[start : start + STORES_AT_ONCE]
             links.answer([each for pair in some for each in (Question(pair.earlier), Question(pair.photos), pair)])
