@@ -30,7 +30,7 @@ def _audited(audit: Audited) -> None:
             "Emptiest": some_of(audit.emptiest_stores),
             "Retake": audit.to_retake and f"{audit.to_retake:,} of the files",
             "Unranked": audit.unassessed_stores and f"{some_of(audit.unassessed_stores)}: too few photos were assessed",
-            "Report": f"{audit.report}, with photos.csv and the other tables beside it",
+            "Report": f"{audit.report}, with audit.xlsx and the tables beside it",
         }
     )
     print_list("Failed", audit.failures)
