@@ -39,7 +39,7 @@ from densedet.training.loop import batches_for, optimise, start
 from densedet.training.photos import open_photos
 from densedet.training.processes import process_group
 from densedet.training.ranks import process_count, rank
-from densedet.training.recipe import ADAPTING, Recipe
+from densedet.training.recipe import ADAPTING, Recipe, scaling_to_adapt
 from densedet.training.sources import Examples, Source
 from densedet.training.trainer import Trainer
 from densedet.training.validation import Objective
@@ -52,7 +52,7 @@ class TrainJob(TrainOptions):
     architecture: Architecture | None = None
     """In place of the preset. What it leaves out is as in the detector's compact one."""
     scaling: Scaling | None = None
-    """By default that of the model in `init`."""
+    """By default that of the model in `init`, narrowed where there are `minutes`."""
     also: tuple[Source, ...] = ()
     """Further photos to train on."""
     recipe: Recipe = Recipe()
@@ -258,6 +258,9 @@ def _spec(job: TrainJob, sources: list[Examples], val: Examples | None, init: Mo
     architecture = _architecture(job, sources, init)
     if job.recipe.scenes and len(sources[0].classes) > 1 and not architecture.classifier:
         raise InputError("Generated scenes have one class, and this set has several. Set scenes to 0.")
+    scaling, recipe = init.card.scaling if init else Scaling(), job.recipe
+    if init and recipe.minutes:
+        scaling, recipe = scaling_to_adapt(scaling), recipe.over(ADAPTING)
     return TrainingSpec(
         train_set=sources[0].fingerprint(),
         val_set=val.fingerprint() if val else HELD_OUT,
@@ -266,8 +269,8 @@ def _spec(job: TrainJob, sources: list[Examples], val: Examples | None, init: Mo
         class_agnostic=job.class_agnostic,
         processes=process_count(),
         architecture=architecture,
-        scaling=job.scaling or (init.card.scaling if init else Scaling()),
-        recipe=job.recipe.over(ADAPTING) if init and job.recipe.minutes else job.recipe,
+        scaling=job.scaling or scaling,
+        recipe=recipe,
         init=init.fingerprint() if init else None,
     )
 

@@ -63,3 +63,8 @@ ADAPTING = Recipe(
     augmentation=Augmentation(zoom=1.2, far_zoom_share=0.02, recolour_share=0, sideways_share=0.03),
 )
 """The defaults for training a model further in minutes: many cheap steps, on crops that are close to the photos."""
+
+
+def scaling_to_adapt(scaling: Scaling) -> Scaling:
+    """Large objects are brought down to the ideal size sooner: few fit in a crop, and minutes teach only one size."""
+    return scaling.model_copy(update={"largest": min(scaling.largest, max(4 / 3 * scaling.ideal, scaling.smallest))})
