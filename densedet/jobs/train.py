@@ -154,9 +154,8 @@ def train(job: TrainJob) -> Trained | None:
         "after": after.model_dump(),
     }
     model = replace(model, card=model.card.model_copy(update={"training": record}))
-    trained = _outcome(job.out, model.card).model_copy(
-        update={"held_out": tuple(held.names() if held else ()), "notes": _notes(val, held, validator)}
-    )
+    notes, held_out = _notes(sources[0], val, held, validator.photos), tuple(held.names() if held else ())
+    trained = _outcome(job.out, model.card).model_copy(update={"held_out": held_out, "notes": notes})
     page = render_training(_title(trained), trained.table(), trained.notes, trainer.history)
     _report_of(job.out).publish(page)
     model.save(job.out)
@@ -293,17 +292,18 @@ def _architecture(job: TrainJob, sources: list[Examples], init: Model | None) ->
         raise InputError(f"architecture: {describe(error)}.") from None
 
 
-def _notes(val: Examples | None, held: Examples | None, validator: Validator) -> tuple[str, ...]:
-    scored, given = len(validator.photos), len(val or held or ())
-    photos = f"{scored:,} photo{'s' * (scored != 1)}"
-    if not given:
-        return (
-            f"These figures are of the {photos} that it trained on, too few to hold any out. Others will do worse.",
-        )
+def _notes(training: Examples, val: Examples | None, held: Examples | None, scored: Examples) -> tuple[str, ...]:
+    photos = f"{len(scored):,} photo{'s' * (len(scored) != 1)}"
+    if not (given := len(val or held or ())):
+        return (f"These figures are of the {photos} that it trained on, too few to hold out. Others will do worse.",)
     which = f"{photos} that training held out" if held else f"{photos} for validation"
-    cut = f", of {given:,}: there was no time for more" if scored < given else ""
-    rough = " With so few, the figures are rough." if scored < 10 else ""
-    return (f"These figures are of {which}{cut}. They chose the count threshold too.{rough}",)
+    cut = f", of {given:,}: there was no time for more" if len(scored) < given else ""
+    notes = [f"These figures are of {which}{cut}. They chose the count threshold too."]
+    if shared := scored.shared_with(training):
+        notes.append(f"It trained on {shared:,} of them as well, so other photos will do worse.")
+    elif len(scored) < 10:
+        notes.append("With so few, the figures are rough.")
+    return tuple(notes)
 
 
 def _title(trained: Trained) -> str:

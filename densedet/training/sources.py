@@ -101,6 +101,14 @@ class Examples:
     def names(self) -> list[str]:
         return [self.photos.labels[place].id for place in sorted(self._places)]
 
+    def shared_with(self, other: Self) -> int:
+        """How many photos have the same name and boxes in both."""
+        return len(self._keys() & other._keys())
+
+    def _keys(self) -> set[tuple[str, bytes]]:
+        photos = (self.photos.labels[place] for place in self._places)
+        return {(photo.id, photo.targets.boxes.tobytes()) for photo in photos if photo.targets}
+
     def __len__(self) -> int:
         """At most: the two sets may share photos."""
         return len(self._places) + (len(self._gaps.labels) if self._gaps and self.source.set else 0)

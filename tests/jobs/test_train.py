@@ -134,7 +134,9 @@ def test_two_processes_train_one_model(workflow, tmp_path):
 def test_a_model_is_trained_further_from_its_own_weights(workflow, scenes, tmp_path):
     densedet("pack", scenes / "images", "--labels", tmp_path / "one.csv", "--out", tmp_path / "set")
     command = ("train", tmp_path / "set", "--val", tmp_path / "set", "--out", tmp_path / "mine", "--steps", 1)
-    assert densedet(*command, "--batch-size", 1, "--init", "bundled")["metrics"]["ap50"] > 0.7
+    trained = densedet(*command, "--batch-size", 1, "--init", "bundled")
+    assert trained["metrics"]["ap50"] > 0.7
+    assert "It trained on 1 of them" in trained["notes"][1]
     mine, bundled = Model.load(Location.of(tmp_path / "mine")), Model.load()
     assert mine.card.scaling == bundled.card.scaling
     assert mine.fingerprint() != bundled.fingerprint()
