@@ -32,6 +32,7 @@ from densedet.storage.documents import require_same
 from densedet.storage.location import Location
 from densedet.storage.sets import is_set
 from densedet.threads import cores
+from densedet.training.blending import SHARES, blend
 from densedet.training.budget import Budget
 from densedet.training.checkpoint import Checkpoint, TrainingSpec
 from densedet.training.classifying import ClassExamples, classifier_for
@@ -113,7 +114,7 @@ class Trained(Outcome):
             rows.append([title, *(NAMES[key].show(getattr(side.one_class, key)) for side in sides.values())])
         rows.append(["Count threshold", *(f"{side.count_threshold:g}" for side in sides.values())])
         for key in ("ap", "ap50") if len(self.classes) > 1 else ():
-            values = (side.by_class and getattr(side.by_class, key) for side in sides.values())
+            values = (getattr(side.by_class, key, None) for side in sides.values())
             rows.append([f"{NAMES[key].title} by class", *map(NAMES[key].show, values)])
         return rows
 
@@ -143,6 +144,9 @@ def train(job: TrainJob) -> Trained | None:
                 _optimise(job, spec, trainer, sources, validator, budget, checkpoint)
         if rank() > 0:
             return None
+        if init and spec.recipe.minutes and not _has_gaps(job, sources):  # validation does not see gaps being forgotten
+            share = blend(trainer.average, init.detector(), validator.merit)
+            say(f"Keeping {share:.0%} of the change in the weights.")
         model, after = _final_model(spec, trainer, sources, held, validator, budget)
 
     record = {
@@ -176,6 +180,8 @@ def _optimise(
     if (taken := sum(map(len, read))) < (given := sum(map(len, sources))):
         say(f"Training on {taken:,} of the {given:,} photos: there is no time to read more.")
     reserve = budget.exporting + budget.detecting * len(validator.photos)
+    if spec.init:
+        reserve += budget.detecting * len(SHARES) * len(validator.few_photos)
     if spec.architecture.classifier:
         reserve += budget.describing * sum(map(len, _for_classes(sources, budget)))
     with batches_for(spec, trainer, read) as batches:
@@ -280,16 +286,19 @@ def _architecture(job: TrainJob, sources: list[Examples], init: Model | None) ->
     names, classifier = sources[0].classes, architecture.classifier
     if init and isinstance(architecture.pyramid, PyramidSettings) and not _same_classes(init.classes, names):
         classifier = classifier_for(len(names))
-    has_gaps = job.gap_class or any(each.source.gaps for each in sources)
     parts = {
         "head": architecture.head.for_labels(polygons=sources[0].photos.has_polygons()),
-        "shelf": architecture.shelf or (ShelfSettings() if has_gaps else None),
+        "shelf": architecture.shelf or (ShelfSettings() if _has_gaps(job, sources) else None),
         "classifier": classifier if len(names) > 1 else None,
     }
     try:
         return Architecture.model_validate(dict(architecture) | parts)
     except ValidationError as error:
         raise InputError(f"architecture: {describe(error)}.") from None
+
+
+def _has_gaps(job: TrainJob, sources: list[Examples]) -> bool:
+    return bool(job.gap_class) or any(each.source.gaps for each in sources)
 
 
 def _notes(training: Examples, val: Examples | None, held: Examples | None, scored: Examples) -> tuple[str, ...]:

@@ -45,13 +45,13 @@ class Detector(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(colour))
         self.to(memory_format=torch.channels_last)
 
-    def borrow(self, other: "Detector") -> None:
-        """Take each of another network's weights that has a place of the same name and shape here."""
+    def fitting_weights(self, other: "Detector") -> dict[str, Tensor]:
+        """Those of another network that have a place of the same name and shape here."""
         own = self.state_dict()
-        fitting = {
-            name: new for name, new in other.state_dict().items() if name in own and own[name].shape == new.shape
-        }
-        self.load_state_dict(fitting, strict=False)
+        return {name: new for name, new in other.state_dict().items() if name in own and own[name].shape == new.shape}
+
+    def borrow(self, other: "Detector") -> None:
+        self.load_state_dict(self.fitting_weights(other), strict=False)
 
     def early_part(self) -> "Detector":
         """A network that gives the same `features` in about half the time, and nothing else of use."""

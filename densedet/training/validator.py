@@ -23,6 +23,7 @@ _COST_SHARE = 0.04
 """Of the time, for the validations on the way."""
 _LEAST_PROGRESS = 0.1
 """Between two of them."""
+_FEW_PHOTOS = 8
 
 
 class Figures(Settings):
@@ -45,6 +46,7 @@ class Validator:
         objective: Objective,
     ) -> None:
         self.photos = photos.at_most(budget.photos(budget.detecting))
+        self.few_photos = self.photos.at_most(_FEW_PHOTOS)
         self._classes, self._scaling, self._trainer, self._objective = tuple(classes), scaling, trainer, objective
         self._device: Device = "cuda" if trainer.device.type == "cuda" else "cpu"
         self._due = time.monotonic() + 2 * budget.detecting * len(self.photos) / _COST_SHARE
@@ -75,6 +77,13 @@ class Validator:
             self._record(trainer.done, result)
             say(f"Step {trainer.done:,}: validation AP {result.metrics.ap or 0:.3f}, MAE {result.metrics.mae:.1f}")
             self._due, self._progress = began + (time.monotonic() - began) / _COST_SHARE, trainer.progress
+
+    def merit(self) -> float:
+        """Of the trainer's weights as they are, on a few of the photos: AP, less half of the relative count error."""
+        proposals = list(propose_all(self.few_photos, self._in_torch(), Em().min_objectness))
+        metrics = self._as_one_class(proposals, self._classes).metrics
+        mean_count = sum(photo.targets.count for photo in proposals) / len(proposals)
+        return (metrics.ap or 0) - (metrics.mae or 0) / max(mean_count, 1) / 2
 
     def end(self, model: Model | None = None) -> tuple[Figures, dict[str, float]]:
         """With each merger's count threshold. Without the finished `model`, the trainer's weights run in torch."""

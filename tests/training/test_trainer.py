@@ -1,4 +1,4 @@
-"""What training does on a GPU, as far as a CPU can show it."""
+"""Steps, checkpoints and loaders, with what a GPU would need as far as a CPU can show it."""
 
 import math
 from multiprocessing.reduction import ForkingPickler
@@ -15,6 +15,7 @@ from densedet.nets.detector import Detector
 from densedet.storage.location import Location
 from densedet.training import loop
 from densedet.training.batches import Batch
+from densedet.training.blending import blend
 from densedet.training.checkpoint import Checkpoint, TrainingSpec
 from densedet.training.recipe import Recipe
 from densedet.training.sources import Examples, Source
@@ -107,3 +108,13 @@ def test_loaders_give_the_same_batches_without_shared_memory(training_in, scenes
     monkeypatch.setitem(ForkingPickler._extra_reducers, torch.Tensor, full)
     (_, trainer), photos = training_in(torch.float32), Examples(Source(set=scenes / "set")).at_most(1)
     np.testing.assert_array_equal(first_batch(1).pictures, first_batch(0).pictures)
+
+
+@pytest.mark.parametrize(
+    ("merits", "share"), [((0.5, 0.505, 0.51), 0.5), ((0.4, 0.5, 0.5), 0.75), ((0.1, 0.3, 0.5), 1)]
+)
+def test_more_than_half_of_a_change_is_kept_only_for_a_clear_gain(merits, share):
+    adapted, initial = Detector(TINY, 1), Detector(TINY, 1)
+    expected = weights(initial).lerp(weights(adapted), share)
+    assert blend(adapted, initial, iter(merits).__next__) == share
+    torch.testing.assert_close(weights(adapted), expected)
