@@ -122,7 +122,7 @@ class ClassTally:
         ap = scores.precision[:, 0].mean(axis=-1)
         present, labelled, counted, absolute, squared = self._counts.T
         aps = {"ap": ap.mean(axis=-1), "ap50": ap[:, 0], "ap75": ap[:, 5]}
-        columns = {name: np.where(np.isnan(values), None, values) for name, values in aps.items()}  # type: ignore[call-overload]
+        columns = {name: np.where(np.isnan(values), np.array(None), values) for name, values in aps.items()}
         columns |= {"mae": absolute / photos, "rmse": np.sqrt(squared / photos), "bias": (counted - labelled) / photos}
         columns |= {"photos": present, "labelled": labelled, "counted": counted}
         columns |= dict(zip(KINDS, self._outcomes.T, strict=True))

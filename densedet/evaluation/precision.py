@@ -123,7 +123,8 @@ def _swept(page: _Page) -> tuple[slice, Floats, np.ndarray, np.ndarray]:
     labels = named["label"].astype(np.int64) - page.classes.start
     peaks, influence = np.zeros((classes, CURVES + fixes, len(RECALLS))), np.zeros(len(records))
     # Copies, since what Ray hands a worker is read-only.
-    by_size, by_fix, recalls, counts, tails = map(np.copy, (*page.labels, page.recalls, page.counts, page.tails))
+    given: tuple[np.ndarray, ...] = (*page.labels, page.recalls, page.counts, page.tails)
+    by_size, by_fix, recalls, counts, tails = map(np.copy, given)
     _sweep(labels, records, by_size, recalls, counts, tails, peaks, influence)
     if fixes:
         _sweep_fixes(labels, records, by_fix, recalls, counts, peaks)

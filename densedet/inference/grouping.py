@@ -34,7 +34,8 @@ def group(vectors: Vectors, photos: Ints) -> list[Ints]:
     members, sums = [[place] for place in range(len(vectors))], vectors.copy()
     active, least = np.arange(len(vectors)), _least_similarity(vectors, photos)
     while len(active) > 1:
-        nearest, similarity = _nearest_other(sums[active] / np.array([[len(members[at])] for at in active], np.float32))
+        means: np.ndarray = sums[active] / np.array([[len(members[at])] for at in active], np.float32)
+        nearest, similarity = _nearest_other(means)
         places, stays = np.arange(len(active)), similarity >= least
         firsts = np.flatnonzero(stays & (nearest[nearest] == places) & (places < nearest))
         if not len(firsts):
@@ -53,7 +54,7 @@ def _least_similarity(vectors: Vectors, photos: Ints) -> float:
     How like a facing is to its likest in the same photo tells which kind these are.
     """
     likest = [_nearest_other(vectors[photos == photo])[1] for photo in np.unique(photos)]
-    return float(np.clip(np.median(np.concatenate(likest or [[0]])) - _SLACK, _LOOSEST, _STRICTEST))
+    return float(np.clip(np.median(np.concatenate(likest or [np.zeros(1, np.float32)])) - _SLACK, _LOOSEST, _STRICTEST))
 
 
 def representatives(vectors: Vectors, count: int) -> list[int]:

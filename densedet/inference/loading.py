@@ -93,13 +93,13 @@ def _download(name: str) -> Path:
     repository, _, revision = named.partition("@")
     if not repository:
         raise ValueError(f"write {HUB}OWNER/REPOSITORY for a transformers model, or {HUB}OWNER/REPOSITORY/FILE")
-    place = {"repo_id": f"{owner}/{repository}", "revision": revision or None}
+    place, version = f"{owner}/{repository}", revision or None
     try:
         if file:
-            return Path(hf_hub_download(**place, filename=file))
-        folder = Path(snapshot_download(**place, allow_patterns=["*.json", "model*.safetensors"]))
+            return Path(hf_hub_download(place, file, revision=version))
+        folder = Path(snapshot_download(place, revision=version, allow_patterns=["*.json", "model*.safetensors"]))
         if not any(folder.glob("*.safetensors")):
-            snapshot_download(**place, allow_patterns=["pytorch_model*.bin"])
+            snapshot_download(place, revision=version, allow_patterns=["pytorch_model*.bin"])
         return folder
     except OSError as error:
         raise ValueError(

@@ -114,7 +114,7 @@ class Trained(Outcome):
             rows.append([title, *(NAMES[key].show(getattr(side.one_class, key)) for side in sides.values())])
         rows.append(["Count threshold", *(f"{side.count_threshold:g}" for side in sides.values())])
         for key in ("ap", "ap50") if len(self.classes) > 1 else ():
-            values = (getattr(side.by_class, key, None) for side in sides.values())
+            values: list[float | None] = [getattr(side.by_class, key, None) for side in sides.values()]
             rows.append([f"{NAMES[key].title} by class", *map(NAMES[key].show, values)])
         return rows
 

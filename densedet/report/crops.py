@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from densedet.boxes import Floats, Ints, rescaled
+from densedet.boxes import Floats, Ints, Size, rescaled
 from densedet.errors import PhotoError
 from densedet.evaluation.error_log import ERROR, overlaps_of
 from densedet.evaluation.mistakes import KINDS, WRONG_CLASS
@@ -115,7 +115,7 @@ def _cropped(result: PhotoResult, errors: np.ndarray, originals: Originals) -> l
     picture, shrink = None, 2 ** int(np.clip(np.log2(1.3 * np.median(sides) / SIDE), 0, 3))  # as a JPEG can be decoded
     if data:
         with suppress(PhotoError):
-            picture = decode(data, size._make(math.ceil(side / shrink) for side in size))
+            picture = decode(data, Size(*(math.ceil(side / shrink) for side in size)))
     labels = rescaled(photo.targets.boxes, frame, size) if photo.targets and not picture else np.zeros((0, 4))
 
     crops = []

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from densedet.report import plots
-from densedet.report.page import TEMPLATES
+from densedet.report.templating import TEMPLATES
 from densedet.training.history import History
 
 _LOSS_POINTS = 60

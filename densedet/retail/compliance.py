@@ -243,7 +243,7 @@ def _tallness(check: BayCheck, lineup: Lineup) -> Floats:
             tallness[facing] = seen[1] * planned[0] / max(seen[0] * planned[1], 1e-9)
     # The camera's angle stretches all alike. The shelves without stacks tell by how much.
     usual = tallness[np.isfinite(tallness) & ~np.isin(layout.bay.levels, layout.bay.levels[layout.tiers > 0])]
-    return tallness / (np.median(usual) if len(usual) else 1)
+    return np.asarray(tallness / (np.median(usual) if len(usual) else 1))
 
 
 def _note_moved(check: BayCheck) -> None:

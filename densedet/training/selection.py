@@ -29,7 +29,7 @@ def to_hold_out(photos: Classes) -> set[int]:
 
 def covering(photos: Classes, count: int) -> set[int]:
     """A random `count` of the photos, with as many classes as can be, each as often as can be."""
-    showing, rarity = Counter[int](), {}
+    showing, rarity = Counter[int](), dict[int, int]()
     for place in _shuffled(photos):
         rarity[place] = min((showing[label] for label in photos[place]), default=len(rarity))
         showing.update(photos[place])

@@ -28,7 +28,7 @@ def fit(
     net: EmbeddingNet, named: Sequence[Group], unnamed: Sequence[Group], steps: int, rate: float, seed: int
 ) -> Iterator[float]:
     """Train in place, yielding each step's loss. The stem stays as it is: it would take a third of the time."""
-    net.to(memory_format=torch.channels_last).train()  # type: ignore[call-overload]
+    net.to(memory_format=torch.channels_last).train()
     net.stem.requires_grad_(False).eval()
     whole = nn.Sequential(net, _projection())
     learning = [weight for weight in whole.parameters() if weight.requires_grad]
@@ -45,7 +45,7 @@ def fit(
         earlier = (vectors @ memory.T).masked_fill(families[:, None] == remembered, -1)
         loss = _loss(vectors @ vectors.T, earlier, products)
         whole.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = rate * min((step + 1) / _WARM_UP, 1, (1 - step / steps) / 0.7)
             optimiser.step()

@@ -135,7 +135,7 @@ def _lit(rng: Random, crop: np.ndarray, other: np.ndarray) -> np.ndarray:
     balance = np.exp([[lean * warmth + rng.gauss(0, 0.035)] for lean in (0.8, 0, -1.2)])
     mixing = gain * balance * (1 / 3 + saturation * (_hue_turn(rng.gauss(0, 3)) - 1 / 3))
     curve = 255 * np.linspace(0, 1, 256, dtype=np.float32) ** math.exp(rng.gauss(0, 0.2))
-    pixels = cv2.transform(cv2.LUT(crop, curve), mixing)
+    pixels: np.ndarray = cv2.transform(cv2.LUT(crop, curve), mixing)
     shade = np.exp([[rng.gauss(0, 0.2) for _ in range(2)] for _ in range(3)], dtype=np.float32)
     pixels *= cv2.resize(cv2.merge([shade] * 3), CROP)
     if rng.random() < 0.25:
