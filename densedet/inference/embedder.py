@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -21,7 +22,7 @@ DIMENSIONS = 384
 LOOK = np.dtype([("vector", np.int8, DIMENSIONS), ("layout", np.uint8, (layouts.SIZE.height, layouts.SIZE.width, 3))])
 """All that is stored of a crop. Rounding the vector to bytes moves a similarity by about 0.001."""
 _BATCH = 16
-_ENOUGH_SIDE = 72
+_ENOUGH_SIDE = 56
 """A photo is halved, which a JPEG does as it decodes, while its typical facing keeps this many pixels."""
 
 Looks = NDArray[np.void]
@@ -38,14 +39,7 @@ class Embedder:
 
     def __call__(self, crops: Sequence[Image.Image]) -> Looks:
         """`crops` are RGB pictures of the size `CROP`."""
-        looks = np.empty(len(crops), LOOK)
-        for start in range(0, len(crops), _BATCH):
-            own = slice(start, start + _BATCH)
-            pixels = np.frombuffer(b"".join(crop.tobytes("raw", "RGBX") for crop in crops[own]), np.uint8)
-            [vectors] = self._session.run(None, {INPUT: pixels.reshape(-1, CROP.height, CROP.width, 4)})
-            looks["vector"][own] = (127 * vectors / np.abs(vectors).max(axis=1, keepdims=True).clip(1e-12)).round()
-            looks["layout"][own] = [layouts.layout_of(crop) for crop in crops[own]]
-        return looks
+        return self._looks([np.asarray(crop) for crop in crops])
 
     def in_photo(self, data: bytes, photo: Size, boxes: Floats) -> Looks:
         """`boxes` are N x 4, in the pixels of the upright original, whose size is `photo`."""
@@ -53,8 +47,24 @@ class Embedder:
             return self([])
         halvings = int(math.log2(max(typical_side(boxes) / _ENOUGH_SIDE, 1)))
         picture = decode(data, size := photo.scaled(0.5**halvings))
-        inside = within(picture, rescaled(boxes, photo, size))
-        return self([picture.resize(CROP, Image.Resampling.BILINEAR, box) for box in inside])
+        pixels, inside = np.asarray(picture), np.add(within(picture, rescaled(boxes, photo, size)), 0.5).astype(int)
+        return self._looks([_stretched(pixels[top:bottom, left:right]) for left, top, right, bottom in inside.tolist()])
+
+    def _looks(self, crops: Sequence[NDArray[np.uint8]]) -> Looks:
+        looks = np.empty(len(crops), LOOK)
+        for start in range(0, len(crops), _BATCH):
+            own = slice(start, start + _BATCH)
+            batch = np.stack([cv2.cvtColor(crop, cv2.COLOR_RGB2RGBA) for crop in crops[own]])
+            [vectors] = self._session.run(None, {INPUT: batch})
+            looks["vector"][own] = (127 * vectors / np.abs(vectors).max(axis=1, keepdims=True).clip(1e-12)).round()
+            looks["layout"][own] = [layouts.layout_of(crop) for crop in crops[own]]
+        return looks
+
+
+def _stretched(facing: np.ndarray) -> NDArray[np.uint8]:
+    """To the size `CROP`. Interpolation takes a tenth of the time of averaging, but skips pixels beyond a half."""
+    large = max(facing.shape[0] / CROP.height, facing.shape[1] / CROP.width) > 2
+    return np.asarray(cv2.resize(facing, CROP, interpolation=cv2.INTER_AREA if large else cv2.INTER_LINEAR), np.uint8)
 
 
 def embedder_fingerprint() -> str:

@@ -5,7 +5,6 @@ import math
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from densedet.boxes import Floats, Size
 
@@ -30,8 +29,8 @@ Layouts = NDArray[np.uint8]
 """RGB, N x height x width x 3."""
 
 
-def layout_of(crop: Image.Image) -> NDArray[np.uint8]:
-    return np.asarray(crop.resize(SIZE, Image.Resampling.BOX))
+def layout_of(crop: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    return np.asarray(cv2.resize(crop, SIZE, interpolation=cv2.INTER_AREA), np.uint8)
 
 
 def agreement(facing: NDArray[np.uint8], references: Layouts) -> Floats:

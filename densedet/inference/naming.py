@@ -19,6 +19,8 @@ _BAR, _RISE, _HIGHEST_BAR = 0.33, 0.075, 0.5
 since the centre of many, and the nearest of many, lie closer to a stranger too."""
 _ALIKE, _LAYOUT_WEIGHT = 0.15, 0.25
 """Among the products within so much of the best similarity, the agreement of layouts counts too."""
+_CERTAIN = 0.7
+"""Above this similarity, and without a look-alike, a layout hardly ever changes the name."""
 _DOUBT, _DOUBT_IF_UNKNOWN = 0.1, 0.15
 """From five references, the true product's similarity is within so much of the best for 98% of facings."""
 _SHORTLIST = 6
@@ -88,7 +90,8 @@ class Gallery:
 
     def _weigh_layouts(self, facings: Looks, products: Ints, similarities: Vectors, alike: Flags) -> None:
         """Mix the agreement of layouts into the similarities of the `alike`, and sort those again."""
-        for facing in np.flatnonzero(similarities[:, 0] > _BAR - _ALIKE).tolist():
+        settled = (similarities[:, 0] > _CERTAIN) & (alike.sum(axis=1) == 1)
+        for facing in np.flatnonzero((similarities[:, 0] > _BAR - _ALIKE) & ~settled).tolist():
             own = products[facing, alike[facing]]
             references, firsts = self._references(own)
             fits = np.maximum.reduceat(agreement(facings["layout"][facing], self.looks["layout"][references]), firsts)
