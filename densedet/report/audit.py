@@ -52,6 +52,7 @@ def write_report(
     overview = Overview.of(tables, tally)
     notices = list(_notices(overview, tally, unmatched, skipped))
     first = _first_gaps(tables)
+    pa.default_memory_pool().release_unused()  # the second thread could not use what the first has freed
     with ThreadPoolExecutor(1) as beside:
         workbook = beside.submit(write_workbook, run.folder / WORKBOOK, tables, overview, notices)
         _write_page(run, tables, overview, first, notices, threshold, catalog)

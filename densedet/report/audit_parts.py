@@ -37,7 +37,7 @@ _LISTS = {
     "compliance": [*_PLANNED, "position", "status", "found", "note", "tier", "left", "right"],
     "unplanned": _PLANNED,
 }
-_SMALL, _BATCH_ROWS = 0xFFFF, 1 << 16
+_SMALL, _BATCH_ROWS = 0xFFFF, 1 << 14
 
 
 class Part(NamedTuple):

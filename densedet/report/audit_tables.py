@@ -15,7 +15,7 @@ from densedet.storage.location import Location
 BEFORE = tuple(f"before_{corner}" for corner in CORNERS)
 _PHOTO_COLUMNS = {"image": "photo", "before_image": "before_photo"}
 _GAP = ("gap", "section", "row", "missing_facings", "confidence", "status", "empty_since", "product", "product_source")
-_BATCH_ROWS = 1 << 17
+_BATCH_ROWS = 1 << 16
 
 
 class AuditTables:
@@ -83,6 +83,9 @@ class AuditTables:
         One that has `grown` is partly still empty, and partly newly so.
         """
         gaps = self.whole("gaps", ["store", "date", "image", *_GAP, *CORNERS])
+        gaps = gaps.append_column("urgency", pc.multiply(gaps["missing_facings"], gaps["confidence"]))
+        gaps = gaps.sort_by([("visit", "ascending"), ("urgency", "descending")])
+        pa.default_memory_pool().release_unused()  # at 100,000 photos, each copy of the gaps takes 60 MB
         changes = self.whole("changes", ["store", "date", "gap", "status", "before_image", *BEFORE])
         keys, changed = _gap_keys(gaps), _gap_keys(changes)
         new, still = (
@@ -91,11 +94,7 @@ class AuditTables:
         )
         own = pc.if_else(pc.equal(gaps["status"], "newly_empty"), new, still)
         before = changes.select(["before_photo", *BEFORE]).take(own)
-        urgency = pc.multiply(gaps["missing_facings"], gaps["confidence"])
-        gaps = extended(
-            gaps, before, pa.table({"urgency": urgency, "grown": pc.and_(new.is_valid(), still.is_valid())})
-        )
-        return ranked(gaps.sort_by([("visit", "ascending"), ("urgency", "descending")]))
+        return ranked(extended(gaps, before).append_column("grown", pc.and_(new.is_valid(), still.is_valid())))
 
     def _with_numbers(self, table: pa.Table) -> pa.Table:
         for image, photo in _PHOTO_COLUMNS.items():

@@ -31,7 +31,7 @@ CELL_CHARACTERS = 32_767
 _UNIX_EPOCH = 25_569
 """1970-01-01, as Excel counts days."""
 _NOT_XML = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
-_BATCH_ROWS = 8192
+_BATCH_ROWS = 2048
 _WIDEST = 48
 
 

@@ -32,7 +32,7 @@ const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
 const fileName = (image) => image.split("/").at(-1);
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 const day = (iso) => (iso ? [+iso.slice(8), MONTHS[iso.slice(5, 7) - 1], iso.slice(0, 4)].join("\u00a0") : "");
-const storeName = (visit) => visit.store ?? (visits.some((each) => each.store) ? "No store" : "All photos");
+const storeName = (visit) => visit.store ?? (visits.some((each) => each.store) ? "No store" : !visit.date && "No date");
 const named = (noun, name) => name && (name.toLowerCase().startsWith(noun.toLowerCase()) ? name : `${noun} ${name}`);
 const placeName = (photo) => joined(named("Aisle", photo.aisle), named("Bay", photo.bay));
 

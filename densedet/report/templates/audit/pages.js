@@ -9,7 +9,7 @@ const partedNotice = (subject) =>
 
 function tiles(totals) {
   const tile = (label, figure, note) => h("div.tile", h("span", label), h("b", figure), h("small", note));
-  const compared = totals.newly_empty || totals.still_empty || totals.refilled || totals.not_seen || totals.compared_facings;
+  const compared = isKnown(totals.newly_empty);
   const change = isKnown(totals.facings_change) && `${totals.facings_change ? signed(totals.facings_change) : "no change"} on the shelves that both visits saw`;
   return h("div.tiles",
     tile("Looks empty", percent(totals.empty_share), totals.gaps && `room for about ${counted(totals.missing_facings, "facing")}`),
@@ -18,6 +18,7 @@ function tiles(totals) {
       tile("Newly empty", number(totals.newly_empty), `and ${number(totals.still_empty)} still empty`),
       tile("Refilled", number(totals.refilled), totals.not_seen ? `and ${number(totals.not_seen)} not seen this time` : "since the visit before"),
     ],
+    !compared && totals.not_seen && tile("Not seen", number(totals.not_seen), "earlier gaps that no photo shows"),
     isKnown(totals.plan_ok) && tile("As planned", percent(totals.compliance, 0), `${number(totals.plan_unknown)} unknown, ${number(totals.plan_not_seen)} not seen`),
     tile("Photos", number(totals.photos), totals.to_retake ? `${number(totals.to_retake)} to take again` : "none to take again"));
 }
