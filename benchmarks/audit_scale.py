@@ -60,7 +60,7 @@ def audited(folder: Path) -> dict[str, Any]:
     ):
         outcome = audit_job.audit(job)
     others = [uri for uri in opened if uri.startswith(str(job.images)) and "/new " not in uri]
-    return outcome.model_dump(include={"images", "facings", "gaps"}) | {
+    return outcome.model_dump(include={"images", "facings", "gaps", "changes"}) | {
         "other_photos_read": len(others),
         "seconds": round(time.monotonic() - started, 1),
         "seconds_in_stages": round(sum(outcome.worker_seconds.values()), 1),
@@ -110,6 +110,7 @@ def simulate(folder: Path, photo: bytes, photos: int) -> None:
         for start in range(0, len(pairs), STORES_AT_ONCE):
             some = pairs[start : start + STORES_AT_ONCE]
             links.answer([each for pair in some for each in (Question(pair.earlier), Question(pair.photos), pair)])
+            links.save()
 
 
 def browsed(report: Path, photo: str) -> dict[str, float]:
@@ -142,6 +143,7 @@ def main(photos: int) -> None:
         for number in range(ADDED):  # bytes after a JPEG's end make it another file
             Location.of(folder / f"photos/new {number}/2026-03-08/a.jpg").publish(photo + bytes(1 + number))
         outcome, seconds, peak = measure(audited, folder)
+        assert outcome["changes"]["still_empty"], "the simulated links were not used, so no visits were compared"
         outcome |= {"cpu_seconds": seconds, "peak_mib": peak}
         outcome |= {
             f"{n}_mb": round((folder / "audit" / n).stat().st_size / 1e6, 1) for n in ("report.html", "audit.xlsx")

@@ -70,6 +70,7 @@ function visitNotices(visit) {
     !visit.latest && "This is not the latest visit.",
     visit.retake && "Take this visit again: under half of its photos could be assessed, so it has no share of empty shelf.",
     visit.doubtful_links && `Some photos may overlap (${number(visit.doubtful_links)}), but the evidence was too weak to link them. Their facings may count twice.`,
+    visit.doubtful_comparison && "These shelves only look like those of the visit before. Check the crops before you trust a change.",
     unmatched && `No shelf was recognised from the visit of ${day(visit.previous_date)}, so nothing is compared with it.`,
   ].map((text) => text && h("p.notice", text));
 }
