@@ -5,8 +5,8 @@ python -m benchmarks.products boxes|audit|cost IMAGES TRAIN_LABELS VAL_LABELS WO
 Labels are in SKU-110K's eight columns, with a product's name for a class. References come from the training photos,
 and everything is scored on the validation photos. Photos with under a dozen labels are left out.
 
-    boxes   top 1 on labelled boxes, with references drawn at random, for the products that the embedding learnt from
-            and those that workflows/train_embedding.toml holds out
+    boxes   top 1 on labelled boxes, with references drawn at random or chosen by `catalog`, for the products that the
+            embedding learnt from and those that workflows/train_embedding.toml holds out
     audit   `catalog` and `audit` with their defaults, then again without each fifth of the products
     cost    an audit's processor time and peak memory with no catalogue, that one, and one of 10,000 products
 """
@@ -29,9 +29,12 @@ from benchmarks.measuring import run_module
 from benchmarks.planograms import Label, read_labels, share_errors
 from densedet.boxes import as_boxes
 from densedet.evaluation.matching import overlap_of
+from densedet.formats.catalog import read_catalog
 from densedet.inference.embedder import CROP, Embedder, Looks
 from densedet.inference.naming import Gallery
+from densedet.inference.references import load_references
 from densedet.storage.images import read_header
+from densedet.storage.location import Location
 
 RECIPE = Path(__file__).parents[1] / "workflows" / "train_embedding.toml"
 DRAWS, FOLDS, MANY_PRODUCTS = 20, 5, 10_000
@@ -44,9 +47,10 @@ class Data(NamedTuple):
     val: Path
     work: Path
 
-    def catalog(self) -> Path:
-        if not (out := self.work / "catalog").exists():
-            run_module("densedet", "catalog", self.images, "--labels", self.train, "--out", out, "--json")
+    def catalog(self, references: int | None = None) -> Path:
+        if not (out := self.work / f"catalog{references or ''}").exists():
+            options = ["--references", references] if references else []
+            run_module("densedet", "catalog", self.images, "--labels", self.train, "--out", out, "--json", *options)
         return out
 
     def photos(self) -> Path:
@@ -78,7 +82,9 @@ def on_boxes(data: Data) -> dict[str, Any]:
             drawn = [rng.permutation(np.flatnonzero(names == product))[:count] for product in products]
             gallery = Gallery(products, list(map(len, drawn)), looks[np.concatenate(drawn)])
             right.append([own[0] for own in gallery.name(facings).rivals] == true)
-        result[f"top 1 from {count}"] = {part: round(np.array(right)[:, own].mean(), 3) for part, own in parts.items()}
+        chosen = load_references(read_catalog(Location.of(data.catalog(count)))).gallery
+        for how, hits in {"drawn": right, "chosen": [[own[0] for own in chosen.name(facings).rivals] == true]}.items():
+            result[f"{count} {how}"] = {part: round(np.array(hits)[:, own].mean(), 3) for part, own in parts.items()}
     return result
 
 
