@@ -4,6 +4,7 @@ python -m benchmarks.audit_scale [PHOTOS]
 
 The 100,000 are simulated: links to one photo, each with a made-up content whose stored results are that photo's. A
 store has two visits of 25 photos. None overlaps another of its visit, and each is matched with one of the other visit.
+They are audited once before the 100 are added, which takes as long as a new plan or count threshold would.
 """
 
 import json
@@ -140,11 +141,13 @@ def main(photos: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         simulate(folder, photo, photos)
+        first = measure(audited, folder)
         for number in range(ADDED):  # bytes after a JPEG's end make it another file
             Location.of(folder / f"photos/new {number}/2026-03-08/a.jpg").publish(photo + bytes(1 + number))
         outcome, seconds, peak = measure(audited, folder)
         assert outcome["changes"]["still_empty"], "the simulated links were not used, so no visits were compared"
         outcome |= {"cpu_seconds": seconds, "peak_mib": peak}
+        outcome["with_no_rows_kept"] = {"seconds": first.result["seconds"], "peak_mib": first.peak_mib}
         outcome |= {
             f"{n}_mb": round((folder / "audit" / n).stat().st_size / 1e6, 1) for n in ("report.html", "audit.xlsx")
         }

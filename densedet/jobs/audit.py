@@ -1,6 +1,7 @@
 """From a tree of store photos to counts, rows, gap candidates, totals and a report."""
 
 import time
+from contextlib import closing
 
 from densedet.errors import DensedetError, is_complete, too_many_failed
 from densedet.formats.understood import Understood
@@ -9,8 +10,8 @@ from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
 from densedet.jobs.products import KnownProducts
 from densedet.options.audits import AuditJob
 from densedet.options.base import Outcome
+from densedet.pipeline.digests import store_digests
 from densedet.pipeline.driver import Driver
-from densedet.pipeline.linking import linked_visits
 from densedet.pipeline.run import Run
 from densedet.pipeline.sources import Source
 from densedet.pipeline.stage import Stage
@@ -23,6 +24,7 @@ from densedet.pipeline.workers import Workers
 from densedet.report.audit import write_report
 from densedet.report.overlay_files import update_overlays
 from densedet.retail.assortment import COLUMNS, Products
+from densedet.retail.digest import Digester
 from densedet.retail.roster import roster
 from densedet.retail.tables import remove_tables
 from densedet.retail.tally import Tally, tally
@@ -153,7 +155,8 @@ def _tally(
     listed = roster((chunk.read().table for chunk in run.chunks(stages[1:2])), located)
     reported = {name: stage.columns[name] for stage in stages for name in stage.reported}
     assortment = known.assortment()
-    visits = linked_visits(run, workers, stages, listed, whole_stores=assortment is not None)
-    tallied = tally(listed, visits, run.spec.model.classes, run.folder, reported, assortment)
+    digester = Digester(run.spec.model.classes, reported, assortment)
+    with closing(store_digests(run, workers, stages, listed.stores, digester)) as digests:
+        tallied = tally(listed, digests, digester, run.folder)
     remove_tables(run.folder, COLUMNS.keys() - (assortment.columns if assortment else ()))
     return tallied, assortment.summary() if assortment else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from densedet.pipeline.workers import Workers
 from densedet.progress import bar, say
 from densedet.retail.changes import catch_up, compare
 from densedet.retail.linked import Gap, ShelfPhoto, Visit
-from densedet.retail.roster import MOST_LINKED, Call, Listed, Roster
+from densedet.retail.roster import MOST_LINKED, Call, Listed
 from densedet.retail.sections import link_visit
 from densedet.storage.shards import rows_of
 
@@ -37,17 +37,18 @@ class _Step(NamedTuple):
 
 
 def linked_visits(
-    run: Run, workers: Workers, stages: Sequence[Stage], roster: Roster, *, whole_stores: bool
-) -> Iterator[list[list[Visit]]]:
-    """About a thousand photos at a time, by store. It fills in their rows of the photos table.
+    run: Run, workers: Workers, stages: Sequence[Stage], stores: Sequence[list[Call]], *, whole_stores: bool
+) -> Iterator[list[Visit]]:
+    """Each store's visits. About a thousand photos are in memory at a time.
 
-    Unless `whole_stores` are asked for, a large store comes in several batches, and so may a very large visit.
+    Unless `whole_stores` are asked for, a large store comes in several pieces, and so may a very large visit.
     """
     wanted = [stage for stage in stages if stage.reported or _READ & stage.columns.keys()]
     links, before = Links(run, workers), Visit(None, None, [])
     waiting: list[Visit] = []
-    with bar("Linking", sum(file.row["status"] == "ok" for file in roster.files)) as progress:
-        for steps, ends_store in _batches(roster):
+    total = sum(file.row["status"] == "ok" for calls in stores for call in calls for file in call.files)
+    with bar("Linking", total) as progress:
+        for steps, ends_store in _batches(stores):
             photos = _read(run, wanted, files := [file for step in steps for file in step.files])
             answers = links.answer([each for step in steps for each in (step.within, step.between) if each])
             for call, own, within, between in steps:
@@ -64,12 +65,19 @@ def linked_visits(
                     _catch_up(before.unseen, visit, links)
                 waiting.append(before := visit)
             links.save()
-            for file in files:
-                file.row |= _figures(photos[file.content])
             progress.advance(len(files))
             if ends_store or not whole_stores:
-                yield [_whole(list(own)) for _, own in groupby(waiting, lambda visit: visit.store)]
+                yield from (_whole(list(own)) for _, own in groupby(waiting, lambda visit: visit.store))
                 waiting = []
+
+
+def warn_of_large_visits(stores: Sequence[list[Call]]) -> None:
+    for parts in (len(call.parts()) for calls in stores for call in calls):
+        if parts > 1:
+            say(
+                f"A visit has over {MOST_LINKED:,} photos. It is linked in {parts} parts, between which overlaps "
+                "count twice, and is compared with no other. Give its photos' stores and dates."
+            )
 
 
 def _catch_up(unseen: Sequence[Gap], visit: Visit, links: Links) -> None:
@@ -81,10 +89,10 @@ def _catch_up(unseen: Sequence[Gap], visit: Visit, links: Links) -> None:
     catch_up(gaps, visit, question.joining(older | fresh, links.answer([question])[question]))
 
 
-def _batches(roster: Roster) -> Iterator[tuple[list[_Step], bool]]:
+def _batches(stores: Sequence[list[Call]]) -> Iterator[tuple[list[_Step], bool]]:
     """Each with whether it ends where a store does."""
     batch, size = [], 0
-    for calls in roster.stores:
+    for calls in stores:
         steps = list(_steps(calls))
         for step in steps:
             batch.append(step)
@@ -100,12 +108,7 @@ def _steps(calls: Sequence[Call]) -> Iterator[_Step]:
     """Of one store. Photos without a date are no earlier than any."""
     earlier: tuple[str, ...] | None = None
     for call in calls:
-        if len(parts := call.parts()) > 1:
-            say(
-                f"A visit has over {MOST_LINKED:,} photos. It is linked in {len(parts)} parts, between which overlaps "
-                "count twice, and is compared with no other. Give its photos' stores and dates."
-            )
-        for files in parts:
+        for files in (parts := call.parts()):
             contents, is_compared = tuple(sorted(file.content for file in files)), len(parts) == 1 and call.date
             between = Question(contents if earlier else (), earlier) if earlier is not None and is_compared else None
             yield _Step(call, files, Question(contents), between)
@@ -128,9 +131,9 @@ def _read(run: Run, stages: Sequence[Stage], files: list[Listed]) -> Mapping[str
         photos[file.content] = photo = _shelf_photo(file, row)
         if photo.products is None and len(classes) > 1:
             photo.products, photo.product_scores = classes[photo.labels], photo.scores
-        file.row |= {name: row[name] for stage in stages for name in stage.reported}
-        file.row["flags"] = "; ".join(row["flags"]) or None
-        file.row |= {"reason": f"not assessed: {why}"} if (why := row["not_assessed"]) else {"rows": row["levels"]}
+        photo.facts |= {name: row[name] for stage in stages for name in stage.reported}
+        photo.facts["flags"] = "; ".join(row["flags"]) or None
+        photo.facts |= {"reason": f"not assessed: {why}"} if (why := row["not_assessed"]) else {"rows": row["levels"]}
     return photos
 
 
@@ -153,15 +156,3 @@ def _shelf_photo(file: Listed, row: Row) -> ShelfPhoto:
         rivals=row.get("product_rivals"),
         faint_gaps=as_boxes(row["faint_gaps"]),
     )
-
-
-def _figures(photo: ShelfPhoto) -> dict[str, Any]:
-    figures: dict[str, Any] = {
-        "count": len(photo.boxes),
-        "section": photo.section,
-        "counted_facings": int(np.count_nonzero(photo.counted)),
-        "may_overlap": photo.may_overlap,
-    }
-    if photo.assessed:
-        figures |= {"gaps": len(photo.gaps), "missing_facings": sum(gap["missing_facings"] for gap in photo.gaps)}
-    return figures if len(photo.boxes) else figures | {"near_copy_of": None}  # blank photos all look alike

@@ -1,7 +1,9 @@
 """The tables that need products' names: share of shelf and, with a planogram, compliance."""
 
+import datetime
+import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -75,7 +77,7 @@ class Assortment:
     """Called with one store's visits at a time, the oldest first. It also names the products of their gaps."""
 
     def __init__(self, catalog: Catalog | None, planogram: Planogram | None) -> None:
-        self._catalog, self._plans = catalog, planogram and _Plans(planogram)
+        self._catalog, self._planogram, self._plans = catalog, planogram, planogram and _Plans(planogram)
         branded = catalog is not None and any(product.brand for product in catalog.products.values())
         wanted = ["products", *["brands"] * branded, *["compliance", "unplanned", "planograms"] * bool(planogram)]
         self.columns = {name: COLUMNS[name] for name in wanted}
@@ -88,7 +90,6 @@ class Assortment:
         layouts = self._plans.of_store(visits) if self._plans else ()
         planned = Counter(product for layout in layouts for product in layout.bay.products)
         rows: dict[str, list[Row]] = defaultdict(list)
-        made: dict[str, list[Row]] = {}
         before, checked, earlier = None, [], dict[Gap, Names]()
         for visit in visits:
             checks = self._plans.check(layouts, visit) if self._plans and layouts else []
@@ -107,15 +108,29 @@ class Assortment:
             before = stock
             earlier |= lacking
 
-        for row in made.get("products", ()):
-            self._facings[row["product"]] += row["facings"]
-            self._missing[row["product"]] += row["missing_facings"]
-        for row in made.get("planograms", ()):
-            self._statuses.update({status: row[status] for status in STATUSES})
         tables = {name: pa.Table.from_pylist(rows[name], pa.schema(kinds)) for name, kinds in self.columns.items()}
         if self._plans and layouts:
             tables["compliance"] = self._plans.compliance(layouts, visits, checked)
         return tables
+
+    def add_up(self, tables: Mapping[str, pa.Table], latest: datetime.date | None) -> None:
+        """Add a store's latest visit, from that store's tables, to the `summary`."""
+        rows = {name: tables[name].to_pylist() if name in tables else [] for name in ("products", "planograms")}
+        for row in (row for row in rows["products"] if row["date"] == latest):
+            self._facings[row["product"]] += row["facings"]
+            self._missing[row["product"]] += row["missing_facings"]
+        for row in (row for row in rows["planograms"] if row["date"] == latest):
+            self._statuses.update({status: row[status] for status in STATUSES})
+
+    def fingerprint(self) -> str:
+        """Of what its tables take from the catalogue and the plan."""
+        products = self._catalog.products.values() if self._catalog else ()
+        facts: list[object] = [(each.name, each.brand, each.category, each.gtin) for each in products]
+        if self._planogram:
+            bays = (bay for own in self._planogram.bays.values() for bay in own)
+            facts += [vars(bay) | {"levels": bay.levels.tolist(), "boxes": bay.boxes.tolist()} for bay in bays]
+            facts.append(sorted(self._planogram.unpictured))
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def summary(self) -> Products:
         counts, total = {status: self._statuses[status] for status in STATUSES}, self._facings.total()

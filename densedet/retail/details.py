@@ -1,35 +1,33 @@
 """The rows of the tables that list what visits saw: detections, rows, gaps, sections and changes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from densedet.retail.linked import Change, Gap, ShelfPhoto, Visit
-from densedet.retail.tables import CORNERS, HOMOGRAPHY, TableWriter
+from densedet.retail.tables import COLUMNS, CORNERS, HOMOGRAPHY
 
 Row = dict[str, Any]
 _BEFORE = tuple(f"before_{corner}" for corner in CORNERS)
 
 
-def add_details(tables: Mapping[str, TableWriter], visits: Sequence[Visit], classes: tuple[str, ...]) -> None:
-    if not (photos := [photo for visit in visits for photo in visit.photos]):
-        return
+def detail_tables(visits: Sequence[Visit], classes: tuple[str, ...]) -> dict[str, pa.Table]:
+    photos = [photo for visit in visits for photo in visit.photos]
     gaps = [gap for visit in visits for gap in visit.gaps]
-    tables["detections"].add(_detections(photos, classes))
-    tables["rows"].add_rows(
-        [row | _whose(photo) | {"shelf": photo.shelf_of[row["row"]]} for photo in photos for row in photo.rows]
-    )
-    tables["sections"].add_rows(
-        [
+    rows = {
+        "rows": [row | _whose(photo) | {"shelf": photo.shelf_of[row["row"]]} for photo in photos for row in photo.rows],
+        "sections": [
             _whose(photo) | photo.size._asdict() | dict(zip(HOMOGRAPHY, photo.to_section.ravel().tolist(), strict=True))
             for photo in photos
-        ]
-    )
-    tables["gaps"].add_rows([_gap(gap) for gap in gaps])
-    tables["gap_sightings"].add_rows(list(_gap_sightings(photos, gaps)))
-    tables["changes"].add_rows([_change(visit, change) for visit in visits for change in visit.changes])
+        ],
+        "gaps": [_gap(gap) for gap in gaps],
+        "gap_sightings": list(_gap_sightings(photos, gaps)),
+        "changes": [_change(visit, change) for visit in visits for change in visit.changes],
+    }
+    tables = {name: pa.Table.from_pylist(own, pa.schema(COLUMNS[name])) for name, own in rows.items()}
+    return tables | ({"detections": pa.table(_detections(photos, classes))} if photos else {})
 
 
 def _whose(photo: ShelfPhoto) -> Row:

@@ -43,6 +43,8 @@ class ShelfPhoto:
     """For each detection the products that it may be, the nearest first, even where that is too far to name it."""
     faint_gaps: Floats = field(default_factory=lambda: np.zeros((0, 4)))
     """The boxes of the gaps that are too unlikely to be listed."""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """Further cells of its row in the photos table."""
 
     section: int = 0
     to_section: Floats = field(default_factory=lambda: np.eye(3))

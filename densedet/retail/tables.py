@@ -15,6 +15,7 @@ from densedet.storage.location import Location
 Columns = Mapping[str, Mapping[str, pa.DataType]]
 """By table."""
 
+_BATCH_ROWS = 50_000
 _TEXT, _COUNT, _REAL, _DAY, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.date32(), pa.bool_()
 CORNERS = ("x1", "y1", "x2", "y2")
 _BOX = dict.fromkeys(CORNERS, _REAL)
@@ -114,15 +115,23 @@ class TableWriter:
 
     def __init__(self, schema: pa.Schema, parquet: pq.ParquetWriter, csv: pyarrow.csv.CSVWriter) -> None:
         self._schema, self._parquet, self._csv = schema, parquet, csv
+        self._waiting: list[pa.Table] = []
+        self._rows = 0
 
     def add_rows(self, rows: Sequence[Mapping[str, Any]]) -> None:
-        self._write(pa.Table.from_pylist(rows, self._schema))
+        self.add(pa.Table.from_pylist(rows, self._schema))
 
-    def add(self, columns: Mapping[str, Any] | pa.Table) -> None:
-        """Arrays of Arrow or NumPy. Text that repeats is quickest as a dictionary array."""
-        self._write(pa.table(columns).select(self._schema.names))
+    def add(self, table: pa.Table) -> None:
+        """Text that repeats is quickest as a dictionary array."""
+        self._waiting.append(table.select(self._schema.names))
+        self._rows += len(table)
+        if self._rows >= _BATCH_ROWS:
+            self.flush()
 
-    def _write(self, table: pa.Table) -> None:
+    def flush(self) -> None:
+        if not self._rows:
+            return
+        table, self._waiting, self._rows = pa.concat_tables(self._waiting), [], 0
         self._parquet.write_table(table.cast(self._schema))
         safe = [_as_text(column.combine_chunks()) for column in table.columns]
         self._csv.write_table(pa.table(safe, self._schema.names).cast(self._schema))
@@ -145,6 +154,8 @@ def table_writers(folder: Location, more: Columns) -> Iterator[dict[str, TableWr
                 stack.enter_context(pyarrow.csv.CSVWriter(csv, schema, write_options=rows_only)),
             )
         yield writers
+        for writer in writers.values():
+            writer.flush()
 
 
 def remove_tables(folder: Location, names: Iterable[str]) -> None:

@@ -1,30 +1,20 @@
 """One pass over an audit's visits writes its tables, and keeps the little that its report shows."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import pyarrow as pa
 
-from densedet.retail.details import add_details
-from densedet.retail.linked import Visit
+from densedet.retail.digest import Digest, Digester, filled
 from densedet.retail.roster import Call, Listed, Roster
-from densedet.retail.tables import COLUMNS, Columns, table_writers
-from densedet.retail.totals import Total, change_figures, mark_latest, store_rows
+from densedet.retail.tables import COLUMNS, table_writers
+from densedet.retail.totals import Total, mark_latest, store_rows
 from densedet.retail.visits import FIELDS
 from densedet.storage.location import Location
 
 _BATCH = 4096
-
-
-class Extra(Protocol):
-    """Makes further tables from one store's visits, the oldest first. It may also name their gaps' products."""
-
-    @property
-    def columns(self) -> Columns: ...
-
-    def __call__(self, visits: Sequence[Visit]) -> Mapping[str, pa.Table]: ...
 
 
 @dataclass
@@ -42,30 +32,25 @@ class Tally:
     failures: dict[str, str] = field(default_factory=dict)
 
 
-def tally(
-    roster: Roster,
-    batches: Iterable[list[list[Visit]]],
-    classes: tuple[str, ...],
-    folder: Location,
-    reported: Mapping[str, pa.DataType],
-    extra: Extra | None = None,
-) -> Tally:
-    """Each batch has some stores' visits, and fills in their photos' rows. `reported` columns join the photos table."""
-    result, own = Tally(), _own_columns(roster, reported)
+def tally(roster: Roster, digests: Iterable[Digest], digester: Digester, folder: Location) -> Tally:
+    """The digests are the `digester`'s, of the roster's stores. They fill in their photos' rows."""
+    assortment, own = digester.assortment, _own_columns(roster, digester.reported)
+    result, files = Tally(), {file.image: file for file in roster.files}
     totals = {(call.store, call.date): Total() for calls in roster.stores for call in calls}
     changes: dict[tuple[Any, Any], dict[str, Any]] = {}
     as_text = dict.fromkeys(own.values(), pa.string())
-    more = {"photos": {**reported, **as_text}, "visits": as_text, "stores": as_text, **(extra.columns if extra else {})}
-    with table_writers(folder, more) as tables:
-        for stores in batches:
-            if extra:
-                made = [extra(visits) for visits in stores]
-                for name in extra.columns:
-                    tables[name].add(pa.concat_tables([each[name] for each in made]))
-            add_details(tables, visits := [visit for visits in stores for visit in visits], classes)
-            for visit in visits:
-                totals[visit.store, visit.date].add_sections(visit)
-                changes[visit.store, visit.date] = change_figures(visit)
+    more = {"photos": {**digester.reported, **as_text}, "visits": as_text, "stores": as_text}
+    with table_writers(folder, more | (assortment.columns if assortment else {})) as tables:
+        for digest in digests:
+            for name in digest.keys() - {"photos", "visits"}:
+                tables[name].add(digest[name])
+            for row in filled(digest["photos"]):  # blank photos all look alike, and are no copies
+                files[row.pop("image")].row |= row if row["count"] else row | {"near_copy_of": None}
+            for row in (visits := filled(digest["visits"])):
+                totals[when := (row.get("store"), row.get("date"))].add_sections(row)
+                changes[when] = {name: row[name] for name in row.keys() - vars(totals[when])}
+            if assortment:
+                assortment.add_up(digest, visits[-1].get("date"))
 
         for start in range(0, len(roster.files), _BATCH):
             rows = [_photo_row(file, own) for file in roster.files[start : start + _BATCH]]

@@ -55,10 +55,11 @@ class Total:
             self.assessed += 1
             self.assessed_facings += photo["counted_facings"]
 
-    def add_sections(self, visit: Visit) -> None:
-        self.sections += len(visit.sections)
-        self.gaps += len(gaps := visit.gaps)
-        self.missing_facings += sum(gap.missing_facings for gap in gaps)
+    def add_sections(self, visit: Mapping[str, Any]) -> None:
+        """Add a digest's row of the visits table."""
+        self.sections += visit["sections"]
+        self.gaps += visit["gaps"]
+        self.missing_facings += visit["missing_facings"]
 
     def figures(self) -> dict[str, Any]:
         """What was not measured is None, never 0."""
