@@ -139,6 +139,17 @@ def test_an_audit_that_grows_links_only_its_new_visit(again, tmp_path, monkeypat
     assert (list(map(len, asked)), changes(tmp_path / "audit", "weeks", 5)) == ([2], [("refilled", 3, 4)])
 
 
+def test_only_the_stores_that_changed_are_gone_through_again(again, audit, tmp_path, monkeypatch):
+    seen, link_visit = set(), linking.link_visit
+    monkeypatch.setattr(linking, "link_visit", lambda store, *rest: seen.add(store) or link_visit(store, *rest))
+    (tmp_path / "photos/aisle/2026-03-01/0.jpg").rename(tmp_path / "photos/aisle/2026-03-01/first.jpg")
+    (tmp_path / "photos/weeks/2026-03-04/0.jpg").unlink()
+    densedet(*again)
+    assert seen == {"aisle", "weeks"}
+    assert rows(tmp_path / "audit", "detections", "fewer") == rows(audit, "detections", "fewer")
+    assert len(list(tmp_path.glob("audit/store/digests/*"))) == len(list(audit.glob("store/digests/*")))
+
+
 def test_a_visit_whose_photos_all_failed_does_not_end_a_holes_history(again, tmp_path):
     files = {
         "weeks/2026-03-05/cut.jpg": encoded(AISLE)[:9000],
@@ -150,10 +161,12 @@ def test_a_visit_whose_photos_all_failed_does_not_end_a_holes_history(again, tmp
     assert found == [[("not_seen", 3, 4)], [("still_empty", 3, 4)]]
 
 
-@pytest.mark.parametrize("lost", ["links", "landmarks", "nothing"])
+@pytest.mark.parametrize("lost", ["links-*", "landmarks-*", "digests", "nothing"])
 def test_damage_and_small_batches_change_no_table(again, audit, tmp_path, monkeypatch, lost):
     monkeypatch.setattr(linking, "_BATCH_PHOTOS", 1)
-    for part in sorted(tmp_path.glob(f"audit/store/{lost}-*/*"))[:1]:
+    if lost != "digests":
+        shutil.rmtree(tmp_path / "audit/store/digests")
+    for part in sorted(tmp_path.glob(f"audit/store/{lost}/*"))[: 3 if lost == "digests" else 1]:
         part.write_bytes(part.read_bytes()[:-50])
     densedet(*again)
     for table in ("changes", "visits", "gaps"):

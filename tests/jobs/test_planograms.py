@@ -130,6 +130,19 @@ def test_a_gap_is_named_by_the_surest_evidence(desk, weeks, again, tmp_path):
     assert not (tmp_path / "run" / "compliance.csv").exists()
 
 
+def test_a_corrected_plan_or_brand_shows_in_the_same_audit(desk, weeks, again, tmp_path):
+    shutil.copytree(desk / "catalog", tmp_path / "catalog")
+    command = (*again, "--catalog", tmp_path / "catalog", "--planogram", tmp_path / "plan.csv")
+    write_files(tmp_path, {"plan.csv": PLAN})
+    assert densedet(*command)["products"] == weeks[1]["products"]
+    write_files(tmp_path, {"plan.csv": PLAN.replace("tea", "water")})
+    densedet(*command)
+    assert not table(tmp_path / "run", "compliance", product="tea")
+    write_files(tmp_path, {"catalog/catalog.csv": FACTS.replace("Fizz", "Pop")})
+    densedet(*command)
+    assert table(tmp_path / "run", "brands", brand="Pop")
+
+
 def test_a_gap_that_grows_keeps_what_stood_in_each_part(desk, audit, tmp_path):
     middles = ["kkkkkccccctt", "kkkkkccccc..", "kkkkkcc.....", "kkkkkcc.....", "kkkkkccccctt"]
     days = {f"A/2026-03-0{day}/a.jpg": stocked([FULL[0], shelf, FULL[2]]) for day, shelf in enumerate(middles, 1)}
