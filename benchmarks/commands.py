@@ -34,6 +34,10 @@ COMMANDS = {
     "eval, again": "eval set --out run",
     "audit": "audit photos --out new",
     "audit --overlays": "audit photos --overlays --out new",
+    "catalog": "catalog photos --out products",
+    "audit --catalog": "audit photos --catalog products --out new",
+    "predict": "predict photos --format cvat --out new/boxes.xml",
+    "doctor": "doctor --no-ray",
     "score": "score --labels labels.csv --predictions predictions.csv",
     "score --out": "score --labels labels.csv --predictions predictions.csv --out new",
     "compare": "compare run run --out new",
@@ -45,14 +49,16 @@ COMMANDS = {
     "train": "train set --val set --init bundled --steps {steps} --out new/model",
 }
 """In a folder that `lay_out` has filled. `new` is removed before each."""
-INPUTS = {"pack": "set", "eval": "run", "export": "predictions.csv"}
+INPUTS = {"pack": "set", "eval": "run", "export": "predictions.csv", "catalog": "products"}
 """The commands that write what others read."""
 UNTIMED = {"submit"}
-"""It needs a cluster."""
+"""It needs a cluster. The calls `audit`, `catalog`, `score` and `train` run their commands' code, as `evaluate` does."""
 
 _BOXES = "boxes = [numpy.load(file) for file in sorted(glob.glob('boxes/*'))]"
 CALLS = {
     "load_model": "model = densedet.load_model(); [model.predict(photo) for photo in glob.glob('photos/*')]",
+    "predict, a folder": "densedet.load_model().predict('photos')",
+    "evaluate": "densedet.evaluate('photos', 'labels.csv')",
     "merge_boxes": f"{_BOXES}; [densedet.merge_boxes(each.repeat(20, 0), [0.9] * 20 * len(each)) for each in boxes]",
     "score_arrays": f"{_BOXES}; densedet.score_arrays("
     "[densedet.Detections.of(each + 3, [0.9] * len(each)) for each in boxes], list(map(densedet.Targets.of, boxes)))",

@@ -115,7 +115,8 @@ class Assortment:
 
     def add_up(self, tables: Mapping[str, pa.Table], latest: datetime.date | None) -> None:
         """Add a store's latest visit, from that store's tables, to the `summary`."""
-        rows = {name: tables[name].to_pylist() if name in tables else [] for name in ("products", "planograms")}
+        rows: dict[str, list[Row]] = {"planograms": []}
+        rows |= {name: tables[name].to_pylist() for name in tables.keys() & {"products", "planograms"}}
         for row in (row for row in rows["products"] if row["date"] == latest):
             self._facings[row["product"]] += row["facings"]
             self._missing[row["product"]] += row["missing_facings"]

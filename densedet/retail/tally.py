@@ -40,7 +40,7 @@ def tally(roster: Roster, digests: Iterable[Digest], digester: Digester, folder:
     changes: dict[tuple[Any, Any], dict[str, Any]] = {}
     as_text = dict.fromkeys(own.values(), pa.string())
     more = {"photos": {**digester.reported, **as_text}, "visits": as_text, "stores": as_text}
-    with table_writers(folder, more | (assortment.columns if assortment else {})) as tables:
+    with table_writers(folder, {**more, **(assortment.columns if assortment else {})}) as tables:
         for digest in digests:
             for name in digest.keys() - {"photos", "visits"}:
                 tables[name].add(digest[name])
