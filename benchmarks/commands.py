@@ -52,7 +52,7 @@ COMMANDS = {
 INPUTS = {"pack": "set", "eval": "run", "export": "predictions.csv", "catalog": "products"}
 """The commands that write what others read."""
 UNTIMED = {"submit"}
-"""It needs a cluster. The calls `audit`, `catalog`, `score` and `train` run their commands' code, as `evaluate` does."""
+"""It needs a cluster. The calls `audit`, `catalog`, `score` and `train` are their commands, as `evaluate` is."""
 
 _BOXES = "boxes = [numpy.load(file) for file in sorted(glob.glob('boxes/*'))]"
 CALLS = {

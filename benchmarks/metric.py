@@ -37,6 +37,8 @@ def main(labels: Location, photos: int) -> None:
     for backend in ("pycocotools", "faster_coco_eval"):
         metrics[backend] = MeanAveragePrecision(**cap, backend=backend)
         metrics[backend].warn_on_many_detections = False
+    metrics["densedet"](preds[:1], target[:1])  # the first use after installing compiles its loops
+    metrics["densedet"].reset()
     figures, results = {}, {}
     for name, metric in metrics.items():
         started = time.process_time()

@@ -23,8 +23,8 @@ CROPS, PHOTOS = 600, 100
 SIDE = 160
 MAX_BYTES = 5000
 """For each crop."""
-_PIXELS, _SHARE, _USUAL_PIXELS = 120e6, 0.03, 8e6
-"""Decoded for crops: about a second's worth and a share of the run's. A photo of unknown size is taken to be usual."""
+_PIXELS, _SHARE, _USUAL_PIXELS = 48e6, 0.015, 8e6
+"""Decoded for crops: about half a second's worth and a share of the run's. A photo of unknown size is taken to be usual."""
 _MARGIN, _NEIGHBOURS = 1.35, 30
 
 
