@@ -143,7 +143,9 @@ def main(photos: int) -> None:
         simulate(folder, photo, photos)
         first = measure(audited, folder)
         for number in range(ADDED):  # bytes after a JPEG's end make it another file
-            Location.of(folder / f"photos/new {number}/2026-03-08/a.jpg").publish(photo + bytes(1 + number))
+            Location.of(folder / f"photos/store {number * 7}/2026-03-08/new {number}.jpg").publish(
+                photo + bytes(1 + number)
+            )
         outcome, seconds, peak = measure(audited, folder)
         assert outcome["changes"]["still_empty"], "the simulated links were not used, so no visits were compared"
         outcome |= {"cpu_seconds": seconds, "peak_mib": peak}
