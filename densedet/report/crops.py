@@ -24,7 +24,7 @@ SIDE = 160
 MAX_BYTES = 5000
 """For each crop."""
 _PIXELS, _SHARE, _USUAL_PIXELS = 48e6, 0.015, 8e6
-"""Decoded for crops: about half a second's worth and a share of the run's. A photo of unknown size is taken to be usual."""
+"""Decoded for crops: half a second's worth and a share of the run's. A photo of unknown size is taken as usual."""
 _MARGIN, _NEIGHBOURS = 1.35, 30
 
 
