@@ -22,8 +22,7 @@ def open_model(name: str) -> DetectionModel:
     """The names are listed in docs/any-detector.md."""
     if name == BUNDLED_NAME:
         return Model.load()
-    name, *pairs = _SETTING.split(name)
-    settings = dict(zip(pairs[::2], pairs[1::2], strict=True))
+    name, settings = _split(name)
     try:
         tile = _tile(settings.pop("tile")) if "tile" in settings else None
         detector = _foreign_detector(name, settings)
@@ -48,12 +47,18 @@ def open_model(name: str) -> DetectionModel:
 
 def local_files(name: str) -> list[str]:
     """The paths that a model's name holds."""
-    name, *pairs = _SETTING.split(name)
-    files = [value for key, value in zip(pairs[::2], pairs[1::2], strict=True) if key != "tile"]
+    name, settings = _split(name)
+    files = [value for key, value in settings.items() if key != "tile"]
     if function := _FUNCTION.fullmatch(name):
         file = function["module"].removesuffix(".py") + ".py"
         return [*files, file] if file == function["module"] or Path(file).is_file() else files
     return files if name == BUNDLED_NAME or name.startswith((HUB, TORCHVISION)) else [*files, name]
+
+
+def _split(name: str) -> tuple[str, dict[str, str]]:
+    """A model's name without the settings after its commas, and those."""
+    name, *pairs = _SETTING.split(name)
+    return name, dict(zip(pairs[::2], pairs[1::2], strict=True))
 
 
 def _foreign_detector(name: str, settings: dict[str, str]) -> Detector | None:

@@ -7,13 +7,12 @@ import pyarrow as pa
 
 from densedet.boxes import Size
 from densedet.pipeline.results import detections_of
-from densedet.pipeline.stage import Context, Row, Stage, Worker
-from densedet.pipeline.stages.detect import Detect
-from densedet.pipeline.stages.observe import size_of
+from densedet.pipeline.stage import Context, Row
+from densedet.pipeline.stages.observe import ShelfStage, size_of
 from densedet.retail.landmarks import Landmarks, find_landmarks
 
 
-class FindLandmarks(Stage):
+class FindLandmarks(ShelfStage):
     name = "landmarks"
     columns: ClassVar[dict[str, pa.DataType]] = {
         "photo_size": pa.list_(pa.int32()),
@@ -25,18 +24,6 @@ class FindLandmarks(Stage):
         "tints": pa.binary(),
         "tint_rows": pa.int32(),
     }
-    runs_network = True
-
-    detect: Detect
-    reader: Detect
-    """As `Observe`'s, whose picture it shares."""
-
-    @property
-    def inputs(self) -> list[Stage]:
-        return [self.detect]
-
-    def concurrency(self, worker: Worker) -> int:
-        return self.reader.concurrency(worker)
 
     def run(self, photo: Context) -> Row:
         detected = photo.row(self.detect)

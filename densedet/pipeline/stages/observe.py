@@ -14,16 +14,9 @@ from densedet.retail.observation import Observation, observe
 from densedet.storage.images import date_taken
 
 
-class Observe(Stage):
-    name = "observe"
-    columns: ClassVar[dict[str, pa.DataType]] = {
-        "edge_points": pa.list_(pa.float64()),
-        "edge_lengths": pa.list_(pa.int64()),
-        "empty_space": pa.list_(pa.float64()),
-        "faults": pa.list_(pa.string()),
-        "likeness": pa.string(),
-        "taken": pa.date32(),
-    }
+class ShelfStage(Stage):
+    """A stage that looks at the picture which the shelf head saw. Those that run together share one pass."""
+
     runs_network = True
 
     detect: Detect
@@ -36,6 +29,18 @@ class Observe(Stage):
 
     def concurrency(self, worker: Worker) -> int:
         return self.reader.concurrency(worker)
+
+
+class Observe(ShelfStage):
+    name = "observe"
+    columns: ClassVar[dict[str, pa.DataType]] = {
+        "edge_points": pa.list_(pa.float64()),
+        "edge_lengths": pa.list_(pa.int64()),
+        "empty_space": pa.list_(pa.float64()),
+        "faults": pa.list_(pa.string()),
+        "likeness": pa.string(),
+        "taken": pa.date32(),
+    }
 
     def run(self, photo: Context) -> Row:
         detected = photo.row(self.detect)
