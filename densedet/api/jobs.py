@@ -78,7 +78,7 @@ def train(images: Path, labels: Path | None = None, *, out: Path, **options: Any
 
     Args:
         images: A folder tree or a set.
-        labels: Their labels, in any format that is read. A set has its own.
+        labels: Their labels, in any format that is read. A set has its own. With `init`, photos need none.
         out: The model file to write, for `load_model`.
         options: Such as `init="bundled"`, `minutes=3` or `val="held-out-set"`.
 

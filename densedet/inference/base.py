@@ -32,6 +32,13 @@ class Proposal:
     """Of the upright original."""
     shelf: NDArray[np.float32] | None = None
     """The shelf head's logits: height / 8 x width / 8 (both rounded up) x maps. None without such a head."""
+    earlier: tuple[Image.Image, ...] = ()
+    """What the network saw in the passes before its last."""
+
+    @property
+    def sharpest(self) -> Image.Image:
+        """The largest picture of all passes. The last one of a close photo is too small to look at."""
+        return max((self.picture, *self.earlier), key=lambda picture: picture.width)
 
 
 class BasePredictor(ABC):

@@ -11,8 +11,8 @@ from densedet.inference.foreign.model import Detector, ForeignModel
 from densedet.storage.hub import without_telemetry
 from densedet.storage.location import Location
 
-BUNDLED_NAME = "bundled"
-_IN_PACKAGE = {BUNDLED_NAME: BUNDLED, "bundled-large": BUNDLED.parent / "shelves-large.safetensors"}
+BUNDLED_NAME, LARGE_NAME = "bundled", "bundled-large"
+_IN_PACKAGE = {BUNDLED_NAME: BUNDLED, LARGE_NAME: BUNDLED.parent / "shelves-large.safetensors"}
 HUB = "hf://"
 TORCHVISION = "torchvision://"
 SMALLEST_TILE = 128

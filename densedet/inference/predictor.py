@@ -61,17 +61,20 @@ class Predictor(BasePredictor):
         """If the objects turn out too small or too large for the network, it runs again at another size."""
         photo = read_header(data).upright
         size = self._scaling.first(photo)
-        tried: list[Size] = []
+        tried: dict[Size, Image.Image] = {}
         while size not in tried and len(tried) < MAX_PASSES:
-            tried.append(size)
             with self.stopwatch("decode"):
-                picture = decode(data, size)
+                picture = tried[size] = decode(data, size)
             with self.stopwatch("network"):
                 candidates, shelf = self._run(picture, min(min_objectness, SIZING_NMS.min_objectness))
                 likely = candidates[SIZING_NMS.scores(candidates) >= SIZING_SCORE]  # the others suppress none of these
                 if len(sure := SIZING_NMS(likely).counted(SIZING_SCORE)) >= SIZING_BOXES:
                     size = self._scaling.refit(photo, size, typical_side(sure.boxes))
-        return Proposal(picture, candidates, photo, shelf)
+        return Proposal(picture, candidates, photo, shelf, tuple(tried.values())[:-1])
+
+    def candidates(self, picture: Image.Image, min_objectness: float) -> Candidates:
+        """Those of an RGB picture at its own size, in its pixels."""
+        return self._run(picture, min_objectness)[0]
 
     def shelf_maps(self, picture: Image.Image) -> NDArray[np.float32]:
         _, shelf = self._run(picture, 1)

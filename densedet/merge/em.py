@@ -25,7 +25,7 @@ class Em(BaseMerger):
     sharpness: NonNegativeFloat = 3
     """A candidate's weight is its score to this power. A large value leaves only the best one's box."""
     rounds: NonNegativeInt = 0
-    """Of the E and M steps. On shelves they add nothing to the first clusters."""
+    """Of the E and M steps. On shelves they add next to nothing to the first clusters."""
     half_support: NonNegativeFloat = 0.5
     """A cluster whose squared scores sum to this loses half its score: real objects draw many candidates."""
     cover_penalty: Share = 0.8

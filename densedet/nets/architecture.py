@@ -14,6 +14,8 @@ EDGE, EMPTY = 0, 1
 TURNS = slice(2, 6)
 """The maps of logits that the picture has been turned anticlockwise by 0, 1, 2 or 3 right angles."""
 SHELF_MAPS = 6
+HIDDEN = 6
+"""A further map, of logits that something stands between the camera and the shelf. See `ShelfSettings.hidden`."""
 
 CLASSIFIER_STRIDE = 8
 """Pixels to a cell of the features that the classifier reads."""
@@ -130,6 +132,8 @@ HeadSettings = Annotated[
 
 class ShelfSettings(Settings):
     channels: PositiveInt = 32
+    hidden: bool = Field(default=False, exclude_if=lambda hidden: not hidden)
+    """It has the map `HIDDEN`. Every training gives it one; models from before 0.5.0 lack it."""
 
 
 class ClassifierSettings(Settings):

@@ -37,6 +37,10 @@ _TIMM_NAMES = {
 }
 
 
+class NoBackboneError(InputError):
+    """Its file can be neither read nor fetched."""
+
+
 @torch.no_grad()
 def patch_tokens(windows: Tensor, dtype: torch.dtype) -> Tensor:
     """N x `WINDOW` x `WINDOW` x 1,152: each patch's tokens after `BLOCKS`, layer-normalised and side by side.
@@ -83,9 +87,9 @@ def _published_file() -> bytes:
         path = Path(folder, FILE) if folder else Path(hf_hub_download(REPOSITORY, FILE, revision=REVISION))
         data = path.read_bytes()
     except OSError as error:
-        raise InputError(
-            f"This model needs {FILE} of {REPOSITORY}, from huggingface.co (88 MB). Without a network, put that file "
-            f"in a folder and name the folder in {FOLDER_VARIABLE}. ({error})"
+        raise NoBackboneError(
+            f"The large model needs {FILE} of {REPOSITORY}, from huggingface.co (88 MB). Without a network, put that "
+            f"file in a folder and name the folder in {FOLDER_VARIABLE}. ({error})"
         ) from None
     if hashlib.sha256(data).hexdigest() != SHA256:
         raise InputError(f"{path} is not the file of {REPOSITORY} that this model was trained over. Fetch it again.")

@@ -29,11 +29,17 @@ class _Learning(LabelledPhotos):
 class TrainOptions(_Learning):
     """The part of `jobs.train.TrainJob` that the command line reaches. The rest needs torch."""
 
+    set: Annotated[
+        Location,
+        Argument("A folder of photos, a data set or a set. With --init, it needs no labels.", "IMAGES_OR_SET"),
+        Field(validation_alias=AliasChoices("set", "images")),
+    ]
     out: Annotated[Location, Option("The model file to write. Its checkpoint and curves lie beside it.", "MODEL")]
     init: Annotated[
         str | None, Option("A model to train further: `bundled`, `bundled-large`, a file or hf://...", "MODEL")
     ] = None
     minutes: Annotated[PositiveFloat | None, Option("End after about this long, in place of --steps.")] = None
+    only_labelled: Annotated[bool, Option("With --init, learn nothing from photos that have no labels.")] = False
     val: Annotated[
         Location | None,
         Option("Photos for validation and the count threshold.", "IMAGES_OR_SET", "some of the training photos"),

@@ -34,8 +34,11 @@ class Augmentation(Settings):
     recolour_share: Share = 0.2
     """These crops have their colour channels shuffled."""
     blur_share: Share = 0.1
+    """These crops are blurred, and about as many are sharpened."""
     sideways_share: Share = 0
     """These crops are turned by one, two or three right angles."""
+    occluded_share: Share = 0.12
+    """For a shelf head, something is drawn in front of these crops."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Labelled:
     shelves: ShelfLabels
     turns: int = 0
     """The right angles by which it is turned anticlockwise."""
+    hidden: Image.Image | None = None
+    """The mask of an occluder that was drawn over it."""
 
 
 def random_crop(rng: Random, picture: Labelled, scale: float, side: int, settings: Augmentation) -> Labelled:
@@ -80,7 +85,8 @@ def _oriented(crop: Labelled, method: Image.Transpose, rows: list[list[int]], **
     matrix = np.array(rows, float)
     boxes = np.sort(crop.targets.boxes.reshape(-1, 2, 2) @ matrix[:, :2].T + matrix[:, 2], axis=1).reshape(-1, 4)
     targets = replace(crop.targets.oriented(**turns), boxes=boxes)
-    return Labelled(crop.image.transpose(method), targets, crop.shelves.moved(matrix))
+    hidden = crop.hidden and crop.hidden.transpose(method)
+    return Labelled(crop.image.transpose(method), targets, crop.shelves.moved(matrix), hidden=hidden)
 
 
 def _cut(rng: Random, picture: Labelled, scales: Floats, side: int, degrees: float) -> Labelled:
@@ -109,8 +115,7 @@ def _cut(rng: Random, picture: Labelled, scales: Floats, side: int, degrees: flo
     boxes = picture.targets.boxes
     centres = (boxes[:, :2] + boxes[:, 2:]) / 2 @ linear.T + shift
     halves = (boxes[:, 2:] - boxes[:, :2]) * outer / extent / 2
-    # A tilted product's box grows by about half of what a tilted rectangle's would.
-    halves = halves + abs(sine) / 2 * halves[:, ::-1]
+    # A tilt leaves a box as large as it was: people box a leaning product by its middle, and cut its corners.
     return Labelled(
         region.crop((border, border, border + side, border + side)),
         replace(picture.targets, boxes=np.hstack([centres - halves, centres + halves])),
@@ -123,6 +128,8 @@ def _relit(rng: Random, crop: Image.Image, settings: Augmentation) -> Image.Imag
         crop = Image.merge("RGB", rng.sample(crop.split(), 3))
     if rng.random() < settings.blur_share:
         crop = crop.filter(ImageFilter.BoxBlur((rng.uniform(0.1, 1.2), rng.uniform(0.1, 1.2))))
+    elif rng.random() < settings.blur_share:  # as phones sharpen
+        crop = ImageEnhance.Sharpness(crop).enhance(rng.uniform(1.5, 4))
 
     def factor(strength: float) -> float:
         return math.exp(rng.uniform(-1, 1) * strength * settings.colour)

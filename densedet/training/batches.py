@@ -9,6 +9,7 @@ from torch.utils.data import Dataset
 from densedet.boxes import Targets
 from densedet.training.augment import Labelled, disturbed, random_crop
 from densedet.training.generated import Scenes
+from densedet.training.occluders import occluded
 from densedet.training.paint_out import painted_out
 from densedet.training.pictures import Picture
 from densedet.training.recipe import Recipe
@@ -46,7 +47,8 @@ class Batches(Dataset[Batch]):
     def __getitem__(self, step: int) -> Batch:
         rng = Random(f"{self._recipe.seed} {step} {self._rank}")
         crops = [self._crop(rng) for _ in range(self._recipe.batch_size)]
-        maps = [crop.shelves.maps(self._recipe.crop, crop.targets, crop.turns) for crop in crops if self._shelves]
+        side = self._recipe.crop
+        maps = [crop.shelves.maps(side, crop.targets, crop.turns, crop.hidden) for crop in crops if self._shelves]
         return Batch(
             np.stack([np.asarray(crop.image) for crop in crops]),
             [crop.targets for crop in crops],
@@ -60,4 +62,6 @@ class Batches(Dataset[Batch]):
         crop = random_crop(rng, picture.load(), picture.scale, recipe.crop, recipe.augmentation)
         if self._shelves and scenes.patches and not drawn and rng.random() < _PAINTED_SHARE:
             crop = painted_out(rng, crop, scenes.patches)
+        if self._shelves and rng.random() < recipe.augmentation.occluded_share:
+            crop = occluded(rng, crop, scenes.backdrops)
         return disturbed(rng, crop, recipe.augmentation)

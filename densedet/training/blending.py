@@ -11,12 +11,15 @@ from densedet.nets.detector import Detector
 
 SHARES = (0.5, 0.75, 1.0)
 """Of the adapted weights."""
-_CLEAR_GAIN = 0.01
-"""For each further share. Validation photos are often of the same visit, and hide how much was learnt by heart."""
+_CLEAR_GAIN = 0.005
+"""Each further share must gain this much, and one over the number of training photos.
+
+Few photos are mostly of one visit. Validating on them hides what was learnt by heart, and lost of other shops.
+"""
 
 
-def blend(adapted: Detector, initial: Detector, merit: Callable[[], float]) -> float:
-    """Give `adapted` the share of its own weights that validates best, and return that share."""
+def blend(adapted: Detector, initial: Detector, merit: Callable[[], float], photos: int) -> float:
+    """Give `adapted` the share of its own weights that validates best, and return it. It trained on `photos`."""
     state = adapted.state_dict()
     ends = {
         name: (old.to(state[name].device), state[name].clone())
@@ -30,6 +33,6 @@ def blend(adapted: Detector, initial: Detector, merit: Callable[[], float]) -> f
     merits = {}
     for place, share in enumerate(SHARES):
         take(share)
-        merits[share] = merit() - place * _CLEAR_GAIN
+        merits[share] = merit() - place * (_CLEAR_GAIN + 1 / photos)
     take(best := max(merits, key=merits.__getitem__))
     return best

@@ -14,6 +14,7 @@ from densedet.nets.detector import Detector
 
 _PHOTO_SHARE = 0.12
 """Of the time, for each pass over photos: preparing, validating, or fitting the classifier."""
+_BOXING_SHARE = 0.3
 _FEWEST_PHOTOS = 4
 _LEAST_TRAINING = 0.3
 """This share of the time goes to training even where the rest must then overrun."""
@@ -39,6 +40,10 @@ class Budget:
     def photos(self, seconds_each: float) -> int:
         """How many one pass may take."""
         return max(int(_PHOTO_SHARE * self._seconds / seconds_each), _FEWEST_PHOTOS) if self._seconds else sys.maxsize
+
+    def for_boxing(self) -> float | None:
+        """The time in which photos without labels get their boxes."""
+        return self._seconds and _BOXING_SHARE * self._seconds
 
     def for_training(self, reserve: float) -> float | None:
         """What is left now, less `reserve` for the work that follows the last step."""

@@ -37,6 +37,8 @@ class TrainingSpec(Settings):
     recipe: Recipe
     init: str | None = None
     """The fingerprint of the model that gave the first weights."""
+    teacher: str | None = None
+    """That of the model which it imitates."""
 
 
 class Checkpoint:

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
-from densedet.boxes import Size
+from densedet.boxes import Size, typical_side
 from densedet.progress import track
 from densedet.storage.images import encode_jpeg
 from densedet.training.augment import Labelled
@@ -28,6 +28,7 @@ class Scenes:
     pictures: list[Picture] = field(default_factory=list)
     patches: list[Image.Image] = field(default_factory=list)
     """Empty space from them, to paint real products out with."""
+    backdrops: Backdrops = ()
 
 
 def keep_scenes(
@@ -35,15 +36,16 @@ def keep_scenes(
     sources: list[list[Picture]],
     shares: list[float],
     seed: int,
+    ideal: float,
     spool: Spool,
     processes: int,
     *,
     with_objects: bool,
 ) -> Scenes:
     """With no `processes`, this one draws them. Without objects, they teach only the shelf head."""
-    scenes, rng = Scenes(), Random(seed)
     if not count:
-        return scenes
+        return Scenes()
+    rng = Random(seed)
     photos = [photo for source in sources for photo in rng.sample(source, min(len(source), 200))]
     # A source lends by its share, however many photos it has.
     lenders = [
@@ -51,8 +53,8 @@ def keep_scenes(
         for source, share in zip(sources, shares, strict=True)
         for photo in rng.sample(source, min(len(source), round(40 * share)))
     ]
-    cutouts = _cutouts(lenders, rng)
-    drawing = _Drawing(seed, cutouts, _backdrops(photos))
+    scenes = Scenes(backdrops=_backdrops(photos))
+    drawing = _Drawing(seed, ideal, _cutouts(lenders, rng), scenes.backdrops)
     drawn = DataLoader(drawing, batch_size=None, sampler=range(count), num_workers=processes, collate_fn=tuple)
     for scene, patches in track(drawn, "Drawing scenes", count):
         unlabelled = replace(scene.targets, crowd=np.ones(len(scene.targets), bool))
@@ -70,7 +72,10 @@ def varied_scene(rng: Random, cutouts: Cutouts = (), backdrops: Backdrops = ()) 
         stocked=rng.choices([0.97, 0.9, 0.75, 0.35, 0], weights=[48, 33, 12, 5, 2])[0],
         aslant=rng.choice([0, rng.random()]),
         piled=rng.choice([0] * 19 + [0.6]),
-        hung=rng.choice([0] * 7 + [0.5]),
+        hung=rng.choice([0] * 14 + [0.5, 1]),
+        jostled=rng.choice([0, 0.1, 0.3, 0.7]),
+        printed=0.7,
+        closeness=rng.choice([1, 1, rng.uniform(1, 1.8)]),
         fitted=1 if spirals else rng.choice([0, 0, 0, 0.3, 0.95]),
         fitting="spirals" if spirals else rng.choice(("pushers", "pushers", "pushers", "fence")),
         cutouts=cutouts,
@@ -81,13 +86,16 @@ def varied_scene(rng: Random, cutouts: Cutouts = (), backdrops: Backdrops = ()) 
 @dataclass(frozen=True)
 class _Drawing(Dataset[tuple[Encoded, list[Image.Image]]]):
     seed: int
+    ideal: float
+    """The side of the median product, in pixels, to which a scene is brought as far as it stays sharp."""
     cutouts: Cutouts
     backdrops: Backdrops
 
     def __getitem__(self, number: int) -> tuple[Encoded, list[Image.Image]]:
         rng = Random(f"{self.seed} {number}")
         scene = varied_scene(rng, self.cutouts, self.backdrops)
-        encoded = Encoded(encode_jpeg(scene.image, rng.randint(75, 95)), scene.targets, scene.shelves, 1)
+        scale = min(self.ideal / max(typical_side(scene.boxes), 1), 1.2) if len(scene.boxes) else 1
+        encoded = Encoded(encode_jpeg(scene.image, rng.randint(75, 95)), scene.targets, scene.shelves, scale)
         return encoded, empty_patches(Labelled(scene.image, scene.targets, scene.shelves), rng)
 
 

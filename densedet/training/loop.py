@@ -32,7 +32,12 @@ MAX_LOADERS = 12
 
 
 def start(
-    spec: TrainingSpec, init: Model | None, classes: int, device: torch.device, checkpoint: Checkpoint
+    spec: TrainingSpec,
+    init: Model | None,
+    teacher: Model | None,
+    classes: int,
+    device: torch.device,
+    checkpoint: Checkpoint,
 ) -> Trainer:
     """At the first step, or at the checkpoint's."""
     torch.manual_seed(spec.recipe.seed)
@@ -40,7 +45,7 @@ def start(
     detector = Detector(spec.architecture, classes, pretrained=spec.recipe.pretrained and not (resuming or init))
     if init:
         detector.borrow(init.detector())
-    trainer = Trainer(detector, spec.recipe, device)
+    trainer = Trainer(detector, spec.recipe, device, teacher.detector() if teacher else None)
     if resuming:
         checkpoint.restore(trainer)
         say(f"Resuming after step {trainer.done:,}.")
@@ -66,9 +71,14 @@ def batches_for(spec: TrainingSpec, trainer: Trainer, sources: list[Examples]) -
 def _batches(spec: TrainingSpec, sources: list[Examples], spool: Spool, loaders: int) -> Batches:
     shelves, asked = spec.architecture.shelf is not None, bool(spec.recipe.scenes)
     recipe = spec.recipe.with_rehearsal() if shelves and not asked else spec.recipe
-    pictures = [keep_photos(source, recipe.scaling or spec.scaling, spool) for source in sources]
+    scaling, zoom = recipe.scaling or spec.scaling, recipe.augmentation.zoom
+    pictures = [keep_photos(source, scaling, zoom, spool) for source in sources]
     shares = [source.source.share for source in sources]
-    scenes = keep_scenes(recipe.scenes, pictures, shares, recipe.seed, spool, loaders, with_objects=asked)
+    one_class = len(sources[0].classes) == 1 or spec.architecture.classifier is not None
+    with_objects = asked or (one_class and spec.init is not None)
+    scenes = keep_scenes(
+        recipe.scenes, pictures, shares, recipe.seed, scaling.ideal, spool, loaders, with_objects=with_objects
+    )
     return Batches(pictures, shares, scenes, recipe, rank(), shelves=shelves)
 
 

@@ -18,7 +18,7 @@ from densedet.progress import say
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.folders import Listing, require_listed
 from densedet.storage.images import without_rotation
-from densedet.storage.location import Location
+from densedet.storage.location import File, Location
 from densedet.storage.photos import Photo
 from densedet.storage.sets import PhotoSet, checked_samples, damaged, hash_names, is_set
 from densedet.storage.shards import PHOTO_FIELDS, Sample, read_columns, rows_of
@@ -46,25 +46,29 @@ class Photos(ABC):
 
 
 def open_photos(
-    folder: Location, options: LabelledPhotos, labels_option: str = "--labels", choose: Choice = one_split
+    folder: Location,
+    options: LabelledPhotos,
+    labels_option: str | None = "--labels",
+    choose: Choice = one_split,
 ) -> Photos:
+    """`labels_option` is what an error asks for where there are no labels. With None, such photos have no `classes`."""
     if is_set(folder):
         if given := [name for name in LabelledPhotos.model_fields if getattr(options, name)]:
-            option = labels_option if options.labels else f"--{given[0].replace('_', '-')}"
+            option = labels_option if options.labels and labels_option else f"--{given[0].replace('_', '-')}"
             raise InputError(f"{folder} is a set, whose photos and labels are fixed. Leave out {option}.")
-        return SetPhotos(folder)
+        return SetPhotos(folder, labelled=bool(labels_option))
     if isinstance(found := Opening.of(options, choose).open(folder), Listing):
-        if not options.labels:
+        if labels_option and not options.labels:
             raise InputError(f"{folder} is no set that `pack` wrote. For a folder of photos, give {labels_option}.")
         return LoosePhotos.of_folder(folder, found, options)
-    if not (photos := DatasetPhotos(found, options)).labelling.classes:
+    if not (photos := DatasetPhotos(found, options)).labelling.classes and labels_option:
         raise InputError(f"{folder} has no column of boxes. Give {labels_option}.")
     return LoosePhotos.of_dataset(photos, options)
 
 
 class SetPhotos(Photos):
-    def __init__(self, folder: Location) -> None:
-        self._set = PhotoSet.open(folder, labelled=True)
+    def __init__(self, folder: Location, *, labelled: bool = True) -> None:
+        self._set = PhotoSet.open(folder, labelled=labelled)
         self.folder, self.classes = folder, self._set.manifest.classes
 
     @cached_property
@@ -101,6 +105,8 @@ class LoosePhotos(Photos):
     classes: tuple[str, ...]
     photos: list[tuple[Photo, Address]]
     as_stored: bool
+    unnamed: tuple[File, ...] = ()
+    """The photos of a folder that its labels do not name."""
 
     @classmethod
     def of_folder(cls, folder: Location, listing: Listing, options: LabelledPhotos) -> Self:
@@ -109,7 +115,9 @@ class LoosePhotos(Photos):
         labelled = label_photos(folder, list(sizes), options)
         labelled.understood.warn()
         photos = [(photo, Address(folder / photo.id, size=sizes.get(photo.id, 0))) for photo in labelled.photos]
-        return cls(folder, labelled.classes, photos, options.ignore_exif_rotation)
+        named = {photo.id for photo in labelled.photos}
+        unnamed = tuple(file for file in listing.photos if file.path not in named)
+        return cls(folder, labelled.classes, photos, options.ignore_exif_rotation, unnamed)
 
     @classmethod
     def of_dataset(cls, photos: DatasetPhotos, options: LabelledPhotos) -> Self:

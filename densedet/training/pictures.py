@@ -18,9 +18,6 @@ from densedet.training.shelf_labels import ShelfLabels, from_boxes
 from densedet.training.sources import Example, Examples
 from densedet.training.spool import Spool
 
-HEADROOM = 1.35
-"""Photos are kept this much larger than the network sees them, for crops that zoom in."""
-
 
 @dataclass(frozen=True)
 class Encoded:
@@ -53,12 +50,15 @@ def _decoded(spool: Spool, start: int, length: int) -> Image.Image:
     return Image.open(io.BytesIO(spool.read(start, length)))
 
 
-def keep_photos(examples: Examples, scaling: Scaling, spool: Spool) -> list[Picture]:
-    """An unreadable photo is named and left out."""
+def keep_photos(examples: Examples, scaling: Scaling, zoom: float, spool: Spool) -> list[Picture]:
+    """Each is `zoom` times as large as the network would see it, for crops that zoom in.
+
+    An unreadable photo is named and left out.
+    """
 
     def attempt(example: Example) -> Encoded | None:
         try:
-            return _reduced(example, scaling, complete=examples.source.complete)
+            return _reduced(example, scaling, zoom, complete=examples.source.complete)
         except PhotoError as error:
             say(f"Left out {example.sample.photo.id}: {error}.")
             return None
@@ -91,11 +91,11 @@ def view_size(example: Example, scaling: Scaling) -> Size:
     return view
 
 
-def _reduced(example: Example, scaling: Scaling, *, complete: bool) -> Encoded:
+def _reduced(example: Example, scaling: Scaling, zoom: float, *, complete: bool) -> Encoded:
     data, size = example.sample.readable(), example.sample.photo.size
     targets, gaps = Targets.of(()) if example.objects is None else example.objects, example.gaps
     view = view_size(example, scaling)
-    kept = min(size, view.scaled(HEADROOM))
+    kept = min(size, view.scaled(zoom))
     targets = replace(targets, boxes=rescaled(targets.boxes, size, kept).clip(0, (*kept, *kept)))
     gaps = None if gaps is None else rescaled(gaps, size, kept)
 

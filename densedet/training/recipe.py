@@ -50,9 +50,9 @@ class Recipe(Settings):
         return self.model_validate(defaults.model_dump(exclude_unset=True) | own | {"augmentation": augmentation})
 
     def with_rehearsal(self) -> Self:
-        """A shelf head trains on some scenes even unasked: boxes alone do not show it a bare shelf."""
-        by_steps, by_time = (self.steps or math.inf) * self.batch_size / 60, 6 * (self.minutes or math.inf)
-        return self.model_copy(update={"scenes": math.ceil(min(by_steps, by_time, 100)), "scene_share": 0.15})
+        """A shelf model trains on some scenes even unasked, or it would forget bare shelves and other shops."""
+        by_steps, by_time = (self.steps or math.inf) * self.batch_size / 60, 10 * (self.minutes or math.inf)
+        return self.model_copy(update={"scenes": math.ceil(min(by_steps, by_time, 300)), "scene_share": 0.25})
 
 
 ADAPTING = Recipe(

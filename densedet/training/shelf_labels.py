@@ -11,6 +11,8 @@ from densedet.nets.architecture import SHELF_STRIDE
 
 _EDGE_SPREAD = 5.0
 """The standard deviation of an edge's ridge, in pixels."""
+_UNSAID = 0.3
+"""How much it counts that a cell is not hidden, where no label says what it shows: it may be a real shopper."""
 _FINE = 4
 """Polygons are drawn at this many pixels for each cell."""
 
@@ -42,16 +44,23 @@ class ShelfLabels:
         """Under a 2 x 3 affine map."""
         return replace(self, **{name: points @ matrix[:, :2].T + matrix[:, 2] for name, points in vars(self).items()})
 
-    def maps(self, side: int, objects: Targets, turns: int) -> np.ndarray:
-        """For a square crop, as `ShelfHead.loss` takes them. A turned crop teaches only which way is up."""
+    def maps(self, side: int, objects: Targets, turns: int, occluded: Image.Image | None = None) -> np.ndarray:
+        """For a square crop, as `ShelfHead.loss` takes them. A turned crop teaches only which way is up.
+
+        `occluded` is the mask of what was drawn in front of the shelves.
+        """
         cells = side // SHELF_STRIDE
         edge, empty, products = _ridges(self.edges, cells), _cover(self.gaps, cells), _cover(self.products, cells)
         traced = np.maximum(1 - _cover(self.untraced, cells), np.maximum(products, edge > 0.02))
         judged = np.maximum(1 - _cover(self.unsure, cells), np.maximum(products, empty > 0.5))
         shown = _cover(self.frame, cells)
         telling = np.maximum(_cover(quads_of(objects.boxes[~objects.crowd]), cells), np.maximum(edge, empty)) * shown
-        weights = [traced * (not turns), judged * (not turns), telling]
-        return np.stack([edge * shown, empty * shown, np.full_like(edge, turns), *weights]).astype(np.float32)
+        hidden = np.asarray(occluded.reduce(SHELF_STRIDE)) / 255 if occluded else np.zeros_like(edge)
+        clear, settled = 1 - hidden, np.maximum(np.maximum(telling, hidden), _UNSAID)
+        upright = [traced * clear, np.maximum(judged, hidden), settled]
+        weights = [*(weight * (not turns) for weight in upright), telling * clear]
+        maps = [edge * shown, empty * shown * clear, hidden, np.full_like(edge, turns)]
+        return np.stack([*maps, *weights]).astype(np.float32)
 
 
 def quads_of(boxes: Floats) -> Floats:

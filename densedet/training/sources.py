@@ -16,6 +16,7 @@ from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 from densedet.storage.shards import Sample
 from densedet.training.photos import Photos, SetPhotos
+from densedet.training.pseudo_labels import PseudoLabelled
 from densedet.training.selection import covering, to_hold_out
 
 
@@ -65,7 +66,7 @@ class Examples:
         self.classes = (DEFAULT_CLASS,) if agnostic or not kept else kept
         numbers = {name: number for number, name in enumerate(self.classes)}
         self._numbers = np.array([numbers.get(name, 0) for name in names], np.int64)
-        self.has_objects = bool(kept)
+        self.has_objects, self.pseudo_labelled = bool(kept), isinstance(main, PseudoLabelled)
 
     def used_classes(self) -> set[int]:
         """The numbers of the classes that have a box."""
@@ -75,14 +76,14 @@ class Examples:
         """Photos to train on, and others to validate on unless there are too few."""
         if not (held := to_hold_out(self._shown())):
             return self, None
-        training, validation = self._only(self._places - held), self._only(held)
+        training, validation = self.only(self._places - held), self.only(held)
         training._left_out, validation._gaps = held, None
         return training, validation
 
     def at_most(self, count: int) -> Self:
-        return self if count >= len(self._places) else self._only(covering(self._shown(), count))
+        return self if count >= len(self._places) else self.only(covering(self._shown(), count))
 
-    def _only(self, places: set[int]) -> Self:
+    def only(self, places: set[int]) -> Self:
         part = copy.copy(self)
         part._places = places
         return part

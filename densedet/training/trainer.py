@@ -14,6 +14,7 @@ from densedet.nets.detector import Detector
 from densedet.nets.heads import Truth
 from densedet.nets.precision import autocast, compute_type, without_tf32
 from densedet.training.batches import Batch
+from densedet.training.distillation import Teacher
 from densedet.training.history import History
 from densedet.training.muon import Muon
 from densedet.training.recipe import Recipe
@@ -24,7 +25,9 @@ MAX_OVERFLOWS = 24
 
 
 class Trainer:
-    def __init__(self, detector: Detector, recipe: Recipe, device: torch.device) -> None:
+    def __init__(
+        self, detector: Detector, recipe: Recipe, device: torch.device, teacher: Detector | None = None
+    ) -> None:
         keep_freed_memory()
         self.done, self.history = 0, History()
         self.time_share = 0.0
@@ -35,6 +38,7 @@ class Trainer:
         for layer in detector.pyramid.layers_to(recipe.frozen_stride) if recipe.pretrained else ():
             layer.requires_grad_(False).eval()
         self._network = nn.parallel.DistributedDataParallel(detector) if distributed.is_initialized() else detector
+        self._teacher = Teacher(teacher, detector, device) if teacher else None
         self._type = torch.float32 if recipe.precision == "fp32" else compute_type(device)
         self._scaler = torch.amp.GradScaler(device.type, enabled=self._type == torch.float16)
         self._overflows = 0
@@ -81,14 +85,17 @@ class Trainer:
         return value
 
     def _loss(self, batch: Batch) -> Tensor:
+        pictures = torch.as_tensor(batch.pictures).to(self.device, non_blocking=True)
         with autocast(self.device, self._type):
-            outputs = self._network(torch.as_tensor(batch.pictures).to(self.device, non_blocking=True))
+            outputs, taught = self._network(pictures), self._teacher and self._teacher.answer(pictures)
         truths = [Truth.of(targets, self.device) for targets in batch.targets]
         if self._detector.classifier:
             truths = [truth._replace(labels=torch.zeros_like(truth.labels)) for truth in truths]
         terms = self._detector.head.loss(outputs.objects, truths)
         if self._detector.shelf and batch.shelves is not None:
             terms |= self._detector.shelf.loss(outputs.shelf, torch.as_tensor(batch.shelves).to(self.device))
+        if self._teacher and taught:
+            terms |= self._teacher.loss(outputs, taught)
         return torch.stack(list(terms.values())).sum()
 
     def _skip(self) -> None:

@@ -1,6 +1,6 @@
 """Scoring several mergers on labelled photos, with one run of the network."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -75,7 +75,9 @@ def validate(
     classes: ClassMap,
     max_detections: int | None = None,
     objective: Objective = "mae",
+    earlier: Mapping[str, float] | None = None,
 ) -> list[Validation]:
+    """A result for each merger. `earlier` holds the count thresholds of the model that a training started from."""
     judges = [
         (Scorer(len(classes.names), Protocol(max_detections=max_detections)), CountTally(), F1Tally()) for _ in mergers
     ]
@@ -90,12 +92,15 @@ def validate(
                 )
                 f1.add(merged.scores, match(Batch.of([pair])).hits & 1 == 1, photo.targets.count)
     return [
-        Validation(scorer.result().metrics, counts, _threshold(counts, f1, objective)) for scorer, counts, f1 in judges
+        Validation(scorer.result().metrics, counts, _threshold(counts, f1, objective, (earlier or {}).get(merger.key)))
+        for merger, (scorer, counts, f1) in zip(mergers, judges, strict=True)
     ]
 
 
-def _threshold(counts: CountTally, f1: F1Tally, objective: Objective) -> float:
+def _threshold(counts: CountTally, f1: F1Tally, objective: Objective, earlier: float | None) -> float:
     if objective != "steady":
         return (f1 if objective == "f1" else counts).best_threshold()
-    mean = np.average([counts.best_threshold(), f1.best_threshold()], weights=[counts.photos, _PHOTOS_LIKE_F1])
+    # A few photos of the visit that it trained on ask for a threshold that is too high for any other.
+    choices = [counts.best_threshold(), f1.best_threshold(), earlier or 0]
+    mean = np.average(choices, weights=[counts.photos, _PHOTOS_LIKE_F1, _PHOTOS_LIKE_F1 * bool(earlier)])
     return float(counts.thresholds[np.abs(counts.thresholds - mean).argmin()])

@@ -50,12 +50,13 @@ class Validator:
         self._classes, self._scaling, self._trainer, self._objective = tuple(classes), scaling, trainer, objective
         self._device: Device = "cuda" if trainer.device.type == "cuda" else "cpu"
         self._due = time.monotonic() + 2 * budget.detecting * len(self.photos) / _COST_SHARE
-        self._progress = trainer.progress
+        self._progress, self._earlier = trainer.progress, dict[str, float]()
 
     def begin(self, init: Model | None) -> Figures | None:
         """Score the model that the training starts from, at its own count threshold."""
         if init is None:
             return None
+        self._earlier = init.count_thresholds
         proposals = self._proposals(init.predictor(init.runtime(self._device)))
         figures, best = self._figures(proposals, init.classes, init.count_thresholds.get(Em().key))
         for merger in MERGERS.values():  # their first use compiles them, which must not come after the time is spent
@@ -91,7 +92,7 @@ class Validator:
         figures, best = self._figures(proposals, self._classes, None)
         self._record(self._trainer.done, best)
         others = [merger for merger in MERGERS.values() if merger != Em()]
-        results = validate(proposals, others, self._one_class(self._classes), objective=self._objective)
+        results = validate(proposals, others, self._one_class(self._classes), None, self._objective, self._earlier)
         thresholds = {merger.key: result.threshold for merger, result in zip(others, results, strict=True)}
         return figures, {Em().key: figures.count_threshold} | thresholds
 
@@ -114,7 +115,7 @@ class Validator:
         return Figures(count_threshold=threshold, one_class=result.metrics_at(threshold), by_class=by_class), result
 
     def _as_one_class(self, proposals: Iterable[Proposed], classes: tuple[str, ...]) -> Validation:
-        return validate(proposals, [Em()], self._one_class(classes), objective=self._objective)[0]
+        return validate(proposals, [Em()], self._one_class(classes), None, self._objective, self._earlier)[0]
 
     def _one_class(self, classes: tuple[str, ...]) -> ClassMap:
         return ClassMap.between(classes, self.photos.classes, agnostic=True)

@@ -7,8 +7,6 @@ from random import Random
 import pytest
 from PIL import ImageDraw
 
-from densedet.inference.file import Model
-from densedet.storage.location import Location
 from densedet.training.trainer import Trainer
 from tests.driving import densedet, encoded, invoke, refusal, write_files
 from tests.retail.fixtures import FACING, LEFT, PITCH, TOP, unit
@@ -67,12 +65,12 @@ def test_minutes_are_shared_by_a_training_and_its_resumption(tmp_path, monkeypat
     trained = densedet(*command)
     assert (trained["steps"], trained["classes"], trained["held_out"]) == (6, ["object"], [])
     assert len(taken) < 9
-    assert Model.load(Location.of(tmp_path / "mine")).card.scaling.largest < Model.load().card.scaling.largest
     assert "that it trained on" in trained["notes"][0]
 
 
-def test_a_folder_needs_its_labels_and_a_set_takes_none(scenes, tmp_path):
+def test_a_new_model_needs_labels_and_a_set_takes_none(scenes, tmp_path):
     out = ("--init", "bundled", "--out", tmp_path / "mine")
-    assert "give --labels" in refusal("train", scenes / "images", *out)
+    assert "give --labels" in refusal("train", scenes / "images", *out[2:])
+    assert "give --labels" in refusal("train", scenes / "images", "--only-labelled", *out)
     assert "Leave out --labels" in refusal("train", scenes / "set", "--labels", scenes / "labels.csv", *out)
     assert "give --val-labels" in refusal("train", scenes / "set", "--val", scenes / "images", *out)

@@ -2,11 +2,12 @@
 
 import hashlib
 
+import numpy as np
 import pytest
 import torch
 
 from densedet.nets import dinov2
-from tests.driving import densedet, refusal
+from tests.driving import densedet, refusal, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -69,3 +70,29 @@ def test_another_file_or_none_is_refused(scenes, tmp_path, monkeypatch):
     monkeypatch.delenv(dinov2.FOLDER_VARIABLE)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     assert "name the folder in DENSEDET_DINOV2" in refusal(*command)
+
+
+def test_a_student_comes_to_answer_as_its_teacher_does():
+    from densedet.inference.loading import open_model
+    from densedet.training.distillation import Teacher
+    from densedet.training.scenes import draw_scene
+
+    torch.manual_seed(0)
+    student = open_model("bundled").detector().eval()
+    teacher = Teacher(open_model("bundled-large").detector(), student, torch.device("cpu"))
+    pictures = torch.tensor(np.array(draw_scene(0).image.crop((200, 300, 520, 620))))[None]
+    taught, optimiser, seen = teacher.answer(pictures), torch.optim.Adam(student.parameters(), 3e-4), []
+    for _ in range(8):
+        seen.append(terms := teacher.loss(student(pictures), taught))
+        optimiser.zero_grad()
+        sum(terms.values()).backward()
+        optimiser.step()
+    assert all(seen[-1][name] < seen[0][name] for name in ("taught_objectness", "taught_box", "features"))
+
+
+def test_a_workflow_takes_a_teacher_that_has_a_foundation(scenes, tmp_path):
+    step = f"[[step]]\njob = 'train'\nset = '{scenes}/set'\nout = '{tmp_path}/mine'\ninit = 'bundled'\nsteps = 1\n"
+    for name in ("bundled", "bundled-large"):
+        write_files(tmp_path, {f"{name}.toml": f"{step}batch_size = 1\nteacher = '{name}'"})
+    assert "needs a foundation" in refusal("run", tmp_path / "bundled.toml")
+    assert densedet("run", tmp_path / "bundled-large.toml")["steps"][0]["steps"] == 1

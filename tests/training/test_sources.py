@@ -55,7 +55,7 @@ def test_gaps_come_from_a_class_or_from_another_set(tmp_path):
 def test_a_product_without_a_box_is_background_only_where_the_labels_are_complete(tmp_path, complete):
     source = Source(set=packed(tmp_path, "a", [("red", box, "x") for box in np.delete(ROW, 4, 0)]), complete=complete)
     with tempfile.TemporaryFile() as file:
-        [picture] = keep_photos(Examples(source), AS_IT_IS, Spool(file))
+        [picture] = keep_photos(Examples(source), AS_IT_IS, 1, Spool(file))
     ignored = picture.targets.boxes[picture.targets.crowd]
     inside = [
         ((ignored[:, :2] <= at) & (ignored[:, 2:] >= at)).all(axis=1).any()

@@ -127,10 +127,16 @@ def test_loaders_give_the_same_batches_without_shared_memory_or_a_named_file(
 
 
 @pytest.mark.parametrize(
-    ("merits", "share"), [((0.5, 0.505, 0.51), 0.5), ((0.4, 0.5, 0.5), 0.75), ((0.1, 0.3, 0.5), 1)]
+    ("merits", "photos", "share"),
+    [
+        ((0.5, 0.505, 0.51), 200, 0.5),
+        ((0.45, 0.5, 0.5), 200, 0.75),
+        ((0.45, 0.5, 0.5), 17, 0.5),
+        ((0.1, 0.3, 0.5), 17, 1),
+    ],
 )
-def test_more_than_half_of_a_change_is_kept_only_for_a_clear_gain(merits, share):
+def test_more_than_half_of_a_change_is_kept_only_for_a_clear_gain(merits, photos, share):
     adapted, initial = Detector(TINY, 1), Detector(TINY, 1)
     expected = weights(initial).lerp(weights(adapted), share)
-    assert blend(adapted, initial, iter(merits).__next__) == share
+    assert blend(adapted, initial, iter(merits).__next__, photos) == share
     torch.testing.assert_close(weights(adapted), expected)

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from densedet.jobs.calibrate import Calibrated
     from densedet.jobs.explain import Explained
     from densedet.jobs.leaderboard import Leaderboard
-    from densedet.jobs.train import Trained
+    from densedet.jobs.train.outcome import Trained
 
 
 def _trained(trained: Trained) -> None:

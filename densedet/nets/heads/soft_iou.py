@@ -96,3 +96,17 @@ class SoftIouHead(Head[Outputs]):
             "boxes": outputs.boxes,
             "soft_iou": outputs.soft_iou.sigmoid(),
         }
+
+
+def imitation_loss(outputs: Outputs, taught: Outputs) -> dict[str, Tensor]:
+    """The named terms that draw each position's answers to a teacher's, as far as the teacher sees an object there."""
+    wanted = taught.objectness.sigmoid()
+    strength = wanted.amax(-1)
+    likely, total = strength > SOFT_IOU_OBJECTNESS, strength.sum().clamp(min=1)
+    boxes = generalized_box_iou_loss(outputs.boxes[likely], taught.boxes[likely])
+    soft_iou = cross_entropy(outputs.soft_iou[likely], taught.soft_iou[likely].sigmoid(), reduction="sum")
+    return {
+        "taught_objectness": cross_entropy(outputs.objectness, wanted, reduction="sum") / total,
+        "taught_box": BOX_WEIGHT * (boxes * strength[likely]).sum() / total,
+        "taught_soft_iou": soft_iou / likely.sum().clamp(min=1),
+    }

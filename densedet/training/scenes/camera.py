@@ -15,11 +15,11 @@ _COARSE = 3
 """Light is worked out at every third pixel."""
 
 
-def aim(rng: Random, size: Size, height: float, aslant: float) -> Canvas:
+def aim(rng: Random, size: Size, height: float, aslant: float, closeness: float) -> Canvas:
     """An empty canvas that looks at fixtures `height` metres tall. At an `aslant` of 1 it looks down the aisle."""
     size = size.scaled(OVERSAMPLING)
     focal = max(size) * rng.uniform(0.72, 1.05)
-    distance = height * rng.uniform(0.8, 1.25) * focal / max(size)
+    distance = height * rng.uniform(0.8, 1.25) * focal / max(size) / closeness
     yaw = rng.gauss(0, 0.07) + rng.choice([-1, 1]) * aslant * 0.85
     eye = np.array([distance * math.sin(yaw), height * rng.uniform(0.45, 0.8), distance * math.cos(yaw)])
     ahead = np.array([0, height * rng.uniform(0.45, 0.6), 0]) - eye

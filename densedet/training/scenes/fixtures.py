@@ -32,10 +32,20 @@ class Fixtures:
     """One shop's furniture: all its bays share their colours, price tags and kinds of goods."""
 
     def __init__(
-        self, rng: Random, canvas: Canvas, stocked: float, fitting: Kind, fitted: float, cutouts: Cutouts
+        self,
+        rng: Random,
+        canvas: Canvas,
+        stocked: float,
+        fitting: Kind,
+        fitted: float,
+        cutouts: Cutouts,
+        *,
+        jostled: float,
+        printed: float,
     ) -> None:
         self.truth = Truth()
         self._rng, self._canvas, self._stocked, self._cutouts = rng, canvas, stocked, cutouts
+        self._jostled, self._printed = jostled, printed
         self._fitting, self._fitted = Fitting.pick(rng, fitting), fitted
         self._pitch, self._depth = rng.uniform(0.19, 0.4), rng.uniform(0.28, 0.55)
         self._mix = [weight * rng.random() ** 5 for weight in SHAPES.values()]
@@ -128,12 +138,16 @@ class Fixtures:
                 canvas.draw(PANEL, tag, (x, rail[1] + 0.003, 0.006), rng.choice(self._tags), owners=SEE_THROUGH)
             x += tag[0] * rng.uniform(1.05, 3)
 
+    def _happens(self, share: float) -> bool:
+        return share > 0 and self._rng.random() < share
+
     def _product(self, shape: Shape | None = None) -> Product:
         rng = self._rng
         if not shape and len(self._designs) > 6 and rng.random() < 0.55:
             return rng.choice(self._designs).variant(rng)
         base = self._base if rng.random() < 0.6 else None
-        self._designs.append(make_product(rng, shape or rng.choices(list(SHAPES), self._mix)[0], self._cutouts, base))
+        shape = shape or rng.choices(list(SHAPES), self._mix)[0]
+        self._designs.append(make_product(rng, shape, self._cutouts, base, printed=self._happens(self._printed)))
         return self._designs[-1]
 
     def _stock(
@@ -148,7 +162,9 @@ class Fixtures:
                 if x < left + 0.02 or rng.random() < 0.6:
                     product = self._product()
                     layers = rng.choice([1, 1, 1, 2, 2, 3]) + int(product.aspect > 1.6) + int(product.aspect > 2.6)
-                    layers = max(min(layers if product.shape.stacks else 1, int(clear / 0.04)), 1)
+                    if product.aspect > 2 and self._happens(self._printed):  # toothpaste
+                        layers += rng.randint(0, 3)
+                    layers = max(min(layers if product.shape.stacks else 1, int(clear / 0.035)), 1)
                     tall = min(clear * min(fill * rng.uniform(0.7, 1.15), 0.95) / layers, 0.2 / product.aspect, 0.33)
                     wide, spacing = (
                         tall * product.aspect,
@@ -206,15 +222,21 @@ class Fixtures:
                     floor + layer * (tall + 0.0015),
                     -0.006 - back - rank * (thick + 0.003) - rng.random() * 0.006 * untidy,
                 )
-                places.append(
-                    (x + rng.gauss(0, 0.0012 * untidy), y, z, rng.gauss(0, 0.05 * untidy), rng.gauss(0, 0.006 * untidy))
-                )
+                aside, yaw, lean = (rng.gauss(0, spread * untidy) for spread in (0.0012, 0.05, 0.006))
+                if self._happens(self._jostled):
+                    aside, yaw = aside + rng.gauss(0, 0.06 * wide), yaw + rng.gauss(0, 0.25 * min(tall / wide, 1))
+                    lean += rng.gauss(0, 0.03) * (layers <= 1)
+                    z -= rng.uniform(0, 0.03)
+                places.append((x + aside, y, z, yaw, lean))
                 owners.append(BACKGROUND if rank else len(self.truth.facings))
                 if not rank:
                     widest = z - thick / 2 * bool(product.shape.outline)
-                    self.truth.facings.append((x - wide / 2, y, x + wide / 2, y + tall, widest))
+                    middle = x + aside + lean * tall / 2 - yaw * (z - widest)
+                    self.truth.facings.append((middle - wide / 2, y, middle + wide / 2, y + tall, widest))
         front, solid = max(layers, 1), (wide, tall, thick)
-        self._canvas.draw(product.mesh, solid, places[:front], product.material, shade, owners[:front])
+        for place, owner in zip(places[:front], owners, strict=False):
+            material = (product.variant(rng) if self._happens(self._jostled / 4) else product).material
+            self._canvas.draw(product.mesh, solid, place, material, shade, [owner])
         if ranks > 1:
             self._canvas.draw(product.mesh, solid, places[front:], product.material, shade._replace(light=self._behind))
 

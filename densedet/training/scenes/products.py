@@ -66,7 +66,7 @@ SHAPES = {
     Shape((0.28, 0.45), ((0, 1), (0.4, 0.87), (0.8, 0.68), (0.82, 0.62), (1, 0.62)), 0, 0.7, pinched=True): 1.5,  # tube
     Shape((0.9, 1.8), ((0, 1), (0.2, 1), (0.22, 0.93), (1, 0.8)), 0.2, stacks=True): 1,  # tub
 }
-_DRAWN_SIDE = 64
+_DRAWN_SIDE, _PRINTED_SIDE = 64, 112
 _REAL_SHARE = 0.45
 
 
@@ -86,8 +86,13 @@ class Product:
         return replace(self, material=self.material._replace(texture=texture))
 
 
-def make_product(rng: Random, shape: Shape, cutouts: Cutouts, base: Colour | None = None) -> Product:
-    """With cutouts, some products are real ones as they are, and some wear a real one's artwork."""
+def make_product(
+    rng: Random, shape: Shape, cutouts: Cutouts, base: Colour | None = None, *, printed: bool = False
+) -> Product:
+    """With cutouts, some products are real ones as they are, and some wear a real one's artwork.
+
+    A `printed` one is sharp from close by, and has small print.
+    """
     real = rng.choice(rng.choice(cutouts)) if cutouts else None
     if real and rng.random() < _REAL_SHARE and shape is not CASE:
         return _as_it_is(rng, real)
@@ -98,9 +103,12 @@ def make_product(rng: Random, shape: Shape, cutouts: Cutouts, base: Colour | Non
         return Product(CARTON, material(inner), float(np.clip(real.width / real.height, *shape.aspects)), shape)
 
     aspect = rng.uniform(*shape.aspects)
-    size = (round(_DRAWN_SIDE * aspect**0.5), round(_DRAWN_SIDE / aspect**0.5))
+    side = _PRINTED_SIDE if printed else _DRAWN_SIDE
+    size = (round(side * aspect**0.5), round(side / aspect**0.5))
     body = base or colour(rng)
     face = artwork(rng, size, body, real)
+    if printed:
+        _small_print(rng, face, body, rng.choice(rng.choice(cutouts)) if cutouts else None)
     if shape.cap:
         top, bottom = rng.uniform(shape.cap, 0.45), rng.uniform(0.8, 1)
         body = rng.choice([body, body, colour(rng), dimmed(colour(rng), 0.3)])
@@ -174,6 +182,32 @@ def artwork(rng: Random, size: tuple[int, int], base: Colour, real: Image.Image 
         write(face, rng, (margin, y, width - margin, y + tall), rng.choice([*palette[1:], dimmed(base, 0.2)]))
         y += tall + rng.choice([0.02, 0.03, 0.15]) * height
     return face
+
+
+def _small_print(rng: Random, face: Image.Image, base: Colour, real: Image.Image | None) -> None:
+    """Add badges, lines of text and a framed panel, such as a health warning, which looks like a pack of its own."""
+    (width, height), draw = face.size, ImageDraw.Draw(face)
+    if rng.random() < 0.3:
+        share, inset = rng.uniform(0.3, 0.65), rng.choice([0, 0.04, 0.1]) * min(face.size)
+        parts = [(0, 0, 1, share), (0, 1 - share, 1, 1)] if height > width else [(0, 0, share, 1), (1 - share, 0, 1, 1)]
+        left, top, right, bottom = map(
+            round, np.add(np.multiply(rng.choice(parts), face.size * 2), (inset, inset, -inset, -inset))
+        )
+        face.paste(artwork(rng, (right - left, bottom - top), colour(rng), real), (left, top))
+        draw.rectangle(
+            (left, top, right, bottom), outline=rng.choice([grey(rng, 0, 255), base]), width=rng.randint(0, 3)
+        )
+    for _ in range(rng.randint(1, 6)):
+        x, y, reach = (
+            rng.uniform(0.2, 0.8) * width,
+            rng.uniform(0.1, 0.9) * height,
+            rng.uniform(0.06, 0.2) * min(face.size),
+        )
+        if rng.random() < 0.4:
+            draw.circle((x, y), reach, colour(rng), colour(rng))
+        ink, line = rng.choice([colour(rng), grey(rng, 0, 255)]), rng.uniform(3, 7)
+        for row in range(rng.randint(1, 3)):
+            write(face, rng, (x - 2 * reach, y + row * line, x + 2 * reach, y + (row + 0.8) * line), ink)
 
 
 _SOFT_DISC = [min(max(4 * (180 - level), 0), 255) for level in range(256)]

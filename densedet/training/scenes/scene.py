@@ -44,6 +44,9 @@ def draw_scene(
     hung: float = 0,
     fitted: float = 0,
     fitting: Kind = "pushers",
+    jostled: float = 0,
+    printed: float = 0,
+    closeness: float = 1,
     cutouts: Cutouts = (),
     backdrops: Backdrops = (),
 ) -> Scene:
@@ -51,12 +54,13 @@ def draw_scene(
 
     `stocked` is the share of facings that hold a product. `piled` and `hung` are the shares of bays that are stacked
     cases and pegs, and `fitted` that of shelves with the `fitting`. `aslant` goes from 0, facing the shelves, to 1,
-    looking down the aisle.
+    looking down the aisle. `jostled` is the share of facings that shoppers have left askew, and `printed` that of
+    products with small print. A `closeness` of 2 halves the camera's distance.
     """
     rng = Random(seed)
     height = rng.uniform(1.5, 2.2)
-    canvas = aim(rng, size, height, aslant)
-    fixtures = Fixtures(rng, canvas, stocked, fitting, fitted, cutouts)
+    canvas = aim(rng, size, height, aslant, closeness)
+    fixtures = Fixtures(rng, canvas, stocked, fitting, fitted, cutouts, jostled=jostled, printed=printed)
     cabinet = fitting == "spirals" or rng.random() < 0.07
     left, end = (
         -rng.choice([_AISLE, _AISLE, rng.uniform(0.4, 0.9)]),
@@ -101,6 +105,6 @@ def _as_labelled(visible: Floats, fronts: Floats, frame: Size) -> Floats:
     """People box a product's face rather than all that shows of its sides, and go on to its foot behind the rail."""
     middles = (fronts + np.roll(fronts, -1, axis=1)) / 2
     face = np.column_stack([middles[:, 3, 0], middles[:, 2, 1], middles[:, 1, 0], middles[:, 0, 1]])
-    boxes = visible + 0.65 * (face.clip(np.tile(visible[:, :2], 2), np.tile(visible[:, 2:], 2)) - visible)
+    boxes = visible + 0.85 * (face.clip(np.tile(visible[:, :2], 2), np.tile(visible[:, 2:], 2)) - visible)
     boxes[:, 3] = np.maximum(boxes[:, 3], np.minimum(face[:, 3], boxes[:, 3] + 0.15 * (face[:, 3] - face[:, 1])))
     return np.asarray(boxes.clip(0, (*frame, *frame)))

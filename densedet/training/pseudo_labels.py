@@ -1,0 +1,114 @@
+"""Boxes for photos that have no labels, from the large model at several views of each."""
+
+import math
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from random import Random
+
+import numpy as np
+from PIL import ImageOps
+from pydantic import TypeAdapter, ValidationError
+
+from densedet.boxes import Candidates, Size, Targets, rescaled
+from densedet.errors import InputError, PhotoError
+from densedet.formats.categories import DEFAULT_CLASS
+from densedet.inference.base import in_photo
+from densedet.inference.devices import Device
+from densedet.inference.file import Model
+from densedet.inference.predictor import Predictor
+from densedet.merge import Em
+from densedet.progress import bar, say
+from densedet.storage.images import decode
+from densedet.storage.location import Location
+from densedet.storage.photos import Photo
+from densedet.storage.sets import hash_names
+from densedet.storage.shards import Sample
+from densedet.training.photos import Photos
+
+MIRRORED_ZOOM = 1.3
+"""The second view is mirrored and so much larger. Two views make other mistakes, which their merging evens out."""
+_MERGER = Em(rounds=1, half_support=1.5)
+"""The two views give about three times the candidates of one, and so three times the support."""
+UNSURE = 0.7
+"""A box from this share of the count threshold up to it is neither object nor background."""
+_AT_ONCE = 4
+"""Photos between two looks at the clock, and two saves. So many are boxed however short the time."""
+
+Scored = list[tuple[float, float, float, float, float]]
+"""Left, top, right and bottom in pixels of the upright photo, and the score."""
+_SAVED = TypeAdapter(dict[str, dict[int, Scored]])
+
+
+@dataclass(frozen=True)
+class Boxing:
+    saved: Location
+    """Boxes are kept in this file as they are made. Those that an interrupted training left there count."""
+    device: Device
+    most_photos: int
+    seconds: float | None
+
+
+class PseudoLabelled(Photos):
+    """Photos whose `targets` are None until `label` has reached them."""
+
+    def __init__(self, photos: Photos, labeller: Model, classes: tuple[str, ...] = (DEFAULT_CLASS,)) -> None:
+        self._photos, self._labeller, self.folder, self.classes = photos, labeller, photos.folder, classes
+        self._labels = [replace(photo, targets=None) for photo in photos.labels]
+
+    @property
+    def labels(self) -> list[Photo]:
+        return self._labels
+
+    def samples(self, places: Collection[int]) -> Iterator[Sample]:
+        for place, sample in zip(sorted(places), self._photos.samples(places), strict=True):
+            yield replace(sample, photo=replace(sample.photo, targets=self._labels[place].targets))
+
+    def fingerprint(self) -> str:
+        return hash_names([self._photos.fingerprint(), self._labeller.fingerprint()])
+
+    def has_polygons(self) -> bool:
+        return False
+
+    def label(self, boxing: Boxing) -> set[int]:
+        """Box photos, in a random order, up to the limits of `boxing`. Returns the places of those that have boxes."""
+        deadline = time.monotonic() + (math.inf if boxing.seconds is None else boxing.seconds)
+        done = _read(boxing.saved).get(key := self.fingerprint(), {})
+        order = Random(0).sample(range(len(self._labels)), min(boxing.most_photos, len(self._labels)))
+        waiting = [place for place in order if place not in done]
+        predictor = self._labeller.predictor(self._labeller.runtime(boxing.device))
+        with bar("Boxing photos", len(order), len(done)) as progress:
+            while waiting and not (done and time.monotonic() >= deadline):
+                places, waiting = sorted(waiting[:_AT_ONCE]), waiting[_AT_ONCE:]
+                for place, sample in zip(places, self._photos.samples(places), strict=True):
+                    try:
+                        done[place] = self._boxes(predictor, sample.readable())
+                    except PhotoError as error:
+                        say(f"Left out {sample.photo.id}: {error}.")
+                    progress.advance(1)
+                boxing.saved.publish(_SAVED.dump_json({key: done}))
+        for place, scored in done.items():
+            rows = np.reshape(scored, (-1, 5))
+            targets = Targets.of(rows[:, :4], crowd=rows[:, 4] < self._labeller.count_threshold())
+            self._labels[place] = replace(self._labels[place], targets=targets)
+        return set(done)
+
+    def _boxes(self, predictor: Predictor, data: bytes) -> Scored:
+        first = predictor.propose(data, Em().min_objectness)
+        frame = first.candidates.frame
+        larger = ImageOps.mirror(decode(data, frame.scaled(MIRRORED_ZOOM)))
+        second = predictor.candidates(larger, Em().min_objectness)
+        back = (
+            rescaled(second.boxes, Size(*larger.size), frame)[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (frame.width, 0) * 2
+        )
+        both = Candidates.joined([first.candidates, replace(second, boxes=back, frame=frame)])
+        merged = in_photo(_MERGER(both), frame, first.photo)
+        kept = merged.counted(UNSURE * self._labeller.count_threshold())
+        return list(map(tuple, np.column_stack([kept.boxes.round(1), kept.scores.round(3)]).tolist()))
+
+
+def _read(saved: Location) -> dict[str, dict[int, Scored]]:
+    try:
+        return _SAVED.validate_json(saved.read_bytes()) if saved.exists() else {}
+    except ValidationError:
+        raise InputError(f"{saved} is not from this training. Remove it, or choose another --out.") from None
