@@ -48,7 +48,8 @@ def test_a_pages_commands_run(desk, page):
 @pytest.mark.slow
 def test_adapting_and_calibrating_run(desk, monkeypatch):
     monkeypatch.setattr("densedet.training.budget.Budget.for_training", lambda *_: 0.001)
-    run_commands("docs/training.md", first_blocks=2)
+    monkeypatch.setattr("densedet.jobs.train.material.LARGE_NAME", "bundled")  # spares the download
+    run_commands("docs/training.md", first_blocks=3)
 
 
 @pytest.mark.slow

@@ -133,7 +133,7 @@ HeadSettings = Annotated[
 class ShelfSettings(Settings):
     channels: PositiveInt = 32
     hidden: bool = Field(default=False, exclude_if=lambda hidden: not hidden)
-    """It has the map `HIDDEN`. Every training gives it one; models from before 0.5.0 lack it."""
+    """It has the map `HIDDEN`. Every training gives it one; older models lack it."""
 
 
 class ClassifierSettings(Settings):

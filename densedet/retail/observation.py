@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from densedet.boxes import Detections, Floats, Size, median
-from densedet.nets.architecture import EDGE, EMPTY
+from densedet.nets.architecture import EDGE, EMPTY, HIDDEN
 from densedet.retail.copies import likeness_hash
 from densedet.retail.edges import trace_edges
 from densedet.retail.gaps import empty_stretches
@@ -35,12 +35,25 @@ class Observation:
     likeness: str
 
 
-def observe(picture: Image.Image, logits: np.ndarray, detections: Detections, photo: Size, read: Reader) -> Observation:
-    """`logits` are what `read` gave for `picture`, and `detections` lie in the pixels of the original `photo`."""
+def observe(
+    picture: Image.Image,
+    logits: np.ndarray,
+    detections: Detections,
+    photo: Size,
+    read: Reader,
+    first: Image.Image | None = None,
+) -> Observation:
+    """`logits` are what `read` gave for `picture`, and `detections` lie in the pixels of the original `photo`.
+
+    `first` is the picture of an earlier first pass. Copies are told by it, since its size depends on no detection.
+    """
     factor = np.divide(photo, picture.size)
     grey = cv2.cvtColor(rgbx_of(picture), cv2.COLOR_RGBA2GRAY)
+    hashed = cv2.cvtColor(rgbx_of(first), cv2.COLOR_RGBA2GRAY) if first else grey
     products = detections.counted(_CLEAR_SCORE).boxes / np.tile(factor, 2)
     edge_map, empty_map = (1 / (1 + np.exp(-logits[..., which].clip(-20, 20))) for which in (EDGE, EMPTY))
+    if logits.shape[2] > HIDDEN:
+        empty_map /= 1 + np.exp(logits[..., HIDDEN].clip(-20, 20))
     edges = trace_edges(edge_map)
     for edge in edges:
         edge[-1, 0] = min(edge[-1, 0], picture.width)  # the map's last cell may overhang the picture
@@ -53,5 +66,5 @@ def observe(picture: Image.Image, logits: np.ndarray, detections: Detections, ph
         edges=[edge * factor for edge in edges],
         empty=np.reshape(empty, (-1, 6)) * (1, factor[0], factor[0], factor[1], 1, 1),
         flags=faults(grey, products) + [TURNED] * is_turned(picture, logits, products, read),
-        likeness=likeness_hash(Image.fromarray(shrunk(grey, Size(*picture.size).scaled(0.5)))),
+        likeness=likeness_hash(Image.fromarray(shrunk(hashed, Size(*(first or picture).size).scaled(0.5)))),
     )

@@ -7,6 +7,8 @@ from random import Random
 import pytest
 from PIL import ImageDraw
 
+from densedet.inference.file import Model
+from densedet.storage.location import Location
 from densedet.training.trainer import Trainer
 from tests.driving import densedet, encoded, invoke, refusal, write_files
 from tests.retail.fixtures import FACING, LEFT, PITCH, TOP, unit
@@ -65,6 +67,7 @@ def test_minutes_are_shared_by_a_training_and_its_resumption(tmp_path, monkeypat
     trained = densedet(*command)
     assert (trained["steps"], trained["classes"], trained["held_out"]) == (6, ["object"], [])
     assert len(taken) < 9
+    assert Model.load(Location.of(tmp_path / "mine")).card.scaling.largest < Model.load().card.scaling.largest
     assert "that it trained on" in trained["notes"][0]
 
 

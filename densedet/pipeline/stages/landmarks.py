@@ -14,7 +14,7 @@ from densedet.retail.landmarks import Landmarks, find_landmarks
 
 class FindLandmarks(ShelfStage):
     name = "landmarks"
-    version = 2
+    version = 3
     columns: ClassVar[dict[str, pa.DataType]] = {
         "photo_size": pa.list_(pa.int32()),
         "corners": pa.binary(),
@@ -28,7 +28,7 @@ class FindLandmarks(ShelfStage):
 
     def run(self, photo: Context) -> Row:
         detected = photo.row(self.detect)
-        found = find_landmarks(self.reader.proposal(photo).picture, size_of(detected), detections_of(detected))
+        found = find_landmarks(self.reader.proposal(photo).sharpest, size_of(detected), detections_of(detected))
         return {
             "photo_size": list(found.photo),
             "corners": found.points.tobytes(),

@@ -34,7 +34,7 @@ class ShelfStage(Stage):
 
 class Observe(ShelfStage):
     name = "observe"
-    version = 2
+    version = 3
     columns: ClassVar[dict[str, pa.DataType]] = {
         "edge_points": pa.list_(pa.float64()),
         "edge_lengths": pa.list_(pa.int64()),
@@ -56,8 +56,9 @@ class Observe(ShelfStage):
                 detections_of(detected),
                 size_of(detected),
                 self.reader.predictor(photo.worker).shelf_maps,
+                *proposal.earlier[:1],
             )
-        photo.preview = encode_preview(proposal.picture, proposal.photo)
+        photo.preview = encode_preview(proposal.sharpest, proposal.photo)
         return {
             "edge_points": np.concatenate([np.empty((0, 2)), *seen.edges]).ravel().round(1),
             "edge_lengths": np.array([len(edge) for edge in seen.edges], np.int64),
