@@ -1,4 +1,4 @@
-"""Running torch on a GPU: plain kernel launches, one picture at a time, from one thread."""
+"""Running torch on a GPU: one picture at a time, from one thread."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from densedet.inference.cuda_graphs import CudaGraphs
 from densedet.inference.devices import Runtime, torch_runtime
 from densedet.inference.torch_network import TorchNetwork
 from densedet.nets.decoding import Predictions
@@ -40,16 +41,17 @@ class GpuNetwork(TorchNetwork):
 
     waiting = 2
     side_step = 256
-    """cuDNN plans every convolution anew for each shape, so the shapes are kept few."""
+    """Each shape is planned and recorded anew, so the shapes are kept few."""
 
     def __init__(self, detector: Detector, runtime: Runtime) -> None:
         super().__init__(detector, runtime)
+        self._graphs = CudaGraphs(self._device)
         may_overflow = runtime.precision == "fp16"
         self._exact = GpuNetwork(detector, torch_runtime(runtime.device, "fp32")) if may_overflow else None
 
     def __call__(self, pixels: np.ndarray) -> Predictions:
         """A network that was trained in bf16 can overflow fp16, and its NaNs would pass for an empty shelf."""
-        predictions = on_gpu(lambda: self._predict(pixels))
+        predictions = on_gpu(lambda: self._graphs.run(self._predict, pixels))
         if self._exact and not all(np.isfinite(each).all() for each in predictions.values()):
             return self._exact(pixels)
         return predictions

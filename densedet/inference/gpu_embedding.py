@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 from torch.nn import functional
 
+from densedet.inference.cuda_graphs import CudaGraphs
 from densedet.inference.devices import Runtime
 from densedet.inference.gpu import on_gpu
 from densedet.inference.onnx_network import INPUT
@@ -58,16 +59,17 @@ class GpuEmbedding:
             for name, value in constants.items()
         }
         self._last_reader = {name: node.output[0] for node in parsed.node for name in node.input}
+        self._graphs = CudaGraphs(self._device)
 
     def __call__(self, crops: np.ndarray) -> NDArray[np.float32]:
         """A vector for each of at most `batch` `uint8` RGBX crops. May raise `MemoryError`."""
-        return on_gpu(lambda: self._vectors(torch.from_numpy(crops)))
-
-    def _vectors(self, crops: Tensor) -> NDArray[np.float32]:
-        filled = crops.new_zeros((self.batch, *crops.shape[1:]), device=self._device)
+        filled = np.zeros((self.batch, *crops.shape[1:]), np.uint8)
         filled[: len(crops)] = crops
-        values: dict[str, Any] = self._constants | {INPUT: filled}
+        return on_gpu(lambda: self._graphs.run(self._embed, filled))["vectors"][: len(crops)]
+
+    def _embed(self, crops: Tensor) -> dict[str, Tensor]:
+        values: dict[str, Any] = self._constants | {INPUT: crops}
         for output, operator, inputs, attributes in self._steps:
             given = [values.pop(name) if self._last_reader[name] == output else values[name] for name in inputs]
             values[output] = last = operator(*given, **attributes)
-        return last[: len(crops)].cpu().numpy()
+        return {"vectors": last}

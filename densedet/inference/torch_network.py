@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from densedet.inference.devices import Runtime, pick_device
@@ -32,12 +32,12 @@ class TorchNetwork:
     @torch.inference_mode()
     def __call__(self, pixels: np.ndarray) -> Predictions:
         with torch_threads(self._threads):
-            return self._predict(pixels)
+            return {name: each.numpy() for name, each in self._predict(torch.tensor(pixels)).items()}
 
-    def _predict(self, pixels: np.ndarray) -> Predictions:
+    def _predict(self, pixels: Tensor) -> dict[str, Tensor]:
         with autocast(self._device, self._type):
-            batches = self._detector.predictions(torch.tensor(pixels, device=self._device)[None])
-        return {name: batch[0].to("cpu", torch.float32).numpy() for name, batch in batches.items()}
+            batches = self._detector.predictions(pixels[None])
+        return {name: batch[0].float().contiguous() for name, batch in batches.items()}
 
 
 def torch_device(runtime: Runtime) -> torch.device:
