@@ -42,3 +42,10 @@ class ShelfHead(nn.Module):
             "turns": TURNS_WEIGHT
             * (cross_entropy(logits[:, TURNS], turns.long(), reduction="none") * weights[3]).mean(),
         }
+
+
+def shelf_imitation_loss(logits: Tensor, taught: Tensor) -> Tensor:
+    """Draws the maps of edges, empty and hidden space to a teacher's, also where nobody labelled them."""
+    weights = {EDGE: MAP_WEIGHT, EMPTY: MAP_WEIGHT, HIDDEN: HIDDEN_WEIGHT}
+    terms = [weights[n] * binary_cross_entropy_with_logits(logits[:, n], taught[:, n].sigmoid()) for n in weights]
+    return torch.stack(terms).sum()

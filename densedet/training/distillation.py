@@ -12,6 +12,7 @@ from densedet.nets.architecture import Architecture, PyramidSettings, SoftIouSet
 from densedet.nets.detector import Detector, Outputs
 from densedet.nets.heads.soft_iou import imitation_loss
 from densedet.nets.pyramid import Pyramid
+from densedet.nets.shelf_head import shelf_imitation_loss
 
 ANSWER_WEIGHT, FEATURE_WEIGHT = 2.0, 2.5
 """Beside the labels' loss. Features that weigh more take up a small network, and its boxes get worse."""
@@ -55,7 +56,10 @@ class Teacher:
 
     def loss(self, outputs: Outputs, taught: Outputs) -> dict[str, Tensor]:
         """The named terms, for the pictures that both networks have just seen."""
-        terms = {name: ANSWER_WEIGHT * term for name, term in imitation_loss(outputs.objects, taught.objects).items()}
+        answers = imitation_loss(outputs.objects, taught.objects)
+        if outputs.shelf is not None and taught.shelf is not None and outputs.shelf.shape == taught.shelf.shape:
+            answers["shelf"] = shelf_imitation_loss(outputs.shelf, taught.shelf)
+        terms = {f"taught {name}": ANSWER_WEIGHT * term for name, term in answers.items()}
         terms["features"] = FEATURE_WEIGHT * _unexplained(self._features["student"], self._features["teacher"])
         return terms
 

@@ -40,21 +40,23 @@ def test_a_photos_result_does_not_depend_on_the_others():
 
 
 def test_a_full_gpu_gets_smaller_tiles():
-    model, photo = Model.load(), encoded(draw_scene(0).image)
-    scaling = Scaling(short_side=1400, largest=1000)
-    predictor = Predictor.of(model.detector(), scaling, model.runtime("cuda", "fp32"))
+    def counted():
+        predictor = Predictor.of(model.detector(), scaling, model.runtime("cuda", "fp32"))
+        return len(predictor.detect(photo, Em()).counted(0.3))
+
+    model, photo, scaling = Model.load(), encoded(draw_scene(0).image), Scaling(short_side=1400, largest=1000)
     torch.cuda.reset_peak_memory_stats()
-    whole = predictor.detect(photo, Em()).counted(0.3)
-    room = 0.7 * torch.cuda.max_memory_allocated() / torch.cuda.get_device_properties().total_memory
+    whole = counted()
+    room = 0.8 * torch.cuda.max_memory_allocated() / torch.cuda.get_device_properties().total_memory
     failures = torch.cuda.memory_stats()["num_ooms"]
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction(room)
     try:
-        tiled = predictor.detect(photo, Em()).counted(0.3)
+        tiled = counted()
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert torch.cuda.memory_stats()["num_ooms"] > failures
-    assert len(tiled) == pytest.approx(len(whole), rel=0.05)
+    assert tiled == pytest.approx(whole, rel=0.05)
 
 
 @pytest.mark.parametrize("detector", ["soft-iou", "fsaf", "cornernet", "extremenet"])

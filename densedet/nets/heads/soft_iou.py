@@ -61,21 +61,13 @@ class SoftIouHead(Head[Outputs]):
     def loss(self, outputs: Outputs, truths: list[Truth]) -> dict[str, Tensor]:
         each = (self._goals(outputs, picture, truth) for picture, truth in enumerate(truths))
         goals = _Goals(*map(torch.stack, zip(*each, strict=True)))
-        strength = goals.objectness.amax(-1)
-        positive, total = strength > 0, strength.sum().clamp(min=1)
-
+        positive = goals.objectness.amax(-1) > 0
         if self.anchored:
             objectness = sigmoid_focal_loss(outputs.objectness, goals.objectness)
         else:
             objectness = cross_entropy(outputs.objectness, goals.objectness, reduction="none")
-        boxes = generalized_box_iou_loss(outputs.boxes[positive], goals.boxes[positive])
         likely = positive | (goals.judged & (outputs.objectness.amax(-1).sigmoid() > SOFT_IOU_OBJECTNESS))
-        soft_iou = cross_entropy(outputs.soft_iou[likely], goals.iou[likely], reduction="sum")
-        return {
-            "objectness": objectness[goals.judged].sum() / total,
-            "box": BOX_WEIGHT * (boxes * strength[positive]).sum() / total,
-            "soft_iou": soft_iou / likely.sum().clamp(min=1),
-        }
+        return _terms(outputs, goals, objectness, positive, likely)
 
     @torch.no_grad()
     def _goals(self, outputs: Outputs, picture: int, truth: Truth) -> _Goals:
@@ -101,12 +93,19 @@ class SoftIouHead(Head[Outputs]):
 def imitation_loss(outputs: Outputs, taught: Outputs) -> dict[str, Tensor]:
     """The named terms that draw each position's answers to a teacher's, as far as the teacher sees an object there."""
     wanted = taught.objectness.sigmoid()
-    strength = wanted.amax(-1)
-    likely, total = strength > SOFT_IOU_OBJECTNESS, strength.sum().clamp(min=1)
-    boxes = generalized_box_iou_loss(outputs.boxes[likely], taught.boxes[likely])
-    soft_iou = cross_entropy(outputs.soft_iou[likely], taught.soft_iou[likely].sigmoid(), reduction="sum")
+    likely = wanted.amax(-1) > SOFT_IOU_OBJECTNESS
+    goals = _Goals(wanted, torch.ones_like(likely), taught.boxes, taught.soft_iou.sigmoid())
+    return _terms(outputs, goals, cross_entropy(outputs.objectness, wanted, reduction="none"), likely, likely)
+
+
+def _terms(outputs: Outputs, goals: _Goals, objectness: Tensor, boxed: Tensor, rated: Tensor) -> dict[str, Tensor]:
+    """`objectness` is each prior's loss. The masks pick the priors whose box, and whose Soft-IoU, is learnt."""
+    strength = goals.objectness.amax(-1)
+    total = strength.sum().clamp(min=1)
+    boxes = generalized_box_iou_loss(outputs.boxes[boxed], goals.boxes[boxed])
+    soft_iou = cross_entropy(outputs.soft_iou[rated], goals.iou[rated], reduction="sum")
     return {
-        "taught_objectness": cross_entropy(outputs.objectness, wanted, reduction="sum") / total,
-        "taught_box": BOX_WEIGHT * (boxes * strength[likely]).sum() / total,
-        "taught_soft_iou": soft_iou / likely.sum().clamp(min=1),
+        "objectness": objectness[goals.judged].sum() / total,
+        "box": BOX_WEIGHT * (boxes * strength[boxed]).sum() / total,
+        "soft_iou": soft_iou / rated.sum().clamp(min=1),
     }
