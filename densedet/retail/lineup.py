@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints
+from densedet.boxes import Floats, Ints, areas_of
 from densedet.retail.linked import Section
 from densedet.retail.planes import moved_boxes
 
@@ -19,6 +19,8 @@ UNKNOWN, GAP, BLANK = -1, -2, -3
 """What a slot holds, where that is no product's code."""
 _ROOM = 0.7
 """The share of a facing's width from which free room is a blank."""
+_SAME_PLACE = 0.75
+"""The share of its width that a box must have in common with another, or with a gap, to stand in its place."""
 
 
 class Slot(NamedTuple):
@@ -60,6 +62,22 @@ def tiers(boxes: Floats) -> Ints:
     return result
 
 
+def _with_a_place(facings: Ints, boxes: Floats, products: Ints, holes: list[Slot]) -> Ints:
+    """The facings of one line, less the parts and doubles of others, and what is unknown and lies behind a gap."""
+    boxes, products = boxes[facings], products[facings]
+    spans, areas, unknown = boxes[:, ::2], areas_of(boxes), products == UNKNOWN
+    widths = spans[:, 1] - spans[:, 0]
+    together = _shared(spans, spans) > _SAME_PLACE * np.minimum(widths[:, None], widths)
+    lesser = (unknown[:, None] & ~unknown) | ((products[:, None] == products) & (areas[:, None] < areas))
+    in_gaps = _shared(spans, np.reshape([hole[:2] for hole in holes], (-1, 2))).sum(axis=1) > _SAME_PLACE * widths
+    return facings[~((together & lesser).any(axis=1) | (unknown & in_gaps))]
+
+
+def _shared(spans: Floats, others: Floats) -> Floats:
+    """N x M: the length that each pair of rows `left, right` has in common."""
+    return (np.minimum(spans[:, 1:], others[:, 1]) - np.maximum(spans[:, :1], others[:, 0])).clip(0)
+
+
 class Lineup:
     def __init__(self, section: Section, products: Ints, rivals: list[list[int]]) -> None:
         """For each facing, its product's code or `UNKNOWN`, and the codes of those it may be, the nearest first."""
@@ -75,6 +93,13 @@ class Lineup:
         )
         self._corners: list[list[float]] = boxes.tolist()
         self.lines = [*self._shelves(), *self._unshelved()]
+        self.slivers = {
+            slot.number
+            for line in self.lines
+            for slot in (line.slots[0], line.slots[-1])
+            if slot.holds == UNKNOWN and self.is_cut(slot.number, line)
+        }
+        """The unknown facings that the photo's border cuts at a line's end. Many belong to the next bay."""
 
     def between(self, left: float, right: float) -> list[Line]:
         """The lines over a stretch, from the top down, with their blanks. Those that continue one another are joined.
@@ -150,9 +175,10 @@ class Lineup:
             members = np.flatnonzero(self.section.facings.shelf == shelf)
             stacked = tiers(self.boxes[members])
             for tier in range(stacked.max(initial=0) + 1):
-                if own := members[stacked == tier].tolist():
-                    yield self._line(own, tier, slope, [] if tier else holes[shelf])
-                elif holes[shelf]:
+                gaps = [] if tier else holes[shelf]
+                if own := _with_a_place(members[stacked == tier], self.boxes, self.products, gaps).tolist():
+                    yield self._line(own, tier, slope, gaps)
+                elif gaps:
                     _, top, _, bottom = self.section.gaps[holes[shelf][0].number].box
                     yield Line(_in_order(holes[shelf]), 0, slope, y1 - slope * x1, bottom - top)
 

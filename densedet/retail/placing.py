@@ -234,7 +234,7 @@ class _Aligner:
                 column[:] = _GAINS[slot.holds] if slot.holds < UNKNOWN else -2 * _LEFT_OUT
                 continue
             column[:] = np.where(pictured, _GAINS.get(slot.holds, _OTHER), _UNPICTURED[slot.holds == UNKNOWN])
-            for rank, rival in enumerate(self._lineup.rivals[slot.number]):
+            for rank, rival in enumerate(() if self._is_sliver(slot) else self._lineup.rivals[slot.number]):
                 column[places[rival]] = _RIVAL if rank else _SAME if rival == slot.holds else _NEAREST
         return gains
 
@@ -242,10 +242,15 @@ class _Aligner:
         """That there is a gap is sure, but not how many facings it has room for."""
         return np.array(
             [
-                _SKIPS[BLANK] if before and before[2:] == slot[2:] else _SKIPS.get(slot.holds, _LEFT_OUT)
+                _SKIPS[BLANK]
+                if self._is_sliver(slot) or (before and before[2:] == slot[2:])
+                else _SKIPS.get(slot.holds, _LEFT_OUT)
                 for before, slot in zip([None, *slots], slots, strict=False)
             ]
         )
+
+    def _is_sliver(self, slot: Slot) -> bool:
+        return slot.holds == UNKNOWN and slot.number in self._lineup.slivers
 
     def _is_free(self, slot: Slot) -> bool:
         """Whether it is a facing that no other bay has."""
