@@ -162,6 +162,10 @@ class Architecture(Settings):
     def has_foundation(self) -> bool:
         return isinstance(self.pyramid, PyramidSettings) and self.pyramid.foundation is not None
 
+    def head_classes(self, classes: int) -> int:
+        """How many of a model's classes its head tells apart."""
+        return 1 if self.classifier else classes
+
     @model_validator(mode="after")
     def _shelf_has_its_level(self) -> Self:
         if self.shelf and SHELF_STRIDE not in self.pyramid.strides:

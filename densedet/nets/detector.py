@@ -36,7 +36,8 @@ class Detector(nn.Module):
         )
         self.classifier: Classifier | None = None
         if architecture.classifier and isinstance(self.pyramid, Pyramid):
-            self.classifier, classes = Classifier(architecture.classifier, self.pyramid.early_channels(), classes), 1
+            self.classifier = Classifier(architecture.classifier, self.pyramid.early_channels(), classes)
+        classes = architecture.head_classes(classes)
         self.head: Head[Any] = build_head(architecture.head, levels.channels, levels.strides, classes)
         self.shelf = ShelfHead(architecture.shelf, levels.channels) if architecture.shelf else None
         self._strides = levels.strides

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from densedet.errors import InputError
+from densedet.inference.file import Card
 from densedet.inference.torch_network import for_inference
 from densedet.nets.architecture import Architecture, PyramidSettings, SoftIouSettings
 from densedet.nets.detector import Detector, Outputs
@@ -19,16 +20,18 @@ ANSWER_WEIGHT, FEATURE_WEIGHT = 2.0, 2.5
 _RIDGE = 0.01
 
 
-def require_teachable(student: Architecture, teacher: Architecture) -> None:
-    """Raise `InputError` unless the two networks answer for the same positions."""
-    for each in (student, teacher):
+def require_teachable(student: Architecture, classes: int, teacher: Card) -> None:
+    """Raise `InputError` unless the two networks answer for the same positions, and each finds one class."""
+    for each, count in ((student, classes), (teacher.architecture, len(teacher.classes))):
+        if each.head_classes(count) > 1:
+            raise InputError("A teacher and its student must find objects as one class. Set `class_agnostic`.")
         head, pyramid = each.head, each.pyramid
         plain = isinstance(head, SoftIouSettings) and not head.anchors
         if not (
             plain and isinstance(pyramid, PyramidSettings) and (pyramid.strides, pyramid.backbone_stride) == ((8,), 16)
         ):
             raise InputError("A teacher and its student both need the compact Soft-IoU network. Leave out `teacher`.")
-    if not teacher.has_foundation:
+    if not teacher.architecture.has_foundation:
         raise InputError("A teacher needs a foundation model, as `bundled-large` has.")
 
 

@@ -74,7 +74,7 @@ def _batches(spec: TrainingSpec, sources: list[Examples], spool: Spool, loaders:
     scaling, zoom = recipe.scaling or spec.scaling, recipe.augmentation.zoom
     pictures = [keep_photos(source, scaling, zoom, spool) for source in sources]
     shares = [source.source.share for source in sources]
-    one_class = len(sources[0].classes) == 1 or spec.architecture.classifier is not None
+    one_class = spec.architecture.head_classes(len(sources[0].classes)) == 1
     with_objects = asked or (one_class and spec.init is not None)
     scenes = keep_scenes(
         recipe.scenes, pictures, shares, recipe.seed, scaling.ideal, spool, loaders, with_objects=with_objects

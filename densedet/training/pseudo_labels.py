@@ -1,5 +1,6 @@
 """Boxes for photos that have no labels, from the large model at several views of each."""
 
+import functools
 import math
 import time
 from collections.abc import Collection, Iterator
@@ -32,8 +33,8 @@ _MERGER = Em(rounds=1, half_support=1.5)
 """The two views give about three times the candidates of one, and so three times the support."""
 UNSURE = 0.7
 """A box from this share of the count threshold up to it is neither object nor background."""
-_AT_ONCE = 4
-"""Photos between two looks at the clock, and two saves. So many are boxed however short the time."""
+_FEWEST = 4
+"""So many photos are boxed however short the time."""
 
 Scored = list[tuple[float, float, float, float, float]]
 """Left, top, right and bottom in pixels of the upright photo, and the score."""
@@ -76,16 +77,19 @@ class PseudoLabelled(Photos):
         done = _read(boxing.saved).get(key := self.fingerprint(), {})
         order = Random(0).sample(range(len(self._labels)), min(boxing.most_photos, len(self._labels)))
         waiting = [place for place in order if place not in done]
-        predictor = self._labeller.predictor(self._labeller.runtime(boxing.device))
+        predictor = functools.cache(lambda: self._labeller.predictor(self._labeller.runtime(boxing.device)))
         with bar("Boxing photos", len(order), len(done)) as progress:
             while waiting and not (done and time.monotonic() >= deadline):
-                places, waiting = sorted(waiting[:_AT_ONCE]), waiting[_AT_ONCE:]
+                count = max(_FEWEST, len(done) // 8)  # each round reads shards and saves all, so the rounds grow
+                places, waiting = sorted(waiting[:count]), waiting[count:]
                 for place, sample in zip(places, self._photos.samples(places), strict=True):
                     try:
-                        done[place] = self._boxes(predictor, sample.readable())
+                        done[place] = self._boxes(predictor(), sample.readable())
                     except PhotoError as error:
                         say(f"Left out {sample.photo.id}: {error}.")
                     progress.advance(1)
+                    if len(done) >= _FEWEST and time.monotonic() >= deadline:
+                        break
                 boxing.saved.publish(_SAVED.dump_json({key: done}))
         for place, scored in done.items():
             rows = np.reshape(scored, (-1, 5))

@@ -8,6 +8,7 @@ import torch
 
 from densedet.nets import dinov2
 from tests.driving import densedet, refusal, write_files
+from tests.packs import shelf, write_shelves
 
 pytestmark = pytest.mark.slow
 
@@ -87,7 +88,7 @@ def test_a_student_comes_to_answer_as_its_teacher_does():
         optimiser.zero_grad()
         sum(terms.values()).backward()
         optimiser.step()
-    assert all(seen[-1][name] < seen[0][name] for name in ("taught_objectness", "taught_box", "features"))
+    assert all(seen[-1][name] < seen[0][name] for name in ("taught objectness", "taught box", "features"))
 
 
 def test_a_workflow_takes_a_teacher_that_has_a_foundation(scenes, tmp_path):
@@ -96,3 +97,9 @@ def test_a_workflow_takes_a_teacher_that_has_a_foundation(scenes, tmp_path):
         write_files(tmp_path, {f"{name}.toml": f"{step}batch_size = 1\nteacher = '{name}'"})
     assert "needs a foundation" in refusal("run", tmp_path / "bundled.toml")
     assert densedet("run", tmp_path / "bundled-large.toml")["steps"][0]["steps"] == 1
+
+
+def test_a_teacher_is_refused_a_student_of_several_classes(tmp_path):
+    images, labels = write_shelves(tmp_path, {"a.jpg": shelf("cola water tea")})
+    step = f"job = 'train'\nset = '{images}'\nlabels = '{labels}'\nout = '{tmp_path}/mine'\nteacher = 'bundled-large'"
+    assert "class_agnostic" in refusal("run", write_files(tmp_path, {"a.toml": f"[[step]]\n{step}"}) / "a.toml")

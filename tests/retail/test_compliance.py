@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -50,6 +51,39 @@ def test_a_row_says_what_stands_there_and_where_the_product_went(tmp_path):
     assert [(gap.product, gap.product_source) for gap in made["gaps"]] == [("I", "plan")]
     [bay] = made["planograms"]
     assert (bay["ok"], bay["wrong_product"], bay["empty"], bay["score"]) == (15, 2, 1, 0.8333)
+
+
+def with_box(shown, box, like, named=False):
+    """On the second shelf."""
+    rivals = np.fromiter([*shown.rivals, [like]], object)
+    return replace(
+        shown,
+        boxes=np.vstack([shown.boxes, box]),
+        scores=np.append(shown.scores, 0.5),
+        labels=np.append(shown.labels, 0),
+        row_of=np.append(shown.row_of, 2),
+        products=np.append(shown.products, like if named else None),
+        rivals=rivals,
+    )
+
+
+@pytest.mark.parametrize(
+    ("box", "named"),
+    [
+        pytest.param((222, 320, 268, 370), False, id="part of a facing"),
+        pytest.param((222, 330, 268, 400), True, id="double"),
+        pytest.param((280, 320, 315, 360), False, id="stock behind the gap"),
+    ],
+)
+def test_a_stray_box_does_not_hide_a_hole(tmp_path, box, named):
+    made = tables(plan(tmp_path, TOP, "EEEEFG", BOTTOM), with_box(photo(TOP, "EEE.FG", BOTTOM), box, "E", named))
+    assert statuses(made) == "oooooo oooeoo oooooo"
+    assert not made["unplanned"]
+
+
+def test_a_sliver_of_the_next_bay_does_not_hide_a_hole(tmp_path):
+    shown = with_box(photo(TOP, ".EEEEE", BOTTOM, margin=20), (322, 320, 340, 400), "E")
+    assert statuses(tables(plan(tmp_path, TOP, "EEEEEE", BOTTOM), shown)) == "oooooo eooooo oooooo"
 
 
 def test_shelves_may_be_numbered_from_the_bottom(tmp_path):

@@ -22,8 +22,8 @@ HELD_OUT = "held out"
 def spec_of(job: TrainJob, material: Material, init: Model | None, teacher: Model | None) -> TrainingSpec:
     architecture, (main, *others), val = _architecture(job, material, init), material.sources, material.val
     if teacher:
-        require_teachable(architecture, teacher.card.architecture)
-    if len(main.classes) > 1 and not architecture.classifier and job.recipe.scenes:
+        require_teachable(architecture, len(main.classes), teacher.card)
+    if architecture.head_classes(len(main.classes)) > 1 and job.recipe.scenes:
         raise InputError("Generated scenes have one class, and this set has several. Set scenes to 0.")
     scaling, recipe = init.card.scaling if init else Scaling(), job.recipe
     if init and recipe.minutes:
