@@ -1,6 +1,6 @@
 """Recording a pass on a GPU once for each shape, and replaying it.
 
-Launched from Python, each of a pass's kernels has to win the GIL back from the threads that decode. A replay is one call.
+Launched from Python, each kernel has to win the GIL back from the threads that decode. A replay is one call.
 """
 
 import functools
@@ -31,7 +31,7 @@ class CudaGraphs:
 
     def run(self, compute: Pass, array: np.ndarray) -> dict[str, NDArray[np.float32]]:
         """What `compute` answers to `array`, on the host. It is the same function in every call."""
-        given = torch.from_numpy(np.require(array, requirements="CW"))
+        given = torch.from_numpy(np.require(array, requirements=["C", "W"]))
         answers = self._replayed(compute, given) if self._device.type == "cuda" else compute(given)
         return {name: each.cpu().numpy() for name, each in answers.items()}
 
@@ -61,4 +61,4 @@ class CudaGraphs:
 @functools.cache
 def _stream_of(device: torch.device) -> "torch.cuda.Stream":
     """torch's own stream for recording belongs to the first GPU that used it, and cuBLAS keeps memory for each."""
-    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream(device)

@@ -70,7 +70,7 @@ def _with_a_place(facings: Ints, boxes: Floats, products: Ints, holes: list[Slot
     together = _shared(spans, spans) > _SAME_PLACE * np.minimum(widths[:, None], widths)
     lesser = (unknown[:, None] & ~unknown) | ((products[:, None] == products) & (areas[:, None] < areas))
     in_gaps = _shared(spans, np.reshape([hole[:2] for hole in holes], (-1, 2))).sum(axis=1) > _SAME_PLACE * widths
-    return facings[~((together & lesser).any(axis=1) | (unknown & in_gaps))]
+    return np.extract(~((together & lesser).any(axis=1) | (unknown & in_gaps)), facings)
 
 
 def _shared(spans: Floats, others: Floats) -> Floats:
