@@ -6,14 +6,20 @@ Launched from Python, each kernel has to win the GIL back from the threads that 
 import functools
 from collections.abc import Callable
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from densedet.errors import InputError
+
 Pass = Callable[[Tensor], dict[str, Tensor]]
 """It answers in fp32. It must launch the same kernels for any values, and neither wait nor copy from the host."""
+_POOLED_STREAMS = 32
+"""torch has so many for a GPU, and hands them out in turn."""
+_STREAMS: "WeakKeyDictionary[CudaGraphs, torch.cuda.Stream]" = WeakKeyDictionary()
 
 
 class _Recording(NamedTuple):
@@ -39,8 +45,8 @@ class CudaGraphs:
         if given.shape not in self._recordings:
             try:
                 self._recordings[given.shape] = self._record(compute, given.to(self._device))
-            except torch.OutOfMemoryError:
-                self._recordings.clear()  # so that smaller tiles have all the room
+            except Exception:
+                self._recordings.clear()  # they go together (see `_stream`), and smaller tiles then have all the room
                 raise
         recording = self._recordings[given.shape]
         recording.given.copy_(given)
@@ -53,12 +59,19 @@ class CudaGraphs:
         pool = next((each.graph.pool() for each in self._recordings.values()), None)
         with (
             torch.cuda.device(self._device),
-            torch.cuda.graph(graph, pool, _stream_of(self._device), capture_error_mode="thread_local"),
+            torch.cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"),
         ):
             return _Recording(graph, given, compute(given))
 
+    @functools.cached_property
+    def _stream(self) -> "torch.cuda.Stream":
+        """One that no other network records on.
 
-@functools.cache
-def _stream_of(device: torch.device) -> "torch.cuda.Stream":
-    """torch's own stream for recording belongs to the first GPU that used it, and cuBLAS keeps memory for each."""
-    return torch.cuda.Stream(device)
+        Destroying a graph frees cuBLAS's workspace for all graphs of its stream (pytorch/pytorch#193402).
+        """
+        streams = (torch.cuda.Stream(self._device) for _ in range(_POOLED_STREAMS))
+        taken = {each.cuda_stream for each in _STREAMS.values()}
+        if (stream := next((each for each in streams if each.cuda_stream not in taken), None)) is None:
+            raise InputError(f"More than {_POOLED_STREAMS} models are in use on one GPU. Let go of some.")
+        _STREAMS[self] = stream
+        return stream

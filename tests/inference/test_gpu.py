@@ -39,6 +39,15 @@ def test_a_photos_result_does_not_depend_on_the_others():
         assert [each.tobytes() for each in pool.map(predictor.detect, photos * 4, [Em()] * 32)] == alone * 4
 
 
+def test_a_model_answers_as_before_once_others_are_gone():
+    model, photo = Model.load(), encoded(draw_scene(0).image)
+    first, kept = (model.predictor(model.runtime("cuda")) for _ in range(2))
+    answers = [predictor.detect(photo, Em()).tobytes() for predictor in (first, kept)]
+    del first
+    torch.cuda.empty_cache()
+    assert [kept.detect(photo, Em()).tobytes()] * 2 == answers
+
+
 def test_a_full_gpu_gets_smaller_tiles():
     def counted():
         predictor = Predictor.of(model.detector(), scaling, model.runtime("cuda", "fp32"))
