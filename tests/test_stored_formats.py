@@ -2,11 +2,14 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from densedet import load_model
+from densedet.inference.file import Model
+from densedet.inference.scaling import Scaling
 from densedet.pipeline.reducing import Finished
 from densedet.pipeline.run import Run
 from densedet.storage.location import Location
@@ -118,3 +121,17 @@ def test_a_model_opens(stored):
     weights = {name: torch.ones(shape) for name, shape in outline["shapes"].items()}
     safetensors.torch.save_file(weights, stored / "model", {"densedet": json.dumps(outline["card"])})
     assert load_model(stored / "model").count_threshold == outline["card"]["count_thresholds"]["em"]
+
+
+@pytest.mark.slow
+def test_an_audit_by_an_earlier_bundled_model_goes_on_with_todays(scenes, tmp_path, monkeypatch):
+    today, file = Model.load(), tmp_path / "earlier.safetensors"
+    earlier = replace(today, card=today.card.model_copy(update={"scaling": Scaling(short_side=512)}))
+    earlier.save(Location.of(file))
+    command = ("audit", scenes / "images", "--out", tmp_path / "audit")
+    densedet(*command, "--model", file)
+    assert "Choose another --out" in refusal(*command)
+
+    monkeypatch.setattr("densedet.jobs.detecting.EARLIER_BUNDLED", {earlier.fingerprint()})
+    assert [densedet(*command)["images"]["reused"] for _ in range(2)] == [0, 6]
+    assert "Choose another --out" in refusal(*command, "--model", file)

@@ -9,7 +9,7 @@ from densedet.boxes import Floats
 from densedet.errors import DensedetError, PhotoError, is_complete, too_many_failed
 from densedet.formats.understood import Understood
 from densedet.inference.loading import BUNDLED_NAME, open_model
-from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
+from densedet.jobs.detecting import attempt_of, detect_stage, earlier_models, run_spec
 from densedet.jobs.photos import open_source
 from densedet.jobs.products import KnownProducts
 from densedet.options.audits import AuditJob
@@ -120,7 +120,7 @@ def audit(job: AuditJob) -> Audited:
     (understood := source.understood | located.understood | known.understood).warn()
     tables = _files_of([*TABLES, *(assortment.columns if (assortment := known.assortment()) else ())])
 
-    with Run.locked(job.out, spec) as earlier, writing_tables(job.out, tables):
+    with Run.locked(job.out, spec, earlier_models(job)) as earlier, writing_tables(job.out, tables):
         with Workers(job) as workers:
             detect = detect_stage(job, model, spec, workers)
             stages = audit_stages(detect, threshold, job.gap_threshold)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from densedet.inference.base import DetectionModel
+from densedet.inference.loading import BUNDLED_NAME
 from densedet.options.runs import Detecting
 from densedet.pipeline.records import Attempt, Inputs, ModelIdentity, RunSpec, StageRecord
 from densedet.pipeline.sources import Source
@@ -11,10 +12,18 @@ from densedet.pipeline.stage import Stage
 from densedet.pipeline.stages.detect import Detect
 from densedet.pipeline.workers import Workers
 
+EARLIER_BUNDLED = ("beec46340738e85627de5ba6f6fb85a0023d5d1005e018a896d18adab6b397f2",)
+"""The fingerprint of 0.4.0's bundled model."""
+
 
 def run_spec(kind: Literal["eval", "audit"], job: Detecting, model: DetectionModel) -> RunSpec:
     identity = ModelIdentity(sha256=model.fingerprint(), classes=model.classes)
     return RunSpec(kind=kind, model=identity, merger=job.merger or model.default_merger, precision=job.precision)
+
+
+def earlier_models(job: Detecting) -> tuple[str, ...]:
+    """The fingerprints that the job's model had before an upgrade, after which the same command must still work."""
+    return EARLIER_BUNDLED if job.model == BUNDLED_NAME else ()
 
 
 def detect_stage(job: Detecting, model: DetectionModel, spec: RunSpec, workers: Workers) -> Detect:

@@ -10,7 +10,7 @@ from densedet.evaluation.history import is_judged_night
 from densedet.formats.classes import ClassMap, implied_class_map
 from densedet.formats.understood import Understood
 from densedet.inference.loading import open_model
-from densedet.jobs.detecting import attempt_of, detect_stage, run_spec
+from densedet.jobs.detecting import attempt_of, detect_stage, earlier_models, run_spec
 from densedet.jobs.photos import labelled_source
 from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify, with_tables
 from densedet.options.runs import EvalJob
@@ -48,7 +48,11 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
         paired = classes.understood
     (source.understood | paired).warn()
 
-    with Run.locked(job.out, spec) as run, writing_tables(job.out, ALL_FILES), Workers(job) as workers:
+    with (
+        Run.locked(job.out, spec, earlier_models(job)) as run,
+        writing_tables(job.out, ALL_FILES),
+        Workers(job) as workers,
+    ):
         if run.is_final_for(source):
             run.remove_verdicts()
             reduction, reused, seconds = reduce_run(run, protocol), source.photos, {}

@@ -1,9 +1,9 @@
 """A run's folder: its spec, the record of its latest command, its photos, and its store."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from densedet.pipeline.results import DETECTION_COLUMNS, Chunk, PhotoResult
 from densedet.pipeline.sources import PHOTO_SCHEMA, Source
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.store import DamagedPartError, StoredTable, reading_part
+from densedet.progress import say
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.documents import as_json, claim, is_document, read_document, require_same, write_document
 from densedet.storage.folders import ATTEMPT, RUN_SPEC, STORE, content_key, read_file
@@ -53,13 +54,16 @@ class Run:
 
     @staticmethod
     @contextmanager
-    def locked(folder: Location, spec: RunSpec) -> Iterator["Run"]:
-        """Open or make a run, as its only driver. S3 offers no lock, so there the caller must see to that."""
+    def locked(folder: Location, spec: RunSpec, earlier_models: Collection[str] = ()) -> Iterator["Run"]:
+        """Open or make a run, as its only driver. S3 offers no lock, so there the caller must see to that.
+
+        A run by one of `earlier_models`, which are fingerprints, goes on with the model of `spec`.
+        """
         if _lost_its_spec(folder, spec):
             write_document(folder / RUN_SPEC, spec)
         elif not (folder / RUN_SPEC).is_file():
             claim(folder, RUN_SPEC, spec)
-        run = Run.open(folder).continued_by(spec)
+        run = Run.open(folder)._succeeded_by(spec, earlier_models)
         if not folder.is_local:
             yield run
             return
@@ -72,7 +76,7 @@ class Run:
             raise InputError(f"Another densedet is working on {folder}. See `densedet status`.") from None
         try:
             folder.remove_unfinished(recursive=True)
-            yield Run.open(folder).continued_by(spec)
+            yield Run.open(folder)._succeeded_by(spec, earlier_models)
         finally:
             lock.release()
 
@@ -80,6 +84,10 @@ class Run:
         """This run, for a command with this spec to work on. One with another model or merger is refused."""
         require_same(spec, self.spec, self.folder)
         return self
+
+    def _succeeded_by(self, spec: RunSpec, earlier_models: Collection[str]) -> "Run":
+        model = spec.model if self.spec.model.sha256 in earlier_models else self.spec.model
+        return replace(self, spec=self.spec.model_copy(update={"model": model})).continued_by(spec)
 
     def has_driver(self) -> bool:
         import filelock
@@ -97,6 +105,9 @@ class Run:
         for name in (SUMMARY, PROGRESS):
             (self.folder / name).remove()
         self.remove_verdicts()
+        if read_document(RunSpec, self.folder / RUN_SPEC).model != self.spec.model:
+            say(f"{self.folder} was made by an earlier bundled model. Today's runs on all its photos.")
+            write_document(self.folder / RUN_SPEC, self.spec)
         write_document(self.folder / ATTEMPT, attempt)
         return Run(self.folder, self.spec)
 
