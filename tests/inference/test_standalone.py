@@ -91,11 +91,10 @@ def test_a_heads_classes_do_not_compete(tmp_path):
     model = variant(("tea", "cola"))
     model.weights["head.objectness.weight"] = BUNDLED.weights["head.objectness.weight"].repeat(2, axis=0)
     model.weights["head.objectness.bias"] = BUNDLED.weights["head.objectness.bias"] + np.float32([0, -0.5])
-    own = load_model(file := saved(tmp_path, model, scaling=UNSCALED), device="cpu", precision="fp32").predict(
-        PART, 0.1
-    )
+    file, least = saved(tmp_path, model, scaling=UNSCALED), 0.15  # below, slivers count that `em`'s grid passes over
+    own = load_model(file, device="cpu", precision="fp32").predict(PART, least)
     assert set(own.labels) == {0, 1}
-    assert_same(exported(file, tmp_path, "--count-threshold", 0.1), own, PART)
+    assert_same(exported(file, tmp_path, "--count-threshold", least), own, PART)
 
 
 def with_classifier():

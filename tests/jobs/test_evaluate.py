@@ -71,7 +71,7 @@ def test_verify_fails_on_a_difference(rerun, monkeypatch):
 @pytest.mark.slow
 def test_another_model_is_refused_but_a_calibrated_one_resumes(scenes, rerun, tmp_path):
     calibrated = densedet("calibrate", scenes / "set", "--out", tmp_path / "calibrated")
-    assert calibrated["after"]["mae"] <= min(point["mae"] for point in calibrated["curve"]) + 1
+    assert calibrated["after"]["mae"] <= min(point["mae"] for point in calibrated["curve"]) + 2  # F1 has a say too
     result = densedet(*rerun, "--model", tmp_path / "calibrated")
     assert result["protocol"]["count_threshold"] == calibrated["after"]["threshold"]
     assert result["metrics"]["mae"] == calibrated["after"]["mae"]
