@@ -106,7 +106,7 @@ class Run:
             (self.folder / name).remove()
         self.remove_verdicts()
         if read_document(RunSpec, self.folder / RUN_SPEC).model != self.spec.model:
-            say(f"{self.folder} was made by an earlier bundled model. Today's runs on all its photos.")
+            say(f"{self.folder} was made by an earlier bundled model. All its photos go through the new one.")
             write_document(self.folder / RUN_SPEC, self.spec)
         write_document(self.folder / ATTEMPT, attempt)
         return Run(self.folder, self.spec)
