@@ -1,6 +1,7 @@
 """From a folder of labelled photos to a model of one's own."""
 
 import itertools
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -8,6 +9,7 @@ import pytest
 from PIL import ImageDraw
 
 from densedet.inference.file import Model
+from densedet.inference.scaling import Scaling
 from densedet.storage.location import Location
 from densedet.training.trainer import Trainer
 from tests.driving import densedet, encoded, invoke, refusal, write_files
@@ -61,13 +63,15 @@ def test_minutes_are_shared_by_a_training_and_its_resumption(tmp_path, monkeypat
     monkeypatch.setattr(Trainer, "step", slow_step)
     monkeypatch.setattr("time.monotonic", lambda: 10.0 * len(taken))
     monkeypatch.setattr("densedet.training.budget._timed", lambda _: 0.001)
-    shop = write_shop(tmp_path, [0])
-    command = ("train", *shop, "--init", "bundled", "--class-agnostic", "--minutes", 1, "--out", tmp_path / "mine")
+    shop, bundled, wide = write_shop(tmp_path, [0]), Model.load(), tmp_path / "wide"
+    card = bundled.card.model_copy(update={"scaling": Scaling(largest=120, ideal=48)})
+    replace(bundled, card=card).save(Location.of(wide))
+    command = ("train", *shop, "--init", wide, "--class-agnostic", "--minutes", 1, "--out", tmp_path / "mine")
     densedet(*command, exits=130)
     trained = densedet(*command)
     assert (trained["steps"], trained["classes"], trained["held_out"]) == (6, ["object"], [])
     assert len(taken) < 9
-    assert Model.load(Location.of(tmp_path / "mine")).card.scaling.largest < Model.load().card.scaling.largest
+    assert Model.load(Location.of(tmp_path / "mine")).card.scaling.largest == 64
     assert "that it trained on" in trained["notes"][0]
 
 
