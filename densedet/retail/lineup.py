@@ -97,9 +97,10 @@ class Lineup:
             slot.number
             for line in self.lines
             for slot in (line.slots[0], line.slots[-1])
-            if slot.holds == UNKNOWN and self.is_cut(slot.number, line)
+            if slot.holds == UNKNOWN
+            and (slot.right - slot.left < _ROOM * _pitch(line.slots) or self.is_cut(slot.number, line))
         }
-        """The unknown facings that the photo's border cuts at a line's end. Many belong to the next bay."""
+        """The unknown facings at a line's end that are narrow or cut off: often a pack's side, or the next bay's."""
 
     def between(self, left: float, right: float) -> list[Line]:
         """The lines over a stretch, from the top down, with their blanks. Those that continue one another are joined.

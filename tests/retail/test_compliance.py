@@ -81,8 +81,9 @@ def test_a_stray_box_does_not_hide_a_hole(tmp_path, box, named):
     assert not made["unplanned"]
 
 
-def test_a_sliver_of_the_next_bay_does_not_hide_a_hole(tmp_path):
-    shown = with_box(photo(TOP, ".EEEEE", BOTTOM, margin=20), (322, 320, 340, 400), "E")
+@pytest.mark.parametrize("margin", [20, 120])
+def test_a_sliver_at_a_shelfs_end_does_not_hide_a_hole(tmp_path, margin):
+    shown = with_box(photo(TOP, ".EEEEE", BOTTOM, margin=margin), (margin + 302, 320, margin + 320, 400), "E")
     assert statuses(tables(plan(tmp_path, TOP, "EEEEEE", BOTTOM), shown)) == "oooooo eooooo oooooo"
 
 
