@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ImageOps
 from pydantic import TypeAdapter, ValidationError
 
-from densedet.boxes import Candidates, Size, Targets, rescaled
+from densedet.boxes import Candidates, Targets, rescaled
 from densedet.errors import InputError, PhotoError
 from densedet.formats.categories import DEFAULT_CLASS
 from densedet.inference.base import in_photo
@@ -20,7 +20,7 @@ from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
 from densedet.merge import Em
 from densedet.progress import bar, say
-from densedet.storage.images import decode
+from densedet.storage.images import Header, decode
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 from densedet.storage.sets import hash_names
@@ -29,6 +29,8 @@ from densedet.training.photos import Photos
 
 MIRRORED_ZOOM = 1.3
 """The second view is mirrored and so much larger. Two views make other mistakes, which their merging evens out."""
+_MIRRORED = 2
+"""EXIF's orientation for such a view."""
 _MERGER = Em(rounds=1, half_support=1.5)
 """The two views give about three times the candidates of one, and so three times the support."""
 UNSURE = 0.7
@@ -102,9 +104,7 @@ class PseudoLabelled(Photos):
         frame = first.candidates.frame
         larger = ImageOps.mirror(decode(data, frame.scaled(MIRRORED_ZOOM)))
         second = predictor.candidates(larger, Em().min_objectness)
-        back = (
-            rescaled(second.boxes, Size(*larger.size), frame)[:, [2, 1, 0, 3]] * (-1, 1, -1, 1) + (frame.width, 0) * 2
-        )
+        back = Header(frame, _MIRRORED).boxes_upright(rescaled(second.boxes, second.frame, frame))
         both = Candidates.joined([first.candidates, replace(second, boxes=back, frame=frame)])
         merged = in_photo(_MERGER(both), frame, first.photo)
         kept = merged.counted(UNSURE * self._labeller.count_threshold())
