@@ -24,18 +24,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.measuring import measure
+from densedet.audit import previews
+from densedet.audit.features import FindLandmarks, landmarks_of
 from densedet.jobs import audit as audit_job
+from densedet.media.images import encode_jpeg
+from densedet.multiview.pairs import links_between
 from densedet.options.audits import AuditJob
-from densedet.pipeline import previews
 from densedet.pipeline.driver import FILE_COLUMNS
 from densedet.pipeline.links import Links, Question
 from densedet.pipeline.publisher import PART_PHOTOS
 from densedet.pipeline.run import Run
 from densedet.pipeline.sources import FolderSource
-from densedet.pipeline.stages.landmarks import FindLandmarks, landmarks_of
-from densedet.retail.overlaps import links_between
 from densedet.storage.folders import list_photos
-from densedet.storage.images import encode_jpeg
 from densedet.storage.location import Location
 from densedet.storage.shards import rows_of
 from densedet.training.scenes import draw_scene

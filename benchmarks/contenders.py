@@ -28,7 +28,7 @@ from densedet.inference.loading import open_model
 from densedet.inference.scaling import Scaling
 from densedet.merge import Em, Nms
 from densedet.nets.decoding import decode_candidates
-from densedet.pipeline import cluster
+from densedet.pipeline.ray import cluster
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from densedet.storage.shards import Sample

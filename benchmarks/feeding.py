@@ -25,18 +25,18 @@ from unittest import mock
 import numpy as np
 import psutil
 
-from densedet.inference.devices import Device, Precision, Runtime, torch_runtime
 from densedet.inference.file import Model
-from densedet.inference.memory import keep_freed_memory
-from densedet.inference.onnx_network import OnnxNetwork
 from densedet.inference.predictor import Predictor
+from densedet.inference.runtimes.devices import Device, Precision, Runtime, torch_runtime
+from densedet.inference.runtimes.memory import keep_freed_memory
+from densedet.inference.runtimes.onnx_network import OnnxNetwork
 from densedet.inference.scaling import Scaling
 from densedet.inference.tiles import SIDE_STEP
 from densedet.jobs import registry
-from densedet.pipeline import cluster
+from densedet.media.images import decode, read_header
 from densedet.pipeline.driver import Driver
-from densedet.pipeline.tasks import StageTask
-from densedet.storage.images import decode, read_header
+from densedet.pipeline.frame_tasks import StageTask
+from densedet.pipeline.ray import cluster
 from densedet.threads import cores
 
 DISTINCT, LEAST_PIXELS, LEAST_TASK = 24, 7.9e6, 12

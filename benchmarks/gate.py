@@ -19,8 +19,8 @@ from densedet import score_arrays
 from densedet.boxes import Detections, Size
 from densedet.evaluation.gate import Evaluated, Setup, compare_runs
 from densedet.evaluation.scorer import Protocol
-from densedet.formats.classes import ClassMap
-from densedet.formats.reading import read_labels
+from densedet.formats.labels.classes import ClassMap
+from densedet.formats.labels.reading import read_labels
 from densedet.jobs.score import reduce_photos
 from densedet.jobs.scoring import summarise
 from densedet.options.runs import Tolerances

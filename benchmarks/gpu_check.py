@@ -30,11 +30,11 @@ from benchmarks.gpu_kit import MOST_PHOTOS, pack, resized, write_sets
 from benchmarks.measuring import run_module
 from benchmarks.wheels import KIT
 from densedet.errors import DensedetError
-from densedet.inference.devices import Device, pick_device
 from densedet.inference.file import Model
+from densedet.inference.runtimes.devices import Device, pick_device
 from densedet.jobs.warm_up import warm_up
+from densedet.media.images import decode, read_header
 from densedet.nets.presets import preset
-from densedet.storage.images import decode, read_header
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from densedet.threads import cores

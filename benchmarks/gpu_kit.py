@@ -16,8 +16,8 @@ from benchmarks import wheels
 from benchmarks.measuring import run_module
 from densedet.boxes import Floats, Size, rescaled
 from densedet.errors import DensedetError, InputError
+from densedet.media.images import decode, encode_jpeg, read_header
 from densedet.options.files import LabelledPhotos
-from densedet.storage.images import decode, encode_jpeg, read_header
 from densedet.storage.location import Location
 from densedet.training.photos import open_photos
 from densedet.training.scenes import draw_scene

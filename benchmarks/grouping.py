@@ -16,12 +16,12 @@ import torch
 from densedet import Detections, Targets, score_arrays
 from densedet.boxes import Size, rescaled
 from densedet.inference.file import Model
-from densedet.inference.torch_network import for_inference
+from densedet.inference.runtimes.torch_network import for_inference
+from densedet.media.images import decode
 from densedet.merge import Nms
 from densedet.nets.decoding.peaks import find_peaks
 from densedet.nets.heads import Truth
 from densedet.nets.heads.keypoints import KeypointHead, Maps
-from densedet.storage.images import decode
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from tests.nets.ideal import candidates_of, keypoint_maps

@@ -15,7 +15,7 @@ from PIL import Image
 
 from benchmarks.measuring import measure, run_module
 from densedet.errors import PhotoError
-from densedet.storage.images import decode, encode_jpeg
+from densedet.media.images import decode, encode_jpeg
 from densedet.training.scenes import draw_scene
 
 PHOTO_BYTES = 8 << 20

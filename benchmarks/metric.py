@@ -16,7 +16,7 @@ from torchmetrics.detection import MeanAveragePrecision
 import densedet
 from benchmarks.scorers import MAX_DETECTIONS
 from benchmarks.scoring import simulated
-from densedet.formats.reading import read_labels
+from densedet.formats.labels.reading import read_labels
 from densedet.storage.location import Location
 
 BATCH = 8

@@ -29,17 +29,17 @@ import pyarrow.parquet as pq
 from PIL import Image
 
 from densedet.boxes import as_boxes
-from densedet.formats.catalog import read_catalog
-from densedet.formats.planogram import read_planogram
-from densedet.inference.references import References, load_references
+from densedet.formats.retail.catalog import read_catalog
+from densedet.formats.retail.planogram import read_planogram
 from densedet.jobs.audit import audit
+from densedet.media.images import read_header
 from densedet.options.audits import AuditJob
+from densedet.recognition.references import References, load_references
 from densedet.retail.assortment import Assortment
-from densedet.retail.compliance import STATUSES
-from densedet.retail.linked import ShelfPhoto
-from densedet.retail.sections import link_visit
-from densedet.retail.visits import Place
-from densedet.storage.images import read_header
+from densedet.retail.fusion.sections import link_visit
+from densedet.retail.model import ShelfPhoto
+from densedet.retail.planogram.compliance import STATUSES
+from densedet.retail.visits.places import Place
 from densedet.storage.location import Location
 
 ALARMS = ("empty", "wrong_product")

@@ -29,11 +29,11 @@ from benchmarks.measuring import run_module
 from benchmarks.planograms import Label, read_labels, share_errors
 from densedet.boxes import as_boxes
 from densedet.evaluation.matching import overlap_of
-from densedet.formats.catalog import read_catalog
-from densedet.inference.embedder import CROP, Embedder, Looks
-from densedet.inference.naming import Gallery
-from densedet.inference.references import load_references
-from densedet.storage.images import read_header
+from densedet.formats.retail.catalog import read_catalog
+from densedet.media.images import read_header
+from densedet.recognition.embedder import CROP, Embedder, Looks
+from densedet.recognition.gallery import Gallery
+from densedet.recognition.references import load_references
 from densedet.storage.location import Location
 
 RECIPE = Path(__file__).parents[1] / "workflows" / "train_embedding.toml"

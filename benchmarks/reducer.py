@@ -20,7 +20,7 @@ from benchmarks.measuring import measure
 from densedet.boxes import Detections, Floats, Size, Targets
 from densedet.evaluation.matching import Batch, match
 from densedet.evaluation.scorer import Protocol
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
 from densedet.jobs.score import reduce_photos
 from densedet.options.runs import Resources
 from densedet.pipeline.records import Attempt, Inputs, ModelIdentity, RunSpec

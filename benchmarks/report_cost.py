@@ -31,13 +31,13 @@ def timed_audit(folder: Path) -> dict[str, float]:
 
         return call
 
+    from densedet.audit import observe
     from densedet.options.audits import AuditJob
-    from densedet.pipeline.stages import observe
 
     for library in ("jinja2", "xlsxwriter"):
         timed("report", importlib.import_module, time.process_time)(library)
     from densedet.jobs import audit
-    from densedet.report import audit as report
+    from densedet.report.audit import page as report
 
     with (
         mock.patch.object(observe, "encode_preview", timed("previews", observe.encode_preview, time.thread_time)),

@@ -22,7 +22,7 @@ from benchmarks.measuring import run_module
 from benchmarks.scorers import MAX_DETECTIONS, SCORERS, accumulated
 from densedet import Detections, Targets, score_arrays
 from densedet.boxes import Floats
-from densedet.formats.reading import read_labels
+from densedet.formats.labels.reading import read_labels
 from densedet.storage.location import Location
 from tests.merge.crowds import shelf
 from tests.simulated import detect

@@ -14,10 +14,10 @@ from PIL import Image
 
 from densedet.inference.base import in_photo
 from densedet.inference.file import Model
+from densedet.media.images import decode, encode_jpeg
 from densedet.merge import Em
-from densedet.retail.observation import TURNED, observe
-from densedet.retail.survey import Survey, survey
-from densedet.storage.images import decode, encode_jpeg
+from densedet.retail.shelves.reading import TURNED, observe
+from densedet.retail.shelves.survey import Survey, survey
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 

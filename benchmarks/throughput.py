@@ -26,8 +26,8 @@ from rich.table import Table
 
 from benchmarks.measuring import Command, run_command, run_module
 from benchmarks.scorers import MAX_DETECTIONS
-from densedet.inference.devices import pick_device
 from densedet.inference.loading import open_model
+from densedet.inference.runtimes.devices import pick_device
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from densedet.storage.shards import Sample

@@ -22,14 +22,14 @@ import pyarrow.parquet as pq
 from PIL import Image, ImageOps
 
 from benchmarks.views import painted_out, rearranged, three_views, view
+from densedet.audit import features as landmarks
 from densedet.boxes import Floats, as_boxes
 from densedet.jobs import audit as audits
+from densedet.media.images import encode_jpeg
+from densedet.multiview.geometry import covered, moved_boxes
 from densedet.options.audits import AuditJob
 from densedet.pipeline import linking, links
-from densedet.pipeline.stages import landmarks
-from densedet.retail.planes import covered, moved_boxes
 from densedet.retail.tables import CORNERS
-from densedet.storage.images import encode_jpeg
 from densedet.storage.location import Location
 
 PAINTED, LONG_SIDE = 8, 2000

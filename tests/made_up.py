@@ -4,10 +4,10 @@ import numpy as np
 
 from densedet.boxes import Candidates, Size
 from densedet.inference.base import BasePredictor, DetectionModel, Proposal
-from densedet.inference.devices import Runtime
+from densedet.inference.runtimes.devices import Runtime
+from densedet.media.images import decode
 from densedet.nets.architecture import EDGE, EMPTY, SHELF_MAPS, TURNS
 from densedet.pipeline.given import run_of
-from densedet.storage.images import decode
 from densedet.storage.photos import Photo
 
 

@@ -16,8 +16,8 @@ from densedet.api.inputs import Path, Photo, as_input_errors, encoded, location
 from densedet.api.predictions import Prediction, Predictions
 from densedet.errors import PhotoError, some_of
 from densedet.inference.base import BasePredictor, DetectionModel, in_photo
-from densedet.inference.devices import DeviceName, Precision, Runtime, pick_device
 from densedet.inference.loading import open_model
+from densedet.inference.runtimes.devices import DeviceName, Precision, Runtime, pick_device
 from densedet.merge import AnyMerger, Merger
 from densedet.pipeline.host import borrowing_process
 from densedet.storage.folders import list_photos
@@ -25,7 +25,7 @@ from densedet.storage.location import Location
 from densedet.threads import cores, in_pool
 
 if TYPE_CHECKING:
-    from densedet.inference.references import References
+    from densedet.recognition.references import References
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -189,7 +189,7 @@ def load_model(
 
 
 def _references(folder: Location, columns: str | None, classes: tuple[str, ...]) -> "References | None":
-    from densedet.formats.catalog import read_catalog
-    from densedet.inference.references import load_references
+    from densedet.formats.retail.catalog import read_catalog
+    from densedet.recognition.references import load_references
 
     return load_references(read_catalog(folder, columns=columns), classes)

@@ -11,7 +11,7 @@ from PIL import Image
 from densedet.api.inputs import Photo, encoded
 from densedet.boxes import Detections, Size
 from densedet.errors import InputError
-from densedet.storage.images import encode_jpeg
+from densedet.media.images import encode_jpeg
 from densedet.storage.location import Location
 
 if TYPE_CHECKING:

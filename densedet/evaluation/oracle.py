@@ -12,8 +12,8 @@ from pycocotools.cocoeval import COCOeval
 from densedet.boxes import Detections, Floats, Targets
 from densedet.errors import DensedetError
 from densedet.evaluation.scorer import RECALL_DETECTIONS, Protocol, Scores
-from densedet.formats.readers.coco import as_key
-from densedet.formats.writers import coco
+from densedet.formats.labels.readers.coco import as_key
+from densedet.formats.labels.writers import coco
 from densedet.storage.location import Location
 
 TOLERANCE = 1e-12

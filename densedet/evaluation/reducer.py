@@ -15,7 +15,7 @@ from densedet.evaluation.mistakes import KINDS, MISSED, Outcomes, list_mistakes
 from densedet.evaluation.precision import Mapper
 from densedet.evaluation.scorer import Protocol, Scorer, Scores
 from densedet.evaluation.slices import Members, Slices
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
 from densedet.storage.photos import Photo
 from densedet.threads import map_on_cores
 

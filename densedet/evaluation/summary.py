@@ -4,7 +4,7 @@ from pydantic import Field
 
 from densedet.evaluation.by_class import ClassScores, Confusion
 from densedet.evaluation.scorer import Metrics, Protocol
-from densedet.formats.health import SKU110K_SPLITS, sku110k_splits
+from densedet.formats.labels.health import SKU110K_SPLITS, sku110k_splits
 from densedet.formats.understood import Understood
 from densedet.settings import Settings
 from densedet.storage.location import Location

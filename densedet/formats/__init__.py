@@ -1,1 +1,1 @@
-"""Label and prediction files of other tools: a module for each format."""
+"""The files that people and other tools write."""

@@ -9,7 +9,7 @@ from PIL import Image
 
 from densedet.boxes import Candidates, Detections, Size, rescaled
 from densedet.errors import InputError
-from densedet.inference.devices import Device, Precision, Runtime
+from densedet.inference.runtimes.devices import Device, Precision, Runtime
 from densedet.merge import AnyMerger, Em
 from densedet.stopwatch import Stopwatch
 from densedet.storage.location import Location

@@ -14,10 +14,10 @@ from pydantic import Field, ValidationError
 
 from densedet.errors import InputError, some_of
 from densedet.inference.base import DetectionModel
-from densedet.inference.devices import Device, Precision, Runtime, torch_runtime
-from densedet.inference.export import ExportError, cached_export, calibration_pictures
-from densedet.inference.onnx_network import OnnxNetwork
+from densedet.inference.export.int8 import ExportError, cached_export, calibration_pictures
 from densedet.inference.predictor import Predictor
+from densedet.inference.runtimes.devices import Device, Precision, Runtime, torch_runtime
+from densedet.inference.runtimes.onnx_network import OnnxNetwork
 from densedet.inference.scaling import Scaling
 from densedet.nets.architecture import Architecture
 from densedet.progress import say
@@ -166,7 +166,7 @@ class Model(DetectionModel):
 
     def fp32_graph(self) -> bytes:
         """The network in ONNX. Empty for one that ONNX cannot express."""
-        from densedet.inference.quantization import fp32_graph
+        from densedet.inference.export.quantization import fp32_graph
 
         return fp32_graph(self.detector(), calibration_pictures([], self.card.scaling)[:1])
 
@@ -179,6 +179,6 @@ class Model(DetectionModel):
         return self.exports[key]
 
     def _export(self, photos: Iterable[bytes]) -> bytes:
-        from densedet.inference.quantization import int8_graph
+        from densedet.inference.export.quantization import int8_graph
 
         return int8_graph(self.detector(), calibration_pictures(photos, self.card.scaling))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from densedet.errors import InputError
 from densedet.formats.text import read_lines
+from densedet.inference.adapters.model import Detector, ForeignModel
 from densedet.inference.base import DetectionModel
 from densedet.inference.file import BUNDLED, Model
-from densedet.inference.foreign.model import Detector, ForeignModel
 from densedet.storage.hub import without_telemetry
 from densedet.storage.location import Location
 
@@ -42,7 +42,7 @@ def open_model(name: str) -> DetectionModel:
         )
     if not name.lower().endswith(".onnx"):
         return Model.load(file)
-    from densedet.inference.yolo import YoloModel
+    from densedet.inference.adapters.yolo import YoloModel
 
     return YoloModel.load(file)
 
@@ -66,16 +66,16 @@ def _split(name: str) -> tuple[str, dict[str, str]]:
 def _foreign_detector(name: str, settings: dict[str, str]) -> Detector | None:
     """The settings that it uses are taken out."""
     if name.startswith(TORCHVISION):
-        from densedet.inference.foreign.torchvision_zoo import TorchvisionDetector
+        from densedet.inference.adapters.torchvision_zoo import TorchvisionDetector
 
         weights = Location.of(settings.pop("weights")) if "weights" in settings else None
         return TorchvisionDetector(name.removeprefix(TORCHVISION), weights, _class_names(settings))
     if (on_hub := name.startswith(HUB) and name.rstrip("/").count("/") < 4) or Path(name, "config.json").is_file():
-        from densedet.inference.foreign.hugging_face import TransformersDetector
+        from densedet.inference.adapters.hugging_face import TransformersDetector
 
         return TransformersDetector(_download(name) if on_hub else Path(name), name)
     if (function := _FUNCTION.fullmatch(name)) and not Path(name).is_file():
-        from densedet.inference.foreign.function import FunctionDetector
+        from densedet.inference.adapters.function import FunctionDetector
 
         return FunctionDetector(function["module"], function["function"], _class_names(settings))
     return None

@@ -8,14 +8,14 @@ from PIL import Image
 
 from densedet.boxes import Candidates, Size, typical_side
 from densedet.inference.base import BasePredictor, Proposal
-from densedet.inference.devices import Runtime
+from densedet.inference.runtimes.devices import Runtime
 from densedet.inference.scaling import Scaling
 from densedet.inference.tiles import SMALLEST_TILE, TILE, stitch, tiles
+from densedet.media.images import decode, read_header
+from densedet.media.pixels import rgbx_of
 from densedet.merge import Nms
 from densedet.nets.architecture import Architecture
 from densedet.nets.decoding import Predictions, decode_candidates
-from densedet.storage.images import decode, read_header
-from densedet.storage.pixels import rgbx_of
 
 if TYPE_CHECKING:
     from densedet.nets.detector import Detector
@@ -47,8 +47,8 @@ class Predictor(BasePredictor):
     @classmethod
     def of(cls, detector: "Detector", scaling: Scaling, runtime: Runtime, threads: int | None = None) -> Self:
         """For a detector in torch."""
-        from densedet.inference.gpu import GpuNetwork
-        from densedet.inference.torch_network import TorchNetwork
+        from densedet.inference.runtimes.gpu import GpuNetwork
+        from densedet.inference.runtimes.torch_network import TorchNetwork
 
         on_gpu = runtime.device == "cuda"
         network = GpuNetwork(detector, runtime) if on_gpu else TorchNetwork(detector, runtime, threads)

@@ -5,6 +5,10 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import partial
 
+from densedet.audit.features import FindLandmarks
+from densedet.audit.identify import identify_stages
+from densedet.audit.observe import Observe
+from densedet.audit.survey import Survey
 from densedet.boxes import Floats
 from densedet.errors import DensedetError, PhotoError, is_complete, too_many_failed
 from densedet.formats.understood import Understood
@@ -12,34 +16,30 @@ from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, earlier_models, run_spec
 from densedet.jobs.photos import open_source
 from densedet.jobs.products import KnownProducts
+from densedet.media.images import date_taken
 from densedet.options.audits import AuditJob
 from densedet.options.base import Outcome
+from densedet.pipeline.detect import Detect
 from densedet.pipeline.digests import store_digests
 from densedet.pipeline.driver import Driver
 from densedet.pipeline.outputs import require_inputs_elsewhere, writing_tables
 from densedet.pipeline.results import PhotoResult, detections_of
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Row, Stage
-from densedet.pipeline.stages.detect import Detect
-from densedet.pipeline.stages.identify import identify_stages
-from densedet.pipeline.stages.landmarks import FindLandmarks
-from densedet.pipeline.stages.observe import Observe
-from densedet.pipeline.stages.survey import Survey
 from densedet.pipeline.workers import Workers
-from densedet.report.audit import write_report
-from densedet.report.overlay_files import update_overlays
-from densedet.report.workbook import WORKBOOK
+from densedet.report.audit.overlays import update_overlays
+from densedet.report.audit.page import write_report
+from densedet.report.audit.workbook import WORKBOOK
 from densedet.retail.assortment import COLUMNS, Products
 from densedet.retail.digest import Digester
-from densedet.retail.roster import READ, roster
 from densedet.retail.tables import COLUMNS as TABLES
 from densedet.retail.tables import remove_tables
 from densedet.retail.tally import Tally, tally
 from densedet.retail.totals import latest_changes
-from densedet.retail.visits import Located, locate
+from densedet.retail.visits.places import Located, locate
+from densedet.retail.visits.roster import READ, roster
 from densedet.settings import Settings
 from densedet.storage.documents import write_document
-from densedet.storage.images import date_taken
 from densedet.storage.location import Location
 from densedet.storage.shards import rows_of
 

@@ -1,11 +1,11 @@
 """Choose a model's count threshold for one merger on a user's labelled photos."""
 
 from densedet.errors import InputError
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
 from densedet.inference.base import DetectionModel
-from densedet.inference.devices import pick_device
 from densedet.inference.file import Model
 from densedet.inference.loading import open_model
+from densedet.inference.runtimes.devices import pick_device
 from densedet.options.base import Outcome
 from densedet.options.models import CalibrateJob
 from densedet.settings import Settings

@@ -9,8 +9,8 @@ from densedet.options.base import Outcome
 from densedet.options.runs import CompareJob
 from densedet.pipeline.reducing import Finished
 from densedet.pipeline.run import COMPARISONS, REPORT, VERDICTS, VERDICTS_MARK
-from densedet.report.page import write_report
-from densedet.report.verdict import as_junit, as_markdown, culprits, headline
+from densedet.report.scores.page import write_report
+from densedet.report.scores.verdict import as_junit, as_markdown, culprits, headline
 from densedet.settings import Settings
 from densedet.storage.documents import claim, is_document, read_document, write_document
 from densedet.storage.location import Location

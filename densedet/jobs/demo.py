@@ -4,12 +4,12 @@ from densedet import __version__
 from densedet.jobs.evaluate import evaluate
 from densedet.jobs.pack import pack
 from densedet.jobs.scoring import Scored
+from densedet.media.images import encode_jpeg
 from densedet.options.files import PackJob
 from densedet.options.runs import DemoJob, EvalJob
 from densedet.progress import track
 from densedet.settings import Settings
 from densedet.storage.documents import claim
-from densedet.storage.images import encode_jpeg
 from densedet.storage.location import Location
 from densedet.training.scenes import draw_scene
 

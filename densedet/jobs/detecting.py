@@ -6,10 +6,10 @@ from typing import Literal
 from densedet.inference.base import DetectionModel
 from densedet.inference.loading import BUNDLED_NAME
 from densedet.options.runs import Detecting
+from densedet.pipeline.detect import Detect
 from densedet.pipeline.records import Attempt, Inputs, ModelIdentity, RunSpec, StageRecord
 from densedet.pipeline.sources import Source
 from densedet.pipeline.stage import Stage
-from densedet.pipeline.stages.detect import Detect
 from densedet.pipeline.workers import Workers
 
 EARLIER_BUNDLED = ("beec46340738e85627de5ba6f6fb85a0023d5d1005e018a896d18adab6b397f2",)

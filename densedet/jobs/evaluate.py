@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from densedet.boxes import Targets
 from densedet.errors import InputError
 from densedet.evaluation.history import is_judged_night
-from densedet.formats.classes import ClassMap, implied_class_map
+from densedet.formats.labels.classes import ClassMap, implied_class_map
 from densedet.formats.understood import Understood
 from densedet.inference.loading import open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, earlier_models, run_spec
@@ -19,7 +19,7 @@ from densedet.pipeline.outputs import require_inputs_elsewhere, writing_tables
 from densedet.pipeline.reducing import Finished, reduce_run
 from densedet.pipeline.run import Run
 from densedet.pipeline.workers import Workers
-from densedet.report.score_tables import ALL_FILES
+from densedet.report.scores.tables import ALL_FILES
 
 
 def evaluate(job: EvalJob) -> Scored:

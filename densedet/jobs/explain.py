@@ -3,14 +3,14 @@
 from pathlib import PurePosixPath
 
 from densedet.errors import InputError, PhotoError
-from densedet.inference.devices import pick_device
 from densedet.inference.loading import open_model
+from densedet.inference.runtimes.devices import pick_device
+from densedet.media.images import read_header
 from densedet.options.base import Outcome
 from densedet.options.models import ExplainJob
 from densedet.report.method import method_picture
 from densedet.report.overlay import reduced
 from densedet.storage.documents import require_free
-from densedet.storage.images import read_header
 from densedet.storage.location import Location
 
 PANEL_SIDE = 1000

@@ -9,7 +9,7 @@ from pydantic import ConfigDict
 
 from densedet.boxes import Detections
 from densedet.errors import InputError
-from densedet.formats.writers import Detected, box_csv, coco, cvat, label_studio, own_folder, parquet, yolo
+from densedet.formats.labels.writers import Detected, box_csv, coco, cvat, label_studio, own_folder, parquet, yolo
 from densedet.jobs import tool_photos
 from densedet.options.base import Outcome
 from densedet.options.files import ExportJob, Writing
@@ -179,7 +179,7 @@ def _products(run: Run, threshold: float) -> parquet.Products | None:
     """As an audit named them: from a catalogue, or else by the detector's several classes. Ask in the run's order."""
     classes = run.spec.model.classes
     if "identify" in run.attempt.stages:
-        from densedet.pipeline.stages.identify import Identify
+        from densedet.audit.identify import Identify
 
         results = run.results([cast(Stage, Identify)])  # its name and columns are all that finds them
     elif run.spec.kind == "audit" and len(classes) > 1:

@@ -1,9 +1,9 @@
 """Write a model as one ONNX file, for servers that do not run densedet."""
 
 from densedet.errors import InputError
+from densedet.inference.export.standalone import standalone_graph
 from densedet.inference.file import Model
 from densedet.inference.loading import open_model
-from densedet.inference.standalone import standalone_graph
 from densedet.nets.architecture import FsafSettings, SoftIouSettings
 from densedet.options.base import Outcome
 from densedet.options.files import ExportJob

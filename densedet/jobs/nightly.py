@@ -13,7 +13,7 @@ from densedet.jobs.scoring import Scored
 from densedet.options.base import Outcome
 from densedet.options.runs import NightlyJob
 from densedet.pipeline.reducing import Finished
-from densedet.report.page import write_report
+from densedet.report.scores.page import write_report
 from densedet.storage.documents import claim, read_document, write_document
 
 

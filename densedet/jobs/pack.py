@@ -8,18 +8,18 @@ from contextlib import suppress
 from dataclasses import replace
 
 from densedet.errors import InputError, PhotoError
-from densedet.formats.datasets.files import tables_among
-from densedet.formats.health import Health, examine
-from densedet.formats.labelling import label_photos
+from densedet.formats.labels.datasets.files import tables_among
+from densedet.formats.labels.health import Health, examine
+from densedet.formats.labels.labelling import label_photos
 from densedet.formats.metadata import read_metadata
 from densedet.formats.understood import Understood
+from densedet.media.images import without_rotation
 from densedet.options.base import Outcome
 from densedet.options.files import PackJob
 from densedet.progress import track
 from densedet.settings import Settings
 from densedet.storage.documents import claim, write_document
 from densedet.storage.folders import PACK_SPEC, list_files, read_file, require_listed, require_photos
-from densedet.storage.images import without_rotation
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 from densedet.storage.sets import (

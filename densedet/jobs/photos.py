@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from densedet.boxes import Size
 from densedet.errors import InputError
-from densedet.formats.datasets.opening import Opening, one_split
-from densedet.formats.datasets.photos import DatasetPhotos
-from densedet.formats.labelling import label_photos
+from densedet.formats.labels.datasets.opening import Opening, one_split
+from densedet.formats.labels.datasets.photos import DatasetPhotos
+from densedet.formats.labels.labelling import label_photos
 from densedet.formats.metadata import read_metadata
 from densedet.options.audits import AuditJob
 from densedet.options.files import LabelledPhotos, Locating

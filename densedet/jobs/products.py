@@ -4,13 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from densedet.formats.catalog import Catalog, read_catalog
-from densedet.formats.planogram import Planogram, read_planogram
+from densedet.formats.retail.catalog import Catalog, read_catalog
+from densedet.formats.retail.planogram import Planogram, read_planogram
 from densedet.formats.understood import Understood
-from densedet.inference.references import References, load_references
 from densedet.options.audits import AuditJob
+from densedet.recognition.references import References, load_references
 from densedet.retail.assortment import Assortment
-from densedet.retail.visits import Place
+from densedet.retail.visits.places import Place
 
 
 @dataclass(frozen=True)

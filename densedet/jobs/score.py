@@ -10,9 +10,9 @@ from densedet.errors import InputError
 from densedet.evaluation.matching import Batch
 from densedet.evaluation.reducer import Reducer, Reduction
 from densedet.evaluation.scorer import Protocol
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
+from densedet.formats.labels.pairing import pair_files
 from densedet.formats.metadata import read_metadata
-from densedet.formats.pairing import pair_files
 from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify, with_tables
 from densedet.options.files import ScoreJob
 from densedet.storage.photos import Photo
@@ -28,7 +28,7 @@ def score(job: ScoreJob) -> Scored:
         raise InputError("--images is for the pictures in the report. Give --out too.")
     paired = pair_files(job)
     if job.images:
-        from densedet.report.originals import PhotoFolder
+        from densedet.report.scores.originals import PhotoFolder
 
         PhotoFolder(job.images).require_any([photo.id for photo, _ in paired.photos])
     classes = ClassMap.between(paired.classes, paired.labelled_classes, agnostic=job.class_agnostic)
@@ -53,7 +53,7 @@ def score(job: ScoreJob) -> Scored:
     from densedet.pipeline.given import run_of
     from densedet.pipeline.outputs import require_inputs_elsewhere, writing_tables
     from densedet.pipeline.reducing import Finished
-    from densedet.report.score_tables import ALL_FILES
+    from densedet.report.scores.tables import ALL_FILES
 
     require_inputs_elsewhere(job, job.out, ALL_FILES)
     detections = [detections for detections, _ in boxes]

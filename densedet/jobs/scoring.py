@@ -71,14 +71,14 @@ def verify(
 
 def with_tables(scored: Scored, folder: Location, reduction: Reduction) -> Scored:
     """Write the tables into a run's folder, and name them in its summary."""
-    from densedet.report.score_tables import write_tables
+    from densedet.report.scores.tables import write_tables
 
     return scored.model_copy(update={"tables": write_tables(folder, reduction)})
 
 
 def publish(finished: "Finished") -> None:
     """Write the report, and then the summary, which marks the run as finished."""
-    from densedet.report.page import write_report
+    from densedet.report.scores.page import write_report
 
     write_report(finished.run.folder, finished)
     write_document(finished.run.summary, finished.summary)

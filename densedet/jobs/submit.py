@@ -9,7 +9,7 @@ from densedet.errors import DensedetError, InputError
 from densedet.inference.loading import BUNDLED_NAME, local_files
 from densedet.jobs.workflow import Step, read_workflow
 from densedet.options.base import Outcome
-from densedet.pipeline.submission import Submission
+from densedet.pipeline.ray.submission import Submission
 from densedet.progress import say
 from densedet.storage.location import Location
 

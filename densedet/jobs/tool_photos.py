@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from densedet.errors import InputError, PhotoError
+from densedet.media.images import decode, encode_jpeg
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
-from densedet.storage.images import decode, encode_jpeg
 from densedet.storage.location import Location
 
 _SHOWN_SUFFIXES = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp")

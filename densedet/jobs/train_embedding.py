@@ -7,11 +7,11 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 
 from densedet.errors import InputError, some_of
-from densedet.inference.embedder import DIMENSIONS
-from densedet.inference.memory import keep_freed_memory
+from densedet.inference.runtimes.memory import keep_freed_memory
 from densedet.nets.embedder import EmbeddingNet
 from densedet.options.base import Job, Outcome
 from densedet.progress import track
+from densedet.recognition.embedder import DIMENSIONS
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet

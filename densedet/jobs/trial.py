@@ -6,9 +6,9 @@ from pydantic import PositiveInt
 
 from densedet.errors import InputError
 from densedet.evaluation.scorer import Metrics
-from densedet.formats.classes import ClassMap, implied_class_map
+from densedet.formats.labels.classes import ClassMap, implied_class_map
 from densedet.inference.base import DetectionModel
-from densedet.inference.devices import DeviceName, pick_device
+from densedet.inference.runtimes.devices import DeviceName, pick_device
 from densedet.merge import AnyMerger, Merger
 from densedet.options.base import Job, Outcome
 from densedet.settings import Settings

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from densedet.jobs import registry
 from densedet.jobs.demo import write_scenes
-from densedet.storage.images import decode, encode_jpeg
+from densedet.media.images import decode, encode_jpeg
 from densedet.storage.location import Location
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from densedet.boxes import Size
-from densedet.formats.datasets.photos import DatasetPhotos, Listed
+from densedet.formats.labels.datasets.photos import DatasetPhotos, Listed
 from densedet.pipeline.sources import Entry, Reader, Source, photo_tables, wait_until_settled
 from densedet.pipeline.store import StoredTable
 from densedet.storage.folders import STORE

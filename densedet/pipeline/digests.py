@@ -8,14 +8,14 @@ import msgspec
 import pyarrow as pa
 
 import densedet
+from densedet.multiview import pairs as overlaps
 from densedet.pipeline.linking import linked_visits, warn_of_large_visits
 from densedet.pipeline.links import Links
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.workers import Workers
-from densedet.retail import overlaps
 from densedet.retail.digest import Digest, Digester
-from densedet.retail.roster import Call
+from densedet.retail.visits.roster import Call
 from densedet.storage.folders import STORE
 from densedet.storage.location import Location
 from densedet.storage.sealing import sealed, unsealed

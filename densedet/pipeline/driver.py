@@ -11,17 +11,17 @@ import pyarrow as pa
 
 from densedet.boxes import Size
 from densedet.errors import DensedetError, IncompleteError, InputError, OutageError, some_of
+from densedet.media.images import Header
+from densedet.pipeline.frame_tasks import Computed, StageTask
 from densedet.pipeline.publisher import Publisher
 from densedet.pipeline.run import Run
 from densedet.pipeline.schedule import GivenUp
 from densedet.pipeline.sources import Entry, Source
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.store import DamagedPartError
-from densedet.pipeline.tasks import Computed, StageTask
 from densedet.pipeline.workers import Setup, Workers
 from densedet.progress import bar, say, track
 from densedet.storage.folders import ATTEMPT, size_of
-from densedet.storage.images import Header
 from densedet.storage.photos import TARGET_COLUMNS
 from densedet.threads import in_threads
 

@@ -13,10 +13,10 @@ from densedet.pipeline.links import Links, Question
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Row, Stage
 from densedet.progress import bar, say
-from densedet.retail.changes import catch_up, compare
-from densedet.retail.linked import Gap, ShelfPhoto, Visit
-from densedet.retail.roster import MOST_LINKED, Call, Listed
-from densedet.retail.sections import link_visit
+from densedet.retail.changes.compare import catch_up, compare
+from densedet.retail.fusion.sections import link_visit
+from densedet.retail.model import Gap, ShelfPhoto, Visit
+from densedet.retail.visits.roster import MOST_LINKED, Call, Listed
 from densedet.storage.shards import rows_of
 
 _BATCH_PHOTOS = 1024

@@ -9,17 +9,17 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from densedet.audit.features import FindLandmarks, landmarks_of
 from densedet.boxes import Floats, as_boxes
+from densedet.multiview.features import Landmarks
+from densedet.multiview.geometry import Link, Looks
+from densedet.multiview.pairs import VERSION, links_between, links_within
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Row
-from densedet.pipeline.stages.landmarks import FindLandmarks, landmarks_of
 from densedet.pipeline.store import DamagedPartError
 from densedet.pipeline.workers import Workers
-from densedet.retail.changes import Between
-from densedet.retail.landmarks import Landmarks
-from densedet.retail.linked import ShelfPhoto
-from densedet.retail.overlaps import VERSION, links_between, links_within
-from densedet.retail.planes import Link, Looks
+from densedet.retail.changes.compare import Between
+from densedet.retail.model import ShelfPhoto
 from densedet.storage.shards import rows_of
 from densedet.threads import THREADS, cores
 

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
-from densedet.pipeline.previews import publish_previews
+from densedet.audit.previews import publish_previews
 from densedet.pipeline.records import Progress
 from densedet.pipeline.run import PROGRESS, Run
 from densedet.pipeline.sources import Entry, Source

@@ -8,7 +8,7 @@ from densedet.evaluation.precision import Mapper
 from densedet.evaluation.reducer import Reducer, Reduction
 from densedet.evaluation.scorer import Protocol
 from densedet.evaluation.summary import Summary
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
 from densedet.pipeline.results import Chunk
 from densedet.pipeline.run import Run
 from densedet.progress import track

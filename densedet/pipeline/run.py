@@ -232,7 +232,7 @@ class Run:
 
     def read_photo(self, result: PhotoResult) -> bytes:
         """A photo's bytes as the model got them. Raises `PhotoError` if they are no longer where they were."""
-        from densedet.storage.images import without_rotation
+        from densedet.media.images import without_rotation
 
         if self.spec.kind == "score":
             raise PhotoError("the run was made without photos")

@@ -13,9 +13,9 @@ import pyarrow as pa
 from densedet.boxes import Size
 from densedet.errors import IncompleteError, OutageError, PhotoError
 from densedet.formats.understood import Understood
+from densedet.media.images import Header, read_header
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.folders import Listing, content_key, photo_id
-from densedet.storage.images import Header, read_header
 from densedet.storage.location import File, Location
 from densedet.storage.photos import Photo
 from densedet.storage.sets import PhotoSet, checked_samples, damaged, default_shard_size, hash_names, unusable

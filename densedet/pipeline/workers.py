@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from densedet.errors import DensedetError, IncompleteError, InputError
-from densedet.inference.devices import Device, gpu_count, pick_device
+from densedet.inference.runtimes.devices import Device, gpu_count, pick_device
 from densedet.options.runs import Resources
 from densedet.pipeline.local import run_in_threads
 from densedet.pipeline.results import Chunk
@@ -20,8 +20,8 @@ from densedet.storage.location import Location
 from densedet.threads import THREADS, cores, map_on_cores
 
 if TYPE_CHECKING:
-    from densedet.pipeline.cluster import Slot
-    from densedet.pipeline.pool import Pool
+    from densedet.pipeline.ray.cluster import Slot
+    from densedet.pipeline.ray.pool import Pool
 
 RAY_FROM_PHOTOS = 1000
 """For each core. With fewer, threads finish sooner than Ray, which takes seconds to start."""
@@ -105,7 +105,7 @@ class Workers(ExitStack):
     def _slot(self) -> "Slot":
         if not _has_ray():
             raise InputError("Workers need Ray, which is not installed. Install densedet whole, or pass --workers 0.")
-        from densedet.pipeline import cluster
+        from densedet.pipeline.ray import cluster
 
         resources = self._resources
         self.enter_context(redirect_stdout(sys.stderr))  # Ray prints its news of dead workers to stdout
@@ -119,7 +119,7 @@ class Workers(ExitStack):
 
     @cached_property
     def _grows(self) -> bool:
-        from densedet.pipeline import cluster
+        from densedet.pipeline.ray import cluster
 
         return self._on_cluster and cluster.can_grow()
 
@@ -130,7 +130,7 @@ class Workers(ExitStack):
         """A GPU's few actors would leave most cores idle, so they make way for one on each. None if none fits."""
         if not self._slot.gpus:
             return self._network_pool()
-        from densedet.pipeline.cluster import Slot
+        from densedet.pipeline.ray.cluster import Slot
 
         resources = self._resources.model_copy(update={"workers": None, "threads_per_worker": None})
         slot = Slot(1, 0)
@@ -138,7 +138,7 @@ class Workers(ExitStack):
 
     def _pool(self, slot: "Slot", setup: Setup, resources: Resources, *, grows: bool) -> "Pool":
         """Only one has actors at a time."""
-        from densedet.pipeline.pool import Pool
+        from densedet.pipeline.ray.pool import Pool
 
         for other in self._pools.keys() - {slot}:
             self._pools[other].close()

@@ -10,8 +10,8 @@ from densedet.pipeline.reducing import scored_classes
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
 from densedet.report import overlay
-from densedet.report.gallery import blank, by_outcome
 from densedet.report.named_boxes import draw_named
+from densedet.report.scores.gallery import blank, by_outcome
 from densedet.retail.tables import CORNERS
 
 

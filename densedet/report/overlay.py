@@ -3,7 +3,7 @@
 from PIL import Image, ImageDraw
 
 from densedet.boxes import Floats, Size, rescaled
-from densedet.storage.images import decode
+from densedet.media.images import decode
 
 # Told apart with any colour vision.
 HIT, MISSED, FALSE = "#19d3ff", "#ffd400", "#ff2e88"

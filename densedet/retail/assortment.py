@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from densedet.boxes import Ints
-from densedet.formats.catalog import Catalog
-from densedet.formats.planogram import Planogram
-from densedet.formats.planogram.bay import Bay
-from densedet.retail.compliance import NOT_SEEN, STATUSES, BayCheck, Status, check_sections, merged, score
-from densedet.retail.lineup import BLANK, GAP, UNKNOWN, Lineup, Slot
-from densedet.retail.linked import Gap, Section, Visit
-from densedet.retail.missing import name_gaps
-from densedet.retail.placing import Layout
-from densedet.retail.shares import Names, Stock, brand_rows, product_rows
+from densedet.formats.retail.catalog import Catalog
+from densedet.formats.retail.planogram import Planogram
+from densedet.formats.retail.planogram.bay import Bay
+from densedet.retail.model import Gap, Section, Visit
+from densedet.retail.planogram.compliance import NOT_SEEN, STATUSES, BayCheck, Status, check_sections, merged, score
+from densedet.retail.planogram.lineup import BLANK, GAP, UNKNOWN, Lineup, Slot
+from densedet.retail.planogram.placing import Layout
+from densedet.retail.products.missing import name_gaps
+from densedet.retail.products.stock import Names, Stock, brand_rows, product_rows
 from densedet.retail.tables import CORNERS
 from densedet.settings import Settings
 

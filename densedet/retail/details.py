@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from densedet.retail.linked import Change, Gap, ShelfPhoto, Visit
+from densedet.retail.model import Change, Gap, ShelfPhoto, Visit
 from densedet.retail.tables import COLUMNS, CORNERS, HOMOGRAPHY
 
 Row = dict[str, Any]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from densedet.retail.assortment import Assortment
 from densedet.retail.details import detail_tables
-from densedet.retail.linked import ShelfPhoto, Visit
+from densedet.retail.model import ShelfPhoto, Visit
 from densedet.retail.tables import COLUMNS
 from densedet.retail.totals import change_figures
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from densedet.formats.understood import Understood
 from densedet.retail.digest import Digest, Digester, filled
-from densedet.retail.roster import Call, Listed, Roster
 from densedet.retail.tables import COLUMNS, table_writers
 from densedet.retail.totals import Total, mark_latest, store_rows
-from densedet.retail.visits import FIELDS
+from densedet.retail.visits.places import FIELDS
+from densedet.retail.visits.roster import Call, Listed, Roster
 from densedet.storage.location import Location
 
 _BATCH = 4096

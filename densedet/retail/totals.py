@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from densedet.retail.linked import Visit
+from densedet.retail.model import Visit
 from densedet.retail.tables import STATUSES
 
 MIN_ASSESSED = 0.5

@@ -4,8 +4,8 @@ import io
 from contextlib import suppress
 
 from densedet.errors import PhotoError
+from densedet.media.images import Header, read_header
 from densedet.storage.folders import MAX_FILE_BYTES, read_file
-from densedet.storage.images import Header, read_header
 from densedet.storage.location import Location
 
 _BLOCK_BYTES = 1 << 17

@@ -8,8 +8,8 @@ from collections.abc import Callable
 import torch
 from PIL import Image
 
-from densedet.inference.export import MAX_PHOTOS
-from densedet.inference.torch_network import for_inference
+from densedet.inference.export.int8 import MAX_PHOTOS
+from densedet.inference.runtimes.torch_network import for_inference
 from densedet.nets.detector import Detector
 
 _PHOTO_SHARE = 0.12

@@ -9,13 +9,13 @@ from torch.nn import functional
 
 from densedet.boxes import rescaled
 from densedet.errors import PhotoError
+from densedet.inference.runtimes.torch_network import for_inference
 from densedet.inference.scaling import Scaling
-from densedet.inference.torch_network import for_inference
+from densedet.media.images import decode
 from densedet.nets.architecture import ClassifierSettings
 from densedet.nets.decoding.classifying import descriptors
 from densedet.nets.detector import Detector
 from densedet.progress import track
-from densedet.storage.images import decode
 from densedet.training.pictures import view_size
 from densedet.training.sources import Examples
 

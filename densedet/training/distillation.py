@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from densedet.errors import InputError
 from densedet.inference.file import Card
-from densedet.inference.torch_network import for_inference
+from densedet.inference.runtimes.torch_network import for_inference
 from densedet.nets.architecture import Architecture, PyramidSettings, SoftIouSettings
 from densedet.nets.detector import Detector, Outputs
 from densedet.nets.heads.soft_iou import imitation_loss

@@ -10,8 +10,8 @@ from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
 from densedet.boxes import Size, typical_side
+from densedet.media.images import encode_jpeg
 from densedet.progress import track
-from densedet.storage.images import encode_jpeg
 from densedet.training.augment import Labelled
 from densedet.training.paint_out import empty_patches
 from densedet.training.pictures import Encoded, Picture, shelving

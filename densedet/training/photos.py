@@ -10,14 +10,14 @@ from typing import Self
 import pyarrow as pa
 
 from densedet.errors import InputError, PhotoError
-from densedet.formats.datasets.opening import Choice, Opening, one_split
-from densedet.formats.datasets.photos import DatasetPhotos
-from densedet.formats.labelling import label_photos
+from densedet.formats.labels.datasets.opening import Choice, Opening, one_split
+from densedet.formats.labels.datasets.photos import DatasetPhotos
+from densedet.formats.labels.labelling import label_photos
+from densedet.media.images import without_rotation
 from densedet.options.files import LabelledPhotos
 from densedet.progress import say
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.folders import Listing, require_listed
-from densedet.storage.images import without_rotation
 from densedet.storage.location import File, Location
 from densedet.storage.photos import Photo
 from densedet.storage.sets import PhotoSet, checked_samples, damaged, hash_names, is_set

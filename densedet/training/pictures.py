@@ -10,8 +10,8 @@ from PIL import Image
 from densedet.boxes import Floats, Size, Targets, rescaled, typical_side
 from densedet.errors import InputError, PhotoError
 from densedet.inference.scaling import Scaling
+from densedet.media.images import decode, encode_jpeg
 from densedet.progress import say, track
-from densedet.storage.images import decode, encode_jpeg
 from densedet.threads import in_threads
 from densedet.training.augment import Labelled
 from densedet.training.shelf_labels import ShelfLabels, from_boxes

@@ -13,14 +13,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from densedet.boxes import Candidates, Targets, rescaled
 from densedet.errors import InputError, PhotoError
-from densedet.formats.categories import DEFAULT_CLASS
+from densedet.formats.labels.categories import DEFAULT_CLASS
 from densedet.inference.base import in_photo
-from densedet.inference.devices import Device
 from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
+from densedet.inference.runtimes.devices import Device
+from densedet.media.images import Header, decode
 from densedet.merge import Em
 from densedet.progress import bar, say
-from densedet.storage.images import Header, decode
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 from densedet.storage.sets import hash_names

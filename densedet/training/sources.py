@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import model_validator
 
 from densedet.boxes import Floats, Targets
-from densedet.formats.categories import DEFAULT_CLASS
+from densedet.formats.labels.categories import DEFAULT_CLASS
 from densedet.settings import Settings, Share
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, distributed, nn
 
 from densedet.errors import InputError
-from densedet.inference.memory import keep_freed_memory
+from densedet.inference.runtimes.memory import keep_freed_memory
 from densedet.nets.detector import Detector
 from densedet.nets.heads import Truth
 from densedet.nets.precision import autocast, compute_type, without_tf32

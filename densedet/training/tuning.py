@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
 from densedet.merge import AnyMerger
 from densedet.training.validation import Proposed, validate
 

@@ -11,7 +11,7 @@ from densedet.errors import InputError, PhotoError
 from densedet.evaluation.counting import CountTally, F1Tally
 from densedet.evaluation.matching import Batch, match
 from densedet.evaluation.scorer import Metrics, Protocol, Scorer
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
 from densedet.inference.base import BasePredictor, in_photo
 from densedet.merge import AnyMerger
 from densedet.progress import say, track

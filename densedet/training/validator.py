@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterable, Sequence
 
 from densedet.evaluation.scorer import Metrics
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
 from densedet.inference.base import BasePredictor
-from densedet.inference.devices import Device, torch_runtime
 from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
+from densedet.inference.runtimes.devices import Device, torch_runtime
 from densedet.inference.scaling import Scaling
 from densedet.merge import MERGERS, Em
 from densedet.progress import say

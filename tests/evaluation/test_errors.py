@@ -16,7 +16,7 @@ from densedet.evaluation.mistakes import KINDS, nearest_labels
 from densedet.evaluation.ranking import Ranking
 from densedet.evaluation.reducer import Reducer
 from densedet.evaluation.scorer import Protocol, Scorer
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
 from densedet.storage.photos import Photo
 from tests.evaluation.test_against_pycocotools import CLASSES, photos
 

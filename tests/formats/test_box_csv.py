@@ -1,7 +1,7 @@
 import pytest
 
 from densedet.errors import InputError
-from densedet.formats.reading import read_labels
+from densedet.formats.labels.reading import read_labels
 from densedet.storage.location import Location
 
 HEADER = "image_name,x1,y1,x2,y2,class,image_width,image_height\n"

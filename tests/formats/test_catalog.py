@@ -4,8 +4,8 @@ import pytest
 from PIL import Image
 
 from densedet.errors import InputError
-from densedet.formats.catalog import read_catalog
-from densedet.formats.pack_shots import cut_out
+from densedet.formats.retail.catalog import read_catalog
+from densedet.formats.retail.pack_shots import cut_out
 from densedet.storage.location import Location
 from tests.driving import encoded, write_files
 from tests.packs import pack, pack_shot

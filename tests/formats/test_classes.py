@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from densedet.errors import InputError
-from densedet.formats.classes import ClassMap, shared_classes
+from densedet.formats.labels.classes import ClassMap, shared_classes
 from tests.driving import densedet, encoded, write_files
 from tests.formats.scoring import BOTH, LEFT, RIGHT, SIZE, ap, refused, score
 from tests.label_formats import as_coco, as_csv, as_json, as_ultralytics, as_whole_coco, as_yolo, coco_document

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from densedet.errors import InputError
-from densedet.formats.reading import read_labels
+from densedet.formats.labels.reading import read_labels
 from densedet.options.files import Reading
 from densedet.storage.location import Location
 from tests.driving import invoke, write_files

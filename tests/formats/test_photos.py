@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from densedet.storage.images import decode
+from densedet.media.images import decode
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from tests.driving import densedet, encoded, refusal, write_files
@@ -83,7 +83,7 @@ def test_equal_scores_rank_by_coco_image_id_as_in_pycocotools(tmp_path):
 
 
 def test_verify_catches_a_fault_in_reading(tmp_path, monkeypatch):
-    monkeypatch.setattr("densedet.formats.classes._by_number", lambda *_: [1, 0])
+    monkeypatch.setattr("densedet.formats.labels.classes._by_number", lambda *_: [1, 0])
     photos = one_box_each(["a.jpg", "b.jpg"])
     result = score(as_coco(tmp_path / "l", photos), as_coco(tmp_path / "p", photos, True), "--verify", exits=5)
     assert "pycocotools" in result["error"]

@@ -5,9 +5,9 @@ import xlsxwriter
 from PIL import Image
 
 from densedet.errors import InputError
-from densedet.formats.catalog import read_catalog
 from densedet.formats.metadata import read_metadata
-from densedet.formats.planogram import read_planogram
+from densedet.formats.retail.catalog import read_catalog
+from densedet.formats.retail.planogram import read_planogram
 from densedet.storage.location import Location
 
 CLEAN = "product,shelf,position,facings\nCola,1,1,2\nMüsli,1,2,1\nWater Sparkling,2,1,1\nCola,2,10,1\n"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from densedet.errors import InputError
 from densedet.formats.csv_writing import as_text, csv_file, from_text
-from densedet.formats.reading import read_labels
+from densedet.formats.labels.reading import read_labels
 from densedet.options.files import Reading
 from densedet.storage.location import Location
 from tests.driving import write_files

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from densedet.errors import InputError
-from densedet.inference import onnx_network
-from densedet.inference.nvidia import Build, Driver, Gpu, UnusableError, require_fit
+from densedet.inference.runtimes import onnx_network
+from densedet.inference.runtimes.nvidia import Build, Driver, Gpu, UnusableError, require_fit
 from densedet.threads import cpu_limits
 from tests.driving import encoded, finish, launch, write_files
 from tests.inference.stand_in_driver import with_driver
@@ -71,7 +71,7 @@ def test_a_command_stops_rather_than_move_to_the_cpu(scenes, tmp_path, driver, s
 )
 def test_without_a_gpu_or_by_choice_the_cpu_runs_and_torch_is_not_imported(tmp_path, status, visible, device):
     environment = with_driver(tmp_path, status) | ({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
-    code = f"import sys, densedet.inference.devices as d; print(d.pick_device('{device}'), 'torch' in sys.modules)"
+    code = f"import sys, densedet.inference.runtimes.devices as d; print(d.pick_device('{device}'), 'torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "cpu False\n"
 
 

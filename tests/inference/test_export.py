@@ -13,7 +13,7 @@ import torch
 
 from densedet import load_model
 from densedet.errors import InputError
-from densedet.inference import quantization
+from densedet.inference.export import quantization
 from densedet.inference.file import Card, Model
 from densedet.inference.scaling import Scaling
 from densedet.nets.architecture import Architecture

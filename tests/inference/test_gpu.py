@@ -84,7 +84,7 @@ def test_every_head_trains_and_runs(scenes, tmp_path, detector):
 def test_a_gpu_sees_a_facing_as_a_cpu_does():
     for needed in ("cv2", "onnx", "onnxruntime"):
         pytest.importorskip(needed)
-    from densedet.inference.embedder import CROP, Embedder, embedder_runtime, vectors_of
+    from densedet.recognition.embedder import CROP, Embedder, embedder_runtime, vectors_of
 
     scene = draw_scene(0).image
     crops = [scene.crop((3 * n, 400, 3 * n + CROP.width, 400 + CROP.height)) for n in range(300)]

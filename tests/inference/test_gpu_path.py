@@ -12,20 +12,20 @@ import torch
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from densedet.inference.devices import torch_runtime
-from densedet.inference.embedder import CROP, LOOK, Embedder, vectors_of
+from densedet.audit.identify import identify_stages
 from densedet.inference.file import Model
-from densedet.inference.gpu import GpuNetwork, on_gpu
-from densedet.inference.gpu_embedding import GpuEmbedding
-from densedet.inference.naming import Gallery
 from densedet.inference.predictor import Predictor
-from densedet.inference.references import References
+from densedet.inference.runtimes.devices import torch_runtime
+from densedet.inference.runtimes.gpu import GpuNetwork, on_gpu
+from densedet.inference.runtimes.torch_network import TorchNetwork, for_inference
 from densedet.inference.scaling import Scaling
-from densedet.inference.torch_network import TorchNetwork, for_inference
 from densedet.nets.architecture import Architecture
 from densedet.nets.detector import Detector
-from densedet.pipeline.stages.detect import Detect
-from densedet.pipeline.stages.identify import identify_stages
+from densedet.pipeline.detect import Detect
+from densedet.recognition.embedder import CROP, LOOK, Embedder, vectors_of
+from densedet.recognition.gallery import Gallery
+from densedet.recognition.gpu_embedding import GpuEmbedding
+from densedet.recognition.references import References
 from densedet.training.scenes import draw_scene
 from tests.driving import densedet, encoded, write_files
 from tests.packs import pack_shot, shelf, write_shelves
@@ -185,7 +185,7 @@ def test_an_audit_embeds_again_on_another_runtime_and_gives_the_same_names(tmp_p
     monkeypatch.setattr(GpuEmbedding, "__call__", lambda own, crops: batches.append(len(crops)) or embed(own, crops))
     names = audited()
     assert (set(names), batches) == ({"cola", "water", None}, [])
-    monkeypatch.setattr("densedet.pipeline.stages.identify.embedder_runtime", lambda _: FP32)
+    monkeypatch.setattr("densedet.audit.identify.embedder_runtime", lambda _: FP32)
     assert audited() == names
     assert sum(batches) == len(names)
 

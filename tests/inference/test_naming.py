@@ -1,8 +1,8 @@
 import numpy as np
 
-from densedet.inference.embedder import DIMENSIONS, LOOK, unit
-from densedet.inference.grouping import group
-from densedet.inference.naming import Gallery
+from densedet.recognition.clustering import group
+from densedet.recognition.embedder import DIMENSIONS, LOOK, unit
+from densedet.recognition.gallery import Gallery
 
 
 def scattered(rng, centres, count, similarity):

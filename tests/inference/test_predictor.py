@@ -14,13 +14,13 @@ from torchvision.ops import box_iou
 
 from densedet.boxes import Detections, Size
 from densedet.inference.base import in_photo
-from densedet.inference.devices import Runtime
 from densedet.inference.file import BUNDLED, Model
 from densedet.inference.predictor import Predictor
+from densedet.inference.runtimes.devices import Runtime
 from densedet.inference.scaling import Scaling
 from densedet.inference.tiles import SMALLEST_TILE, TILE, tiles
+from densedet.media.pixels import rgbx_of
 from densedet.merge import Em
-from densedet.storage.pixels import rgbx_of
 from densedet.training.scenes import draw_scene
 from densedet.training.scenes.paint import surface
 from tests.driving import encoded

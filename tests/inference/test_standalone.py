@@ -14,11 +14,11 @@ from PIL import Image
 from densedet import load_model
 from densedet.inference import predictor
 from densedet.inference.file import Model
-from densedet.inference.onnx_network import onnx_runtime
+from densedet.inference.runtimes.onnx_network import onnx_runtime
 from densedet.inference.scaling import Scaling
+from densedet.media import images
 from densedet.nets.architecture import Architecture
 from densedet.nets.detector import Detector
-from densedet.storage import images
 from densedet.storage.location import Location
 from densedet.training.scenes import draw_scene
 from tests.driving import densedet, refusal

@@ -10,9 +10,9 @@ import pytest
 
 from densedet import load_model
 from densedet.boxes import Size
-from densedet.formats.catalog import read_catalog
-from densedet.inference.embedder import Embedder
-from densedet.inference.references import load_references
+from densedet.formats.retail.catalog import read_catalog
+from densedet.recognition.embedder import Embedder
+from densedet.recognition.references import load_references
 from densedet.storage.location import Location
 from tests.driving import densedet, encoded, invoke, refusal, write_files
 from tests.packs import pack, pack_shot, shelf, write_shelves
@@ -23,7 +23,7 @@ STOCK = {"cola": 13, "water": 6, "lemonade": 3, "coffee": 2}
 
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path, monkeypatch):
-    monkeypatch.setattr("densedet.inference.references.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("densedet.recognition.references.user_cache_path", lambda _: tmp_path / "cache")
 
 
 @pytest.fixture

@@ -252,7 +252,7 @@ def test_a_code_of_two_products_is_refused(audit):
 
 @pytest.mark.slow
 def test_a_damaged_cache_of_references_changes_no_name(desk, audit, tmp_path, monkeypatch):
-    monkeypatch.setattr("densedet.inference.references.user_cache_path", lambda _: tmp_path / "cache")
+    monkeypatch.setattr("densedet.recognition.references.user_cache_path", lambda _: tmp_path / "cache")
     densedet(*audit())
     [cache] = (tmp_path / "cache").iterdir()
     whole = cache.read_bytes()

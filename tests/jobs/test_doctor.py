@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from densedet.inference.onnx_network import OnnxNetwork
-from densedet.pipeline import cluster
+from densedet.inference.runtimes.onnx_network import OnnxNetwork
+from densedet.pipeline.ray import cluster
 from tests.driving import densedet, encoded, finish, invoke, launch, write_files
 from tests.inference.stand_in_driver import with_driver
 
@@ -70,10 +70,12 @@ def test_each_gpu_is_compared_and_a_full_one_is_named(monkeypatch):
             raise RuntimeError("CUDA error: out of memory")
         return nullcontext()
 
-    monkeypatch.setattr("densedet.inference.devices.gpu_count", lambda: 2)
+    monkeypatch.setattr("densedet.inference.runtimes.devices.gpu_count", lambda: 2)
     monkeypatch.setattr("densedet.jobs.doctor.machine.gpu_count", lambda: 2)
-    monkeypatch.setattr("densedet.inference.torch_network.torch_device", lambda _: torch.device("cpu"))
-    monkeypatch.setattr("densedet.inference.torch_network._TYPES", dict.fromkeys(("fp16", "fp32"), torch.float32))
+    monkeypatch.setattr("densedet.inference.runtimes.torch_network.torch_device", lambda _: torch.device("cpu"))
+    monkeypatch.setattr(
+        "densedet.inference.runtimes.torch_network._TYPES", dict.fromkeys(("fp16", "fp32"), torch.float32)
+    )
     monkeypatch.setattr(
         torch.cuda, "get_device_properties", lambda _: SimpleNamespace(name="L4", total_memory=24 << 30)
     )

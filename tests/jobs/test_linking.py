@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageDraw
 
 from benchmarks.views import painted_out, rearranged, three_views, view
 from densedet.pipeline import linking, links
-from densedet.retail import roster
+from densedet.retail.visits import roster
 from densedet.training.scenes import draw_scene
 from tests.driving import densedet, encoded, invoke, write_files
 from tests.retail.fixtures import FACING, LEFT, PITCH, TOP, unit

@@ -11,7 +11,7 @@ import pytest
 from PIL import ImageDraw
 
 from densedet.inference.file import Model
-from densedet.inference.torch_network import for_inference
+from densedet.inference.runtimes.torch_network import for_inference
 from densedet.storage.location import Location
 from densedet.training.trainer import Trainer
 from tests.driving import densedet, encoded, refusal, write_files
@@ -108,7 +108,7 @@ def test_a_validation_frees_its_network_without_the_garbage_collector(workflow, 
         alive.append([each() is not None for each in copies])
         return step(trainer, batch)
 
-    monkeypatch.setattr("densedet.inference.torch_network.for_inference", noting)
+    monkeypatch.setattr("densedet.inference.runtimes.torch_network.for_inference", noting)
     monkeypatch.setattr(Trainer, "step", counting)
     gc.disable()
     try:

@@ -8,11 +8,11 @@ from PIL import Image, ImageDraw
 from densedet import score_arrays
 from densedet.boxes import Size, Targets
 from densedet.evaluation.scorer import Protocol, Scorer
-from densedet.inference import quantization
+from densedet.inference.export import quantization
 from densedet.inference.file import Card, Model
-from densedet.inference.onnx_network import OnnxNetwork
+from densedet.inference.runtimes.onnx_network import OnnxNetwork
+from densedet.inference.runtimes.torch_network import TorchNetwork
 from densedet.inference.scaling import Scaling
-from densedet.inference.torch_network import TorchNetwork
 from densedet.merge import MERGERS, Em, Nms
 from densedet.nets.architecture import Architecture
 from densedet.nets.decoding import decode_candidates

@@ -20,7 +20,7 @@ from ray.autoscaler._private.fake_multi_node.node_provider import (
     FakeMultiNodeProvider,
 )
 
-from densedet.pipeline import autoscaler, cluster, pool
+from densedet.pipeline.ray import autoscaler, cluster, pool
 from densedet.storage.location import Location
 from tests.driving import invoke, wait_for
 from tests.pipeline.held_model import HeldModel

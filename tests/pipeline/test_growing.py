@@ -15,9 +15,9 @@ import pyarrow as pa
 import pytest
 
 from densedet.jobs import audit as audit_job
+from densedet.pipeline.detect import Detect
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Stage
-from densedet.pipeline.stages.detect import Detect
 from densedet.storage.location import UNFINISHED, Location
 from tests.driving import densedet, invoke, refusal, write_files
 from tests.pipeline.grids import grid

@@ -12,13 +12,13 @@ from densedet.errors import IncompleteError, InputError
 from densedet.evaluation.scorer import Protocol
 from densedet.inference.file import Model
 from densedet.options.runs import Resources
-from densedet.pipeline import cluster
-from densedet.pipeline.cluster import Slot
-from densedet.pipeline.nodes import inspect_nodes, versions
+from densedet.pipeline.detect import Detect
+from densedet.pipeline.ray import cluster
+from densedet.pipeline.ray.cluster import Slot
+from densedet.pipeline.ray.nodes import inspect_nodes, versions
+from densedet.pipeline.ray.sharing import actors_per_gpu
 from densedet.pipeline.reducing import reduce_run
 from densedet.pipeline.schedule import GivenUp
-from densedet.pipeline.sharing import actors_per_gpu
-from densedet.pipeline.stages.detect import Detect
 from densedet.pipeline.workers import Setup, Workers
 from densedet.storage.location import Location
 from tests.datasets import layouts
@@ -112,14 +112,14 @@ def test_more_than_the_cluster_has_is_refused(scenes, tmp_path):
 
 
 def test_a_cluster_without_an_autoscaler_is_waited_for_only_briefly(monkeypatch):
-    monkeypatch.setattr("densedet.pipeline.cluster.JOIN_TIMEOUT_S", 1)
+    monkeypatch.setattr("densedet.pipeline.ray.cluster.JOIN_TIMEOUT_S", 1)
     assert not cluster.can_grow()
     with pytest.raises(InputError, match="room for 0 workers of 5 CPU"):
         outcomes(stand_ins(1), threads_per_worker=5)
 
 
 def test_an_autoscalers_silence_is_not_taken_for_a_no(monkeypatch):
-    monkeypatch.setattr("densedet.pipeline.autoscaler.ANSWER_S", 1)
+    monkeypatch.setattr("densedet.pipeline.ray.autoscaler.ANSWER_S", 1)
     with pytest.raises(IncompleteError, match="autoscaler gave no answer"):
         Slot.choose(Resources(threads_per_worker=5), grows=True, patient=True)
 

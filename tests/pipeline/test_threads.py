@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from densedet.pipeline.tasks import StageTask
+from densedet.pipeline.frame_tasks import StageTask
 from tests.driving import densedet, finish, launch, wait_for, write_files
 from tests.pipeline.grids import grid
 

@@ -95,9 +95,9 @@ def test_a_small_report_is_whole_without_its_folder(visit, stores, tmp_path):
 
 
 def test_a_large_report_loads_from_its_folder_and_says_so_if_parted_from_it(visit, stores, tmp_path, monkeypatch):
-    monkeypatch.setattr("densedet.report.audit.EMBEDDED_DATA_BYTES", {"lists": 0, "boxes": 0, "names": 0})
-    monkeypatch.setattr("densedet.report.audit_pictures.EMBEDDED_BYTES", 0)
-    monkeypatch.setattr("densedet.report.audit_parts.PART_PHOTOS", 1)
+    monkeypatch.setattr("densedet.report.audit.page.EMBEDDED_DATA_BYTES", {"lists": 0, "boxes": 0, "names": 0})
+    monkeypatch.setattr("densedet.report.audit.pictures.EMBEDDED_BYTES", 0)
+    monkeypatch.setattr("densedet.report.audit.parts.PART_PHOTOS", 1)
     out = shutil.copytree(stores / "audit", tmp_path / "audit", ignore=shutil.ignore_patterns("report_files"))
     densedet("audit", stores / "photos", "--out", out, *OPTIONS)
     assert "data:image/jpeg;base64" not in (out / "report.html").read_text()

@@ -6,7 +6,7 @@ import pyarrow as pa
 from lxml import etree
 from python_calamine import CalamineWorkbook
 
-from densedet.report import sheets
+from densedet.report.audit import sheets
 
 
 def written(table):

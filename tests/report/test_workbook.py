@@ -34,7 +34,7 @@ def test_the_summary_and_the_refill_list_are_of_the_latest_visits(stores):
 
 
 def test_a_table_that_is_too_long_is_left_out_whole_and_the_workbook_says_where_it_is(stores, tmp_path, monkeypatch):
-    monkeypatch.setattr("densedet.report.workbook.MAX_ROWS", 100)
+    monkeypatch.setattr("densedet.report.audit.workbook.MAX_ROWS", 100)
     out = shutil.copytree(stores / "audit", tmp_path / "audit")
     densedet("audit", stores / "photos", "--out", out, *OPTIONS)
     book = sheets(out)

@@ -5,11 +5,11 @@ import string
 import numpy as np
 
 from densedet.boxes import Size, as_boxes
-from densedet.formats.planogram import read_planogram
+from densedet.formats.retail.planogram import read_planogram
 from densedet.retail.assortment import Assortment
-from densedet.retail.linked import ShelfPhoto
-from densedet.retail.sections import link_visit
-from densedet.retail.visits import Place
+from densedet.retail.fusion.sections import link_visit
+from densedet.retail.model import ShelfPhoto
+from densedet.retail.visits.places import Place
 from densedet.storage.location import Location
 
 WIDTH, HEIGHT, PITCH = 50, 80, 200

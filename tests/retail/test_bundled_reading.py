@@ -9,8 +9,8 @@ from densedet.inference.base import in_photo
 from densedet.inference.file import Model
 from densedet.merge import Em
 from densedet.options.audits import AuditJob
-from densedet.retail.observation import observe
-from densedet.retail.survey import survey
+from densedet.retail.shelves.reading import observe
+from densedet.retail.shelves.survey import survey
 from densedet.training.scenes import draw_scene
 from tests.driving import encoded
 from tests.retail.fixtures import FACING, LEFT, unit

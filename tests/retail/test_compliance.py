@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from densedet.retail.planes import Link
+from densedet.multiview.geometry import Link
 from tests.retail.planned import WIDTH, photo, plan, plan_of, statuses, tables
 
 TOP, MIDDLE, BOTTOM = BAY = "AABBCD", "EFGHIJ", "KKKLLM"

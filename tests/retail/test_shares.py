@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from densedet.retail.assortment import Assortment
-from densedet.retail.linked import Comparison
-from densedet.retail.sections import link_visit
+from densedet.retail.fusion.sections import link_visit
+from densedet.retail.model import Comparison
 from tests.retail.planned import photo, plan, tables
 
 

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from densedet.audit.previews import encode_preview
 from densedet.boxes import Detections, Size
+from densedet.multiview.features import find_landmarks
 from densedet.nets.architecture import EDGE, EMPTY, SHELF_MAPS, TURNS
-from densedet.pipeline.previews import encode_preview
-from densedet.retail.landmarks import find_landmarks
-from densedet.retail.observation import observe
-from densedet.retail.survey import survey
+from densedet.retail.shelves.reading import observe
+from densedet.retail.shelves.survey import survey
 from tests.merge.crowds import scattered
 
 WIDE, TALL = 40, 70

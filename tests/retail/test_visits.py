@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from densedet.errors import InputError
 from densedet.formats.dates import read_dates
 from densedet.formats.metadata import read_metadata
-from densedet.retail.visits import from_pattern, places, understood_columns
+from densedet.retail.visits.places import from_pattern, places, understood_columns
 from densedet.storage.location import Location
 from tests.driving import write_files
 

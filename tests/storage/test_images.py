@@ -14,7 +14,7 @@ from pillow_heif import register_heif_opener
 
 from densedet.boxes import Size
 from densedet.errors import PhotoError
-from densedet.storage.images import date_taken, decode, read_header, without_rotation
+from densedet.media.images import date_taken, decode, read_header, without_rotation
 from densedet.training.scenes import draw_scene
 from tests.driving import encoded
 
@@ -118,7 +118,7 @@ def test_a_png_header_is_read_without_decoding_even_if_its_exif_comes_last(monke
 def test_pillows_size_guard_is_left_as_the_host_program_set_it():
     program = (
         "import sys; from PIL import Image; Image.MAX_IMAGE_PIXELS = 7\n"
-        "from densedet.storage.images import decode\n"
+        "from densedet.media.images import decode\n"
         "print(decode(sys.stdin.buffer.read()).size, Image.MAX_IMAGE_PIXELS)"
     )
     result = subprocess.run([sys.executable, "-c", program], input=encoded(kind="TIFF"), capture_output=True)
@@ -148,7 +148,7 @@ def test_the_date_taken_outlasts_the_removal_of_the_rotation(kind):
 SHORT_OF_MEMORY = """
 import resource, sys
 from densedet.errors import PhotoError
-from densedet.storage.images import decode
+from densedet.media.images import decode
 
 def fault(data):
     try:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from densedet.inference.embedder import CROP, Embedder, vectors_of
+from densedet.recognition.embedder import CROP, Embedder, vectors_of
 from tests.driving import densedet, refusal
 from tests.packs import pack, shelf, write_shelves
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from densedet.boxes import Candidates, Size, Targets
-from densedet.formats.classes import ClassMap
+from densedet.formats.labels.classes import ClassMap
 from densedet.merge import NoMerger
 from densedet.training.validation import Proposed, validate
 from tests.merge.crowds import shelf

@@ -82,7 +82,7 @@ def _plain(name: str) -> str:
 
 
 def _compared(result: Compared) -> None:
-    from densedet.report.verdict import HEADINGS, headline, row_of, thresholds, worse_tables
+    from densedet.report.scores.verdict import HEADINGS, headline, row_of, thresholds, worse_tables
 
     print(f"{headline(result)}.")
     print_table(HEADINGS, map(row_of, result.checks), text=(0, 6))

@@ -5,10 +5,8 @@ from typing import Literal
 import numpy as np
 
 from densedet.errors import InputError, some_of
-from densedet.formats.catalog import Catalog, read_catalog
+from densedet.formats.retail.catalog import Catalog, read_catalog
 from densedet.formats.understood import Understood
-from densedet.inference.grouping import doubts
-from densedet.inference.references import load_references
 from densedet.jobs.catalog.facings import Photos, labelled_boxes
 from densedet.jobs.catalog.sorting import Suspect, by_label, by_likeness, names_products
 from densedet.jobs.catalog.writing import copy_catalog, finish, path_in, require_new, write_references, write_sheet
@@ -17,6 +15,8 @@ from densedet.options.base import Outcome
 from densedet.options.catalogs import CatalogJob
 from densedet.pipeline.dataset_source import DatasetSource
 from densedet.pipeline.sources import FolderSource
+from densedet.recognition.clustering import doubts
+from densedet.recognition.references import load_references
 from densedet.settings import Settings
 from densedet.storage.location import Location
 

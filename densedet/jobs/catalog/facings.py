@@ -7,11 +7,11 @@ import numpy as np
 
 from densedet.boxes import Floats, Ints, beyond
 from densedet.errors import PhotoError
-from densedet.formats.pack_shots import cut_out
-from densedet.inference.embedder import LOOK, Embedder, Looks
+from densedet.formats.retail.pack_shots import cut_out
+from densedet.media.images import read_header, without_rotation
 from densedet.pipeline.sources import Read, Source
 from densedet.progress import track
-from densedet.storage.images import read_header, without_rotation
+from densedet.recognition.embedder import LOOK, Embedder, Looks
 from densedet.storage.photos import Photo
 from densedet.storage.shards import rows_of
 from densedet.threads import map_on_cores

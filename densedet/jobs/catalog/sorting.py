@@ -7,14 +7,14 @@ import numpy as np
 
 from densedet.boxes import Floats, Ints
 from densedet.errors import InputError
-from densedet.formats.catalog import GROUP, name_key
-from densedet.inference.devices import pick_device
-from densedet.inference.embedder import vectors_of
-from densedet.inference.grouping import doubts, group
+from densedet.formats.retail.catalog import GROUP, name_key
 from densedet.inference.loading import open_model
-from densedet.inference.naming import Gallery
+from densedet.inference.runtimes.devices import pick_device
 from densedet.jobs.catalog.facings import Facings, Photos, spread
 from densedet.options.catalogs import CatalogJob
+from densedet.recognition.clustering import doubts, group
+from densedet.recognition.embedder import vectors_of
+from densedet.recognition.gallery import Gallery
 from densedet.settings import Settings
 
 CANDIDATES = 300

@@ -8,15 +8,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from densedet.errors import InputError
-from densedet.formats.catalog import FACTS, SHEET, Catalog, file_name
 from densedet.formats.csv_writing import as_text, csv_file
-from densedet.inference.embedder import vectors_of, within
-from densedet.inference.grouping import representatives
+from densedet.formats.retail.catalog import FACTS, SHEET, Catalog, file_name
 from densedet.jobs.catalog.facings import Photos, spread
 from densedet.jobs.catalog.sorting import CANDIDATES, Sorted
+from densedet.media.images import decode, encode_jpeg
+from densedet.recognition.clustering import representatives
+from densedet.recognition.embedder import vectors_of, within
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, write_document
-from densedet.storage.images import decode, encode_jpeg
 from densedet.storage.location import Location
 from densedet.threads import in_threads
 

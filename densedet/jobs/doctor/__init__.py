@@ -10,8 +10,8 @@ from densedet.jobs.doctor.checks import Check, attempt
 from densedet.jobs.doctor.machine import Machine, examine
 from densedet.options.base import Outcome
 from densedet.options.doctor import DoctorJob
-from densedet.pipeline import cluster
-from densedet.pipeline.nodes import NodeReport, inspect_nodes
+from densedet.pipeline.ray import cluster
+from densedet.pipeline.ray.nodes import NodeReport, inspect_nodes
 from densedet.progress import say
 from densedet.storage.access import check_writing
 from densedet.storage.location import Location

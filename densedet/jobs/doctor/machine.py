@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import psutil
 
 from densedet import __version__
-from densedet.inference import nvidia
-from densedet.inference.devices import Runtime, gpu_count, pick_device
 from densedet.inference.file import Model
-from densedet.inference.onnx_network import has_gpu_package, onnx_runtime, open_session
+from densedet.inference.runtimes import nvidia
+from densedet.inference.runtimes.devices import Runtime, gpu_count, pick_device
+from densedet.inference.runtimes.onnx_network import has_gpu_package, onnx_runtime, open_session
 from densedet.jobs.doctor.checks import Check, attempt
 from densedet.options.doctor import DoctorJob
 from densedet.settings import Settings

@@ -13,8 +13,8 @@ from densedet.errors import InputError
 from densedet.evaluation.scorer import Protocol, Scorer
 from densedet.inference.base import BasePredictor
 from densedet.inference.file import Model
+from densedet.media.images import encode_jpeg
 from densedet.merge import Em
-from densedet.storage.images import encode_jpeg
 from densedet.threads import cores, in_pool
 from densedet.training.scenes import draw_scene
 

@@ -9,10 +9,10 @@ import torch
 
 from densedet import __version__
 from densedet.errors import InputError
-from densedet.formats.classes import ClassMap
-from densedet.inference.devices import Device, pick_device
+from densedet.formats.labels.classes import ClassMap
 from densedet.inference.file import Card, Model
-from densedet.inference.torch_network import torch_threads
+from densedet.inference.runtimes.devices import Device, pick_device
+from densedet.inference.runtimes.torch_network import torch_threads
 from densedet.jobs.train.job import TrainJob
 from densedet.jobs.train.material import open_material, trainable_model
 from densedet.jobs.train.outcome import Trained, finished, notes_on, outcome_of, report_of, title_of

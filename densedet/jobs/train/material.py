@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from random import Random
 
 from densedet.errors import InputError, some_of
-from densedet.formats.classes import shared_classes
-from densedet.formats.readers.splits import choose_split, splits_named_by
+from densedet.formats.labels.classes import shared_classes
+from densedet.formats.labels.readers.splits import choose_split, splits_named_by
 from densedet.inference.file import Model
 from densedet.inference.loading import LARGE_NAME, open_model
 from densedet.jobs.train.job import TrainJob

@@ -11,8 +11,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from densedet.inference.onnx_network import INPUT, onnx_runtime
-from densedet.inference.quantization import _quietly
+from densedet.inference.export.quantization import _quietly
+from densedet.inference.runtimes.onnx_network import INPUT, onnx_runtime
 
 
 def int8_graph(net: nn.Module, batches: Iterable[np.ndarray]) -> bytes:

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from densedet.boxes import Floats
-from densedet.storage.images import decode
+from densedet.media.images import decode
 from densedet.storage.sets import PhotoSet
 
 MARGIN = 0.2

@@ -1,0 +1,1 @@
+"""An audit's tables, as SQL views of its store."""

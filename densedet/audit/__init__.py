@@ -1,0 +1,1 @@
+"""An audit's stages: of frames, of pairs and of visits."""

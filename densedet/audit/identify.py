@@ -1,0 +1,79 @@
+"""Which product each facing is. Embeddings are stored apart from names, so another catalogue needs no pixels."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+from pydantic import Field
+
+from densedet.audit.observe import size_of
+from densedet.inference.runtimes.devices import Runtime
+from densedet.pipeline.detect import Detect
+from densedet.pipeline.results import detections_of
+from densedet.pipeline.stage import Context, Row, Stage
+from densedet.recognition.embedder import LOOK, Embedder, embedder_fingerprint, embedder_runtime
+from densedet.recognition.gallery import Gallery
+from densedet.recognition.references import References
+
+NAME_COLUMNS = {
+    "product": pa.list_(pa.string()),
+    "product_score": pa.list_(pa.float64()),
+    "product_rivals": pa.list_(pa.list_(pa.string())),
+}
+"""An item for each counted detection. A product is null where it is unknown. Its rivals are as in `Names`."""
+
+
+class Embed(Stage):
+    name = "embed"
+    columns: ClassVar[dict[str, pa.DataType]] = {"embeddings": pa.binary()}
+
+    detect: Detect
+    weights: str
+    runtime: Runtime | None = Field(default=None, exclude_if=lambda runtime: runtime is None)
+    """As `embedder_runtime` gives it. On a CPU the weights say it all, and it is no part of the fingerprint."""
+    least_score: float
+    """Of the detections that are embedded."""
+
+    def run(self, photo: Context) -> Row:
+        detected = photo.row(self.detect)
+        boxes = detections_of(detected).counted(self.least_score).boxes
+        embedder = photo.worker.once(self.weights, lambda: Embedder(runtime=self.runtime))
+        return {"embeddings": embedder.in_photo(photo.data, size_of(detected), boxes).tobytes()}
+
+
+class Identify(Stage):
+    name = "identify"
+    columns: ClassVar[dict[str, pa.DataType]] = NAME_COLUMNS
+    needs_pixels = False
+
+    detect: Detect
+    embed: Embed
+    count_threshold: float
+    gallery: Gallery = Field(exclude=True)
+    references: str
+    """The gallery's fingerprint."""
+
+    def run(self, photo: Context) -> Row:
+        count = len(detections_of(photo.row(self.detect)).counted(self.count_threshold))
+        names = self.gallery.name(np.frombuffer(photo.row(self.embed)["embeddings"], LOOK)[:count])
+        return dict(zip(NAME_COLUMNS, (names.products, names.scores.round(4), names.rivals), strict=True))
+
+
+def identify_stages(detect: Detect, count_threshold: float, references: References | None) -> Sequence[Stage]:
+    """What the model's own threshold counts is always embedded, so that a higher one needs no pixels either."""
+    if references is None:
+        return []
+    least_score = min(count_threshold, detect.model.count_thresholds.get(detect.merger.key, 1))
+    runtime, gallery = embedder_runtime(detect.runtime.device), references.gallery
+    embed = Embed(detect=detect, weights=embedder_fingerprint(), runtime=runtime, least_score=least_score)
+    return [
+        embed,
+        Identify(
+            detect=detect,
+            embed=embed,
+            count_threshold=count_threshold,
+            gallery=gallery,
+            references=gallery.fingerprint(),
+        ),
+    ]

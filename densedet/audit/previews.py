@@ -1,0 +1,45 @@
+"""The small copy of each photo that an audit's report shows.
+
+Workers make it from the picture that the network saw, so it costs no second decoding. It is a plain file and no
+stage's column, because a browser must be able to open it.
+"""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import cv2
+from PIL import Image
+
+from densedet.boxes import Size
+from densedet.media.pixels import rgbx_of, shrunk
+from densedet.storage.folders import REPORT_FILES
+from densedet.threads import in_threads
+
+if TYPE_CHECKING:
+    from densedet.pipeline.run import Run
+
+FOLDER = f"{REPORT_FILES}/pictures"
+QUALITY = 55
+MAX_PIXELS = 1_500_000
+
+
+def encode_preview(picture: Image.Image, photo: Size) -> bytes:
+    """A JPEG without EXIF, from the upright `picture` of a photo of this size. It is never larger than the photo."""
+    size = Size(*picture.size)
+    while size.width * size.height > MAX_PIXELS or size.width >= 2 * photo.width:
+        size = size.scaled(0.5)
+    bgr = cv2.cvtColor(shrunk(rgbx_of(picture), size), cv2.COLOR_RGBA2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1].tobytes()  # Pillow would hold the GIL
+
+
+def preview_name(run: "Run", content: str) -> str:
+    return f"{content[:20]}{'-unrotated' * run.attempt.ignore_exif_rotation}.jpg"
+
+
+def publish_previews(run: "Run", previews: Mapping[str, bytes]) -> None:
+    """`previews` are by content key. One that a power cut damages is made again, so none waits for the disk."""
+
+    def publish(content: str) -> None:
+        (run.folder / FOLDER / preview_name(run, content)).publish(previews[content], synced=False)
+
+    list((map if run.folder.is_local else in_threads)(publish, previews))

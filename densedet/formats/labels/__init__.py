@@ -1,0 +1,1 @@
+"""Other tools' labels, predictions and data sets."""

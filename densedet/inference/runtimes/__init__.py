@@ -1,0 +1,1 @@
+"""What runs a network: ONNX Runtime or torch, on a CPU or a GPU."""

@@ -1,0 +1,1 @@
+"""Which photos show the same scene, and how one lies on another. It knows no shelves."""

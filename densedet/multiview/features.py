@@ -1,0 +1,100 @@
+"""What a photo is recognised by: corners with binary descriptors, and a small copy to compare pixels with."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image
+
+from densedet.boxes import Detections, Size, rescaled, typical_side
+from densedet.media.opencv_threads import one_opencv_thread
+from densedet.media.pixels import rgbx_of, shrunk
+
+_PIXELS, _MOST, _PRODUCT_SIDE = 270_000, 0.6, 26
+"""The small copy has this many pixels and at most this share of the picture's, unless its products need more."""
+TINT_STEP, TINT_UNIT = 8, 50
+_LEVELS, _STEP = (320, 220, 160, 100), 1.35
+"""The corners sought at each level of the pyramid, and how much smaller each is than the one before."""
+_APART, _WEAKEST = 0.2, 0.003
+"""The least distance of two corners, as a share of an even spacing, and their least strength against the best's."""
+_BORDER = 9
+FAINT_SCORE, _CLEAR_SCORE = 0.15, 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    photo: Size
+    points: np.ndarray
+    """N x 2 `uint16`, in the small copy."""
+    descriptors: np.ndarray
+    """N x 4 `uint64`. They are ORB's, but upright: photos of shelves are."""
+    products: np.ndarray
+    """N x 4 `uint16`: the detections from `FAINT_SCORE`, in the small copy and best first."""
+    clear: int
+    """How many of them are likely to be products."""
+    jpeg: bytes
+    """The small copy, in grey."""
+    tints: np.ndarray
+    """Every `TINT_STEP` pixels of it, red and blue against green: `int8` logarithms, which exposure changes little."""
+
+
+@one_opencv_thread
+def find_landmarks(picture: Image.Image, photo: Size, detections: Detections) -> Landmarks:
+    """`picture` is the `photo` at any size. `detections` are in the photo's pixels."""
+    products = detections.counted(_CLEAR_SCORE).boxes
+    side = typical_side(products) * picture.width / photo.width if len(products) else np.inf
+    factor = max(min(_PIXELS / (picture.width * picture.height), _MOST) ** 0.5, _PRODUCT_SIDE / max(side, 1))
+    size = Size(*picture.size).scaled(min(factor, 1))
+    pixels = rgbx_of(picture)
+    grey = shrunk(cv2.cvtColor(pixels, cv2.COLOR_RGBA2GRAY), size)
+    return Landmarks(
+        photo,
+        *_corners(grey),
+        products=rescaled(detections.counted(FAINT_SCORE).boxes, photo, size).round().astype(np.uint16),
+        clear=len(products),
+        jpeg=cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 70])[1].tobytes(),
+        tints=_tints(pixels, size.scaled(1 / TINT_STEP)),
+    )
+
+
+def _tints(pixels: np.ndarray, size: Size) -> np.ndarray:
+    """Sixteen points of each cell are enough, since its neighbours are averaged in."""
+    cells = cv2.blur(shrunk(cv2.resize(pixels, size.scaled(4)), size), (3, 3))
+    red, green, blue, _ = (np.log(channel + np.float32(25)) for channel in cv2.split(cells))
+    return np.dstack([((log - green) * TINT_UNIT).round().astype(np.int8) for log in (red, blue)])
+
+
+def _corners(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Kept apart from each other, so that any part of the photo has some."""
+    orb = cv2.ORB.create(edgeThreshold=_BORDER, nlevels=1)
+    halved = max(grey.size, _PIXELS) / 2  # the finest corners cost the most, and a new view keeps the fewest of them
+    levels = [cv2.resize(grey, Size(*grey.shape[::-1]).scaled(min(halved / grey.size, 1) ** 0.5))]
+    while len(levels) < len(_LEVELS) and min(levels[-1].shape) >= 4 * _BORDER:
+        levels.append(cv2.resize(levels[-1], None, fx=1 / _STEP, fy=1 / _STEP))
+    strengths = [cv2.cornerMinEigenVal(level, 3) for level in levels[1:]]
+    points, descriptors = [np.empty((0, 2))], [np.empty((0, 32), np.uint8)]
+    # The first level is as large as the others together, so it borrows the second's corners.
+    for level, strength, count in zip(levels, strengths[:1] + strengths, _LEVELS, strict=False):
+        found = _strongest(strength, round(count * max(grey.size / _PIXELS, 1)))
+        spots: Any = _moved(found, strength, level).astype(np.float32)  # OpenCV's stubs know only lists
+        kept, described = orb.compute(level, cv2.KeyPoint.convert(spots, 31))
+        if kept:
+            points.append(_moved(cv2.KeyPoint.convert(kept), level, grey))
+            descriptors.append(np.asarray(described, np.uint8))
+    return np.concatenate(points).astype(np.uint16), np.concatenate(descriptors).view(np.uint64)
+
+
+def _strongest(strength: np.ndarray, count: int) -> np.ndarray:
+    """At most `count` x 2: the highest peaks of a map, each the highest within a square around it."""
+    side = 2 * round(_APART * (strength.size / count) ** 0.5) + 1
+    highest = cv2.dilate(strength, np.ones((side, side), np.uint8))
+    peaks = np.flatnonzero((strength == highest) & (strength > _WEAKEST * highest.max()))
+    y, x = np.divmod(peaks[np.argsort(-strength.take(peaks), kind="stable")[:count]], strength.shape[1])
+    return np.column_stack([x, y])
+
+
+def _moved(points: ArrayLike, source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """N x 2: the nearest pixels in the same picture at another size."""
+    return np.asarray(np.floor(np.add(points, 0.5) * np.divide(target.shape, source.shape)[::-1]))

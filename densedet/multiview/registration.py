@@ -1,0 +1,296 @@
+"""How one photo lies on another, and whether they show the same shelves.
+
+Like facings give matching corners wherever they stand, so corners only propose homographies. Each is judged by the
+pixels of the whole overlap. Two shelves that are filled to one plan even look the same there, but their products stand
+a little differently, and no movement of a camera explains that.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from densedet.boxes import Flags, Floats, Size
+from densedet.multiview.features import TINT_STEP, TINT_UNIT, Landmarks
+from densedet.multiview.geometry import (
+    corners_of,
+    inverse,
+    moved_boxes,
+    moved_points,
+    perspective,
+    share_in_view,
+    similarity,
+)
+from densedet.multiview.matching import matched_corners
+
+_RIVALS, _FEWEST_CORNERS, _TOLERANCE = 3, 8, 12
+"""The homographies that are tried, the corners that each must fit, and within how many pixels."""
+_NARROW = 25
+"""Ties that spread less than this, across or down, say little about perspective."""
+_CELL, _PARALLAX = 20, 15
+"""The side of the squares that are compared, and how far one may lie from where the homography puts it."""
+_TEXTURED, _ALIKE = 40, 0.6
+"""A square's least variance of detail, and the correlation from which two agree."""
+_FEWEST_TIES = 12
+_FIXTURE = 0.2
+"""The weight of a square with no product in it. All the shelving of a chain looks the same."""
+_RIGID = 0.47
+"""How far a tie may lie from its epipolar line, in pixels."""
+
+
+class View:
+    """A photo's small copy, decoded. All lengths in this module are in its pixels."""
+
+    def __init__(self, landmarks: Landmarks) -> None:
+        self.landmarks, data = landmarks, np.frombuffer(landmarks.jpeg, np.uint8)
+        self.grey = np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
+        self.size = Size(*self.grey.shape[::-1])
+        self.to_photo = np.diag([*np.divide(landmarks.photo, self.size), 1])
+
+    @cached_property
+    def _stocked(self) -> np.ndarray:
+        cells = np.zeros(self.landmarks.tints.shape[:2], np.float32)
+        for x1, y1, x2, y2 in (
+            (self.landmarks.products[: self.landmarks.clear] + TINT_STEP // 2) // TINT_STEP
+        ).tolist():
+            cells[y1:y2, x1:x2] = 1
+        return np.asarray(cv2.blur(cells, (3, 3)))
+
+    def tint_at(self, points: Floats) -> Floats:
+        return _at(self.landmarks.tints, points / TINT_STEP) / TINT_UNIT
+
+    def stocked_at(self, points: Floats) -> Flags:
+        return _at(self._stocked, points / TINT_STEP) > 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """That two views show the same shelves. Shares are of the squares of their overlap that have any detail."""
+
+    homography: Floats
+    ties: Floats
+    """As in `Link`."""
+    alike: float
+    """The share that looks the same."""
+    weakest_band: float
+    """That share in the horizontal quarter of the overlap where it is least."""
+    rigid: float
+    """The share that looks the same and has moved as only the camera's own movement would move it."""
+    extent: float
+    """The overlap's share of the view of which it takes up more."""
+    overlap: "Overlap"
+    agreeing: Flags
+    """Which of its squares look the same."""
+
+
+class Overlap:
+    """The first view laid on the second, and then bent to fit it. Its maps have half the views' resolution."""
+
+    def __init__(self, first: View, second: View, homography: Floats, start: np.ndarray, cells: np.ndarray) -> None:
+        self.start, self._cells = start, cells
+        (x, y), (width, height) = start, cells * _CELL
+        shifted = np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]) @ homography
+        self._first = cv2.warpPerspective(first.grey, shifted, (width, height), borderMode=cv2.BORDER_REPLICATE)
+        self._second = second.grey[y : y + height, x : x + width]
+        one, other = cv2.pyrDown(self._first), cv2.pyrDown(self._second)
+        finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+        finder.setFinestScale(1)
+        finder.setGradientDescentIterations(8)
+        # OpenCV needs some room for its pyramid.
+        padded = (cv2.copyMakeBorder(each, 0, 16, 0, 16, cv2.BORDER_REPLICATE) for each in (other, one))
+        flow = finder.calc(*padded, None)[:-16, :-16]  # type: ignore[call-overload]
+        a, b = _detail(_bent(one, flow)), _detail(other)
+        self.moments = a * a, b * b, a * b
+        self.shifts = 2 * self.in_cells(flow)
+        self.centres = (np.indices(cells[::-1].tolist())[::-1].reshape(2, -1).T + 0.5) * _CELL + start
+
+    def in_cells(self, values: np.ndarray) -> Floats:
+        means = cv2.resize(values, self._cells.tolist(), interpolation=cv2.INTER_AREA)
+        return np.asarray(means, np.float64).reshape(-1, *values.shape[2:])
+
+    def aligned(self, agreeing: Flags) -> tuple[np.ndarray, np.ndarray]:
+        """Both views at full resolution. The first is bent only as the `agreeing` squares ask."""
+        weights, shape = agreeing.reshape(self._cells[::-1]).astype(float), self._second.shape[::-1]
+
+        def spread(values: Floats) -> Floats:
+            near, far = (cv2.GaussianBlur(weights * values.reshape(weights.shape), (0, 0), reach) for reach in (0.6, 4))
+            return np.asarray(near + 0.01 * far + 1e-9 * values[agreeing].mean())
+
+        whole = spread(np.ones(len(agreeing)))
+        flow = np.dstack([spread(each) / whole for each in self.shifts.T]).astype(np.float32)
+        return _bent(self._first, cv2.resize(flow, shape)), self._second
+
+    def exact_shifts(self, cells: Flags) -> Floats:
+        """To a small part of a pixel."""
+        points = (self.centres[cells] - self.start).astype(np.float32)
+        found = cv2.calcOpticalFlowPyrLK(  # type: ignore[call-overload]
+            *(cv2.addWeighted(each, 1, cv2.blur(each, (9, 9)), -1, 128) for each in (self._second, self._first)),
+            points,
+            points + self.shifts[cells].astype(np.float32),
+            winSize=(14, 14),
+            maxLevel=0,
+            criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 6, 0.03),
+            flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+        )[0]
+        return np.asarray(found - points, np.float64)
+
+
+def _bent(grey: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    how = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
+    return np.asarray(cv2.remap(grey, flow, None, how, borderMode=cv2.BORDER_REPLICATE))
+
+
+def _detail(grey: np.ndarray) -> np.ndarray:
+    pixels = grey.astype(np.float32)
+    return np.asarray(pixels - cv2.blur(pixels, (7, 7)))
+
+
+def correlation(first: Floats, second: Floats, both: Floats) -> Floats:
+    """From the means of `Overlap.moments`."""
+    return np.asarray(both / np.sqrt((first + 2) * (second + 2)))
+
+
+def register(first: View, second: View, *, restocked: bool = False) -> Evidence | None:
+    """The best of the rival homographies. If the shelves may be `restocked`, what is bare in one is ignored."""
+    best = None
+    for homography in _proposals(first, second):
+        found = _examine(first, second, homography, restocked)
+        if found and 0.3 < found.alike < 0.75:  # the corners may all have lain in one part of the overlap
+            found = _better(found, _examine(first, second, found.homography, restocked))
+        if (best := _better(best, found)) and best.alike > 0.9:
+            break
+    return best
+
+
+def _better(one: Evidence | None, other: Evidence | None) -> Evidence | None:
+    return max(filter(None, (one, other)), key=lambda found: found.alike + found.rigid, default=None)
+
+
+def _proposals(first: View, second: View) -> Iterator[Floats]:
+    matches, fewest = matched_corners(first.landmarks, second.landmarks), _FEWEST_CORNERS
+    for _ in range(_RIVALS):
+        if len(matches) < fewest:
+            return
+        ends = matches[:, 0].copy(), matches[:, 1].copy()
+        rough, inliers = cv2.estimateAffinePartial2D(*ends, ransacReprojThreshold=_TOLERANCE, refineIters=0)
+        if rough is None or (fits := inliers.ravel() > 0).sum() < fewest:
+            return
+        for _ in range(5):
+            if (homography := _fitted(matches[fits], first.size)) is None:
+                break
+            count, fits = fits.sum(), np.linalg.norm(moved_points(ends[0], homography) - ends[1], axis=1) < _TOLERANCE
+            if fits.sum() < 1.1 * count:
+                break
+        if homography is not None:
+            yield homography
+            fewest = max(fewest, fits.sum() // 3)
+        matches = matches[~fits & (inliers.ravel() == 0)]
+
+
+def _fitted(ties: Floats, size: Size) -> Floats | None:
+    """A homography that a camera could give, if one fits."""
+    if len(ties) < _FEWEST_CORNERS:
+        return None
+    some, middle = ties[:: len(ties) // 100 + 1], ties[:, 0].mean(axis=0)
+    homography = similarity(some[:, 0], some[:, 1])
+    if some[:, 0].std(axis=0).min() < _NARROW:  # held in shape by a few made-up ties around it
+        around = middle + 4 * _NARROW * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+        some = np.concatenate([some, np.stack([around, moved_points(around, homography)], axis=1)])
+    free = cv2.findHomography(some[:, 0], some[:, 1])[0] if len(ties) >= 2 * _FEWEST_CORNERS else None
+    if free is not None and perspective(free.astype(float), size) < 3:
+        homography = free.astype(float)
+    across, down = _steps(homography, middle)
+    upright = across[0] > abs(across[1]) and down[1] > abs(down[0])
+    return homography if upright and 0.4 < across[0] / down[1] < 2.5 and 0.25 < down[1] < 4 else None
+
+
+def _steps(homography: Floats, point: Floats) -> Floats:
+    """What becomes of a step to the right from a point, and of one down."""
+    return moved_points(point + np.eye(2), homography) - moved_points(point, homography)
+
+
+def _examine(first: View, second: View, homography: Floats, restocked: bool) -> Evidence | None:
+    outline = moved_points(corners_of(first.size), homography)
+    start, stop = outline.min(axis=0).clip(0, second.size), outline.max(axis=0).clip(0, second.size)
+    if (cells := (stop - start).astype(int) // _CELL).min() < 1:
+        return None
+    overlap = Overlap(first, second, homography, (start + stop - cells * _CELL).astype(int) // 2, cells)
+    back, centres = inverse(homography), overlap.centres
+    sources = moved_points(centres + overlap.shifts, back)
+    one, other, both = map(overlap.in_cells, overlap.moments)
+    judged = (np.minimum if restocked else np.maximum)(one, other) > _TEXTURED
+    judged &= (
+        np.abs(moved_points(centres, back) - np.divide(first.size, 2)) < np.subtract(first.size, _CELL / 2) / 2
+    ).all(1)
+    alike = judged & (correlation(one, other, both) > _ALIKE) & (np.linalg.norm(overlap.shifts, axis=1) < _PARALLAX)
+    if alike.sum() >= _FEWEST_TIES:
+        alike[alike] = _same_colours(first.tint_at(sources[alike]), second.tint_at(centres[alike]))
+    if alike.sum() < _FEWEST_TIES:
+        return None
+
+    weights = np.where(first.stocked_at(sources) | second.stocked_at(centres), 1, _FIXTURE) * judged.astype(float)
+    laid = centres[alike] + overlap.exact_shifts(alike)
+    ties = np.stack([moved_points(laid, back), centres[alike]], axis=1)
+    refitted = _fitted(ties, first.size)
+    # Any few ties fit some movement of a camera, so they prove nothing.
+    rigid = weights[alike] @ _rigid(centres[alike], laid) * max(1 - 8 / alike.sum(), 0)
+    return Evidence(
+        homography if refitted is None else refitted,
+        ties,
+        alike=float(weights @ alike / weights.sum()),
+        weakest_band=_weakest_band(weights, alike),
+        rigid=float(rigid / weights.sum()),
+        extent=max(_extent(first, second, homography), _extent(second, first, back)),
+        overlap=overlap,
+        agreeing=alike,
+    )
+
+
+def _extent(view: View, other: View, homography: Floats) -> float:
+    return float(share_in_view(moved_boxes(np.array([[0, 0, *view.size]]), homography), other.size)[0])
+
+
+def _same_colours(tints: Floats, others: Floats) -> Flags:
+    """Two flavours may differ in nothing else. A cast over the whole photo is allowed for."""
+    differences = tints - others - np.median(tints - others, axis=0)
+    strength = np.maximum(np.linalg.norm(tints, axis=1), np.linalg.norm(others, axis=1))
+    return np.asarray(np.linalg.norm(differences, axis=1) < 0.15 + 0.5 * strength)
+
+
+def _rigid(points: Floats, others: Floats) -> Flags:
+    """Which pairs fit one fundamental matrix, or one plane: a column or two of them decide no such matrix."""
+    terms = np.c_[points, np.ones(len(points))]
+    curved = np.c_[terms, points * points[:, 1:] / 1000]
+
+    def off_line(kept: Flags) -> Floats:
+        if (fundamental := cv2.findFundamentalMat(points[kept], others[kept], cv2.FM_8POINT)[0]) is None:
+            return np.full(len(points), np.inf)
+        lines = terms @ fundamental.T
+        return np.asarray(np.abs((lines[:, :2] * others).sum(axis=1) + lines[:, 2]) / (np.hypot(*lines.T[:2]) + 1e-12))
+
+    def off_plane(kept: Flags) -> Floats:
+        fit = np.linalg.lstsq(curved[kept], others[kept], rcond=None)[0]
+        return np.asarray(np.linalg.norm(curved @ fit - others, axis=1))
+
+    def fitting(distances_from: Callable[[Flags], Floats], *shares: float) -> Flags:
+        """Fitted again and again, to those shares of the pairs that fit best."""
+        distances = distances_from(np.ones(len(points), bool))
+        for share in shares:
+            distances = distances_from(distances <= np.sort(distances)[int(len(points) * share)])
+        return distances < _RIGID
+
+    return max(fitting(off_line, 0.8), fitting(off_plane, 0.8, 0.6, 0.6), key=np.count_nonzero)
+
+
+def _weakest_band(weights: Floats, alike: Flags) -> float:
+    """The squares are in reading order."""
+    total, agreeing = np.cumsum(weights), np.cumsum(weights * alike)
+    eighths = np.interp(np.linspace(0, total[-1], 9), np.r_[0, total], np.r_[0, agreeing])
+    return float((eighths[2:] - eighths[:-2]).min() * 4 / total[-1])
+
+
+def _at(cells: np.ndarray, points: Floats) -> Floats:
+    x, y = points.clip(0, np.subtract(cells.shape[1::-1], 1)).astype(int).T
+    return np.asarray(cells[y, x])

@@ -1,0 +1,127 @@
+"""Running stages on a few photos: what a worker spends nearly all its time on."""
+
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import pyarrow as pa
+
+from densedet.errors import PhotoError, UnavailableError
+from densedet.media.images import without_rotation
+from densedet.pipeline.schedule import Task
+from densedet.pipeline.sources import Entry, Read, Reader
+from densedet.pipeline.stage import Context, Row, Worker
+from densedet.pipeline.store import Selection, stored_schema
+from densedet.storage.containers import Address, PhotoReader
+from densedet.storage.shards import rows_of
+from densedet.threads import DaemonThreads, in_pool
+from densedet.watch import beat
+
+
+class Computed(NamedTuple):
+    reads: list[Read]
+    """For each photo, without its bytes."""
+    tables: dict[str, pa.Table]
+    """By stage: a row for each photo whose bytes could be had."""
+    seconds: dict[str, float]
+    previews: dict[str, bytes]
+    """By content key."""
+
+
+@dataclass(frozen=True)
+class StageTask(Task):
+    entries: list[Entry]
+    stages: tuple[str, ...]
+    """Those that these photos lack, in order. Without any, the photos are only identified."""
+    stored: dict[str, Selection | pa.Table]
+    """Their other inputs, by stage."""
+    reader: Reader | None
+    """None if no stage needs pixels."""
+    ignore_exif_rotation: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.entries[0].id + (f" and {len(self.entries) - 1} more" if len(self.entries) > 1 else "")
+
+    def split(self) -> list[Self]:
+        if len(self.entries) == 1:
+            return []
+        tables = self._stored_tables()
+        return [
+            replace(self, entries=[entry], stored={name: table.take([row]) for name, table in tables.items()})
+            for row, entry in enumerate(self.entries)
+        ]
+
+    def portable(self) -> Self:
+        return replace(self, stored=self._stored_tables())
+
+    def run(self, worker: Worker) -> Computed:
+        stored = {name: list(rows_of(table)) for name, table in self._stored_tables().items()}
+        width = max((worker.stages[name].concurrency(worker) for name in self.stages), default=worker.cores)
+
+        previews: dict[str, bytes] = {}
+
+        def compute(numbered: tuple[int, Read]) -> tuple[Read, dict[str, Row]]:
+            number, read = numbered
+            rows = {name: column[number] for name, column in stored.items()}
+            return self._computed(worker, self.entries[number], read, rows, previews)
+
+        reads = enumerate(self._reads(worker, width))
+        # Pixels stay on threads that last: glibc would keep tens of megabytes for each new one.
+        if width == 1:
+            photos = list(map(compute, reads))
+        else:
+            threads = worker.once(("threads", width), lambda: DaemonThreads(width))
+            photos = list(in_pool(threads, compute, reads, 2 * width))
+        tables = {
+            name: pa.Table.from_pylist(
+                [rows[name] | {"key": read.content} for read, rows in photos if read.content],
+                stored_schema(worker.stages[name].columns),
+            )
+            for name in self.stages
+        }
+        return Computed([read for read, _ in photos], tables, worker.stopwatch.take(), previews)
+
+    def _stored_tables(self) -> dict[str, pa.Table]:
+        return {name: rows.read() if isinstance(rows, Selection) else rows for name, rows in self.stored.items()}
+
+    def _reads(self, worker: Worker, width: int) -> Iterator[Read]:
+        if self.reader is None:
+            return (Read(content=entry.content) for entry in self.entries)
+        # It lasts, so that this thread's next task goes on in a large row group from where this one ends.
+        photos = worker.once(("photos", threading.get_ident()), PhotoReader)
+        # Where other threads compute, this one is ahead of them already, which is enough for a disk.
+        is_ahead = width > 1 and (self.entries[0].address or Address(self.reader.place)).file.is_local
+        return self.reader.read(self.entries, photos, 0 if is_ahead else width)
+
+    def _computed(
+        self, worker: Worker, entry: Entry, read: Read, rows: dict[str, Row], previews: dict[str, bytes]
+    ) -> tuple[Read, dict[str, Row]]:
+        beat()
+        if read.error:
+            return read, {}
+        read = read.identified(entry)
+        if entry.content not in (None, read.content):
+            return Read(error="the file changed while the command ran"), {}
+        try:
+            data = without_rotation(read.data) if self.ignore_exif_rotation and read.data else read.data
+            photo = Context(worker, data, rows)
+            for name in self.stages:
+                rows[name] = _row(worker, name, photo)
+        except UnavailableError as error:
+            return Read(error=str(error)), {}
+        if photo.preview and read.content:
+            previews[read.content] = photo.preview
+        return read._replace(data=b""), rows
+
+
+def _row(worker: Worker, stage: str, photo: Context) -> Row:
+    """A fault of the photo is its result. One of the moment is raised."""
+    try:
+        with worker.stopwatch(stage):
+            return worker.stages[stage].run(photo)
+    except UnavailableError:
+        raise
+    except PhotoError as error:
+        return {"error": str(error)}

@@ -1,0 +1,1 @@
+"""Which product a facing is: the embedder, the gallery and clustering."""

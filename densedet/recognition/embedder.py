@@ -1,0 +1,115 @@
+"""From facings to their looks: a vector, which is near those of the same product, and a layout of colours."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from densedet.boxes import Floats, Size, rescaled, typical_side
+from densedet.inference.runtimes.devices import Device, Runtime, torch_runtime
+from densedet.inference.runtimes.onnx_network import INPUT, open_session
+from densedet.media.images import decode
+from densedet.recognition import layouts
+
+if TYPE_CHECKING:
+    from densedet.recognition.gpu_embedding import GpuEmbedding
+
+BUNDLED = Path(__file__).with_name("products.onnx")
+CROP = Size(64, 96)
+"""Every facing is stretched to this size."""
+DIMENSIONS = 384
+LOOK = np.dtype([("vector", np.int8, DIMENSIONS), ("layout", np.uint8, (layouts.SIZE.height, layouts.SIZE.width, 3))])
+"""All that is stored of a crop. Rounding the vector to bytes moves a similarity by about 0.001."""
+_ENOUGH_SIDE = 56
+"""A photo is halved, which a JPEG does as it decodes, while its typical facing keeps this many pixels."""
+
+Looks = NDArray[np.void]
+"""An array of `LOOK`."""
+Vectors = NDArray[np.float32]
+"""N x `DIMENSIONS`, each of length 1."""
+
+
+class _CpuEmbedding:
+    batch = 16
+
+    def __init__(self, graph: bytes) -> None:
+        self._session = open_session(graph, "cpu", threads=1)
+
+    def __call__(self, crops: np.ndarray) -> NDArray[np.float32]:
+        """A vector for each `uint8` RGBX crop."""
+        return np.asarray(self._session.run(None, {INPUT: crops})[0])
+
+
+class Embedder:
+    """The network. Threads may share one, and a facing's look depends on its crop alone."""
+
+    def __init__(self, graph: bytes | None = None, runtime: Runtime | None = None) -> None:
+        """`runtime` is what `embedder_runtime` gave."""
+        graph = graph or BUNDLED.read_bytes()
+        self._network: _CpuEmbedding | GpuEmbedding
+        if runtime is None:
+            self._network = _CpuEmbedding(graph)
+        else:
+            from densedet.recognition import gpu_embedding
+
+            self._network = gpu_embedding.GpuEmbedding(graph, runtime)
+
+    def __call__(self, crops: Sequence[Image.Image]) -> Looks:
+        """`crops` are RGB pictures of the size `CROP`."""
+        return self._looks([np.asarray(crop) for crop in crops])
+
+    def in_photo(self, data: bytes, photo: Size, boxes: Floats) -> Looks:
+        """`boxes` are N x 4, in the pixels of the upright original, whose size is `photo`."""
+        if not len(boxes):
+            return self([])
+        halvings = int(math.log2(max(typical_side(boxes) / _ENOUGH_SIDE, 1)))
+        picture = decode(data, size := photo.scaled(0.5**halvings))
+        pixels, inside = np.asarray(picture), np.add(within(picture, rescaled(boxes, photo, size)), 0.5).astype(int)
+        return self._looks([_stretched(pixels[top:bottom, left:right]) for left, top, right, bottom in inside.tolist()])
+
+    def _looks(self, crops: Sequence[NDArray[np.uint8]]) -> Looks:
+        looks = np.empty(len(crops), LOOK)
+        for start in range(0, len(crops), self._network.batch):
+            own = slice(start, start + self._network.batch)
+            batch = np.stack([cv2.cvtColor(crop, cv2.COLOR_RGB2RGBA) for crop in crops[own]])
+            vectors = self._network(batch)
+            looks["vector"][own] = (127 * vectors / np.abs(vectors).max(axis=1, keepdims=True).clip(1e-12)).round()
+            looks["layout"][own] = [layouts.layout_of(crop) for crop in crops[own]]
+        return looks
+
+
+def _stretched(facing: np.ndarray) -> NDArray[np.uint8]:
+    """To the size `CROP`. Interpolation takes a tenth of the time of averaging, but skips pixels beyond a half."""
+    large = max(facing.shape[0] / CROP.height, facing.shape[1] / CROP.width) > 2
+    return np.asarray(cv2.resize(facing, CROP, interpolation=cv2.INTER_AREA if large else cv2.INTER_LINEAR), np.uint8)
+
+
+def embedder_runtime(device: Device) -> Runtime | None:
+    """None is the int8 graph itself, on the CPU. A GPU runs its weights in fp32, which cannot overflow."""
+    return torch_runtime(device, "fp32") if device == "cuda" else None
+
+
+def embedder_fingerprint() -> str:
+    return hashlib.sha256(BUNDLED.read_bytes()).hexdigest()
+
+
+def within(picture: Image.Image, boxes: Floats) -> list[tuple[float, float, float, float]]:
+    """Boxes cut to a picture, each at least a pixel wide and high."""
+    starts = boxes[:, :2].clip(0, np.subtract(picture.size, 1))
+    return list(map(tuple, np.hstack([starts, boxes[:, 2:].clip(starts + 1, picture.size)]).tolist()))
+
+
+def vectors_of(looks: Looks) -> Vectors:
+    return unit(looks["vector"])
+
+
+def unit(vectors: np.ndarray) -> Vectors:
+    scaled = np.array(vectors, np.float32)
+    scaled /= np.sqrt(np.einsum("...d,...d->...", scaled, scaled))[..., None].clip(1e-12)
+    return scaled

@@ -1,0 +1,181 @@
+"""What an analyst gets from an audit: report.html, the folder of files beside it, and the workbook.
+
+The page is of bounded size, and works alone: it holds as much of its data and pictures as a mail can carry, the
+emptiest stores' first. The rest lies in the folder, and is loaded when it is looked at.
+"""
+
+import base64
+import hashlib
+import math
+import re
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from markupsafe import Markup
+
+from densedet.audit import previews
+from densedet.errors import PhotoError
+from densedet.formats.retail.catalog import Catalog
+from densedet.pipeline.run import Run
+from densedet.report.audit import parts as audit_parts
+from densedet.report.audit.overview import PRODUCT_SOURCES, Overview, counted
+from densedet.report.audit.parts import as_json, packed
+from densedet.report.audit.pictures import Previews, crop, thumbnails
+from densedet.report.audit.workbook import WORKBOOK, write_workbook
+from densedet.report.audit_tables import AuditTables
+from densedet.report.templating import TEMPLATES
+from densedet.retail.tally import Tally
+from densedet.storage.folders import REPORT_FILES
+from densedet.storage.location import Location
+from densedet.threads import in_threads
+
+FIRST_GAPS = 12
+EMBEDDED_DATA_BYTES = {"lists": 2_500_000, "boxes": 1_500_000, "names": 300_000}
+DATA = f"{REPORT_FILES}/data"
+_SCRIPTS = ("data", "elements", "scene", "refill", "products", "plan", "photos", "pages")
+_NAMED = 10
+
+
+def write_report(
+    run: Run,
+    tally: Tally,
+    threshold: float,
+    unmatched: Sequence[str],
+    skipped: Sequence[str],
+    catalog: Catalog | None = None,
+) -> None:
+    """Call it once the run's tables are written."""
+    tables = AuditTables(run.folder)
+    overview = Overview.of(tables, tally)
+    notices = list(_notices(overview, tally, unmatched, skipped))
+    first = _first_gaps(tables)
+    pa.default_memory_pool().release_unused()  # the second thread could not use what the first has freed
+    with ThreadPoolExecutor(1) as beside:
+        workbook = beside.submit(write_workbook, run.folder / WORKBOOK, tables, overview, notices)
+        _write_page(run, tables, overview, first, notices, threshold, catalog)
+        workbook.result()
+
+
+def _write_page(
+    run: Run,
+    tables: AuditTables,
+    overview: Overview,
+    first: pa.Table,
+    notices: list[str],
+    threshold: float,
+    catalog: Catalog | None,
+) -> None:
+    pictures, data = Previews(run, tables), _Data(run.folder / DATA)
+    pictures.update()
+    embedded, names = pictures.embedded(first), pa.array(pictures.names, pa.string())
+    first = audit_parts.with_photos(first, tables.photos.append_column("picture", names))
+    data.add(_data_files(tables, names))
+    index = {
+        "headline": overview.headline,
+        "scope": overview.scope,
+        "totals": overview.totals,
+        "visits": packed(overview.visits.append_column("first_photo", pa.array(audit_parts.first_photos(tables)))),
+        "first": packed(first),
+        "products": overview.products and packed(overview.products),
+        "brands": overview.brands and packed(overview.brands),
+        "sources": PRODUCT_SOURCES,
+        "part_photos": audit_parts.PART_PHOTOS,
+        "files": data.names,
+        "data_folder": DATA,
+        "picture_folder": previews.FOLDER,
+        "probe": None if embedded.is_all else next(filter(None, pictures.names), None),
+    }
+    jpegs = embedded.pictures | {
+        f"product {name}": each for name, each in thumbnails(run, catalog, overview.products).items()
+    }
+    script = "\n".join(_source(f"audit/{name}.js") for name in _SCRIPTS)
+    page = TEMPLATES.get_template("audit.html").render(
+        overview=overview,
+        notices=notices,
+        crops=list(_crops(first, embedded.pictures, overview)),
+        attempt=run.attempt,
+        threshold=threshold,
+        data={name: Markup(text.decode()) for name, text in ({"index": as_json(index)} | data.embedded).items()},
+        pictures={name: Markup(base64.b64encode(jpeg).decode()) for name, jpeg in jpegs.items() if jpeg},
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    run.report.publish(page.encode())
+    data.remove_unused()
+
+
+def _data_files(tables: AuditTables, pictures: pa.Array) -> Iterator[tuple[str, bytes]]:
+    for part in audit_parts.parts(tables, pictures):
+        yield from part._asdict().items()
+    yield "names", as_json(tables.photos["image"].to_pylist())
+
+
+class _Data:
+    """The page's data. A file is named by its hash, so that a copy of an older page can never show a newer one's."""
+
+    def __init__(self, folder: Location) -> None:
+        self._folder, self._room = folder, dict(EMBEDDED_DATA_BYTES)
+        self._present = {name for name in folder.names() if re.fullmatch(r"\w+-[0-9a-f]{16}\.js", name)}
+        self.names: dict[str, list[str]] = {kind: [] for kind in self._room}
+        self.embedded: dict[str, bytes] = {}
+
+    def add(self, files: Iterator[tuple[str, bytes]]) -> None:
+        """Each is a kind and its JSON. Once one does not fit in the page, the later ones of its kind go beside it."""
+
+        def beside() -> Iterator[tuple[str, bytes]]:
+            for kind, text in files:
+                name = f"{kind}-{hashlib.sha256(text).hexdigest()[:16]}.js"
+                self.names[kind].append(name)
+                self._room[kind] -= len(text)
+                if self._room[kind] >= 0:
+                    self.embedded[name] = text
+                elif name not in self._present:
+                    yield name, b'loaded("%s", %s);\n' % (name.encode(), text)
+
+        list(in_threads(lambda file: (self._folder / file[0]).publish(file[1]), beside()))
+
+    def remove_unused(self) -> None:
+        used = {name for names in self.names.values() for name in names if name not in self.embedded}
+        list(in_threads(lambda name: (self._folder / name).remove(), self._present - used))
+
+
+def _first_gaps(tables: AuditTables) -> pa.Table:
+    """The most urgent of the latest visits' gaps, but only a few of any one store's."""
+    gaps, each = tables.gaps, max(math.ceil(FIRST_GAPS / max(tables.latest, 1)), 2)
+    gaps = gaps.filter(pc.and_(pc.less(gaps["visit"], tables.latest), pc.less(gaps["rank"], each)))
+    return gaps.sort_by([("urgency", "descending")]).slice(0, FIRST_GAPS)
+
+
+def _crops(gaps: pa.Table, pictures: dict[str, bytes], overview: Overview) -> Iterator[dict[str, Any]]:
+    for gap in gaps.to_pylist():
+        with suppress(KeyError, PhotoError):
+            store = overview.visits["store"][gap["visit"]].as_py()
+            yield gap | {"store": store, "jpeg": crop(pictures[gap["picture"]], gap)}
+
+
+def _notices(overview: Overview, tally: Tally, unmatched: Sequence[str], skipped: Sequence[str]) -> Iterator[str]:
+    retakes = overview.latest.filter(overview.latest["retake"])["store"].drop_null().to_pylist()
+    listed = {
+        "Visits to take again, since under half of their photos could be assessed": retakes,
+        "Photos that fit no --pattern": tally.unfitted,
+        "Metadata rows that fit no photo": unmatched,
+        "Files that are in no format of photo, and were skipped": skipped,
+    }
+    for text, names in listed.items():
+        if names:
+            some = ", ".join(name[:120] for name in names[:_NAMED])
+            yield f"{text} ({len(names):,}): {some}{' and others' * (len(names) > _NAMED)}."
+    if 0 < tally.without_store < tally.total.photos:
+        yield f"No store is known for {counted(tally.without_store, 'photo')}, listed under 'No store'."
+    yield from tally.understood.warnings
+    if tally.near_copies:
+        yield f"Photos that look like a copy of another: {tally.near_copies:,}. See near_copy_of in the photos table."
+
+
+def _source(name: str) -> str:
+    assert TEMPLATES.loader
+    return TEMPLATES.loader.get_source(TEMPLATES, name)[0]

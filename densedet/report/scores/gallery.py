@@ -1,0 +1,93 @@
+"""The photos that a report shows, with their boxes drawn."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image
+
+from densedet.boxes import Detections, Floats, Size, Targets
+from densedet.errors import PhotoError
+from densedet.evaluation.matching import Batch, match
+from densedet.formats.labels.classes import ClassMap
+from densedet.media.images import encode_jpeg
+from densedet.pipeline.reducing import Finished, scored_classes
+from densedet.pipeline.results import PhotoResult
+from densedet.report import overlay
+from densedet.report.scores.originals import Originals
+from densedet.threads import map_on_cores
+
+PHOTOS = 6
+SIDE = 1000
+MAX_BYTES = 600_000
+"""For each picture. It keeps the page under 15 MB even if every photo is noise."""
+_BLANK = "#20262e"
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    counted: int
+    labelled: int | None
+    boxes: dict[str, int]
+    """How many of each colour."""
+    jpeg: bytes
+
+
+def most_mistaken(finished: Finished) -> list[int]:
+    """The positions of the photos with the most mistakes or, without labels, the largest counts. None has failed."""
+    reduction = finished.reduction
+    ranked = np.argsort(-reduction.lines["mistakes"], kind="stable")[: PHOTOS + len(reduction.failures)].tolist()
+    return [position for position in ranked if reduction.ids[position] not in reduction.failures][:PHOTOS]
+
+
+def pictures(finished: Finished, positions: Sequence[int], originals: Originals) -> list[Picture]:
+    """Where a photo is not at hand, its boxes are drawn on a blank."""
+    run, protocol = finished.run, finished.summary.protocol
+    classes, threshold = scored_classes(run, protocol), protocol.count_threshold
+
+    def drawn(result: PhotoResult) -> Picture:
+        photo, targets, counted = result.photo, result.photo.targets, result.detections.counted(threshold)
+        outcomes = by_outcome(counted, targets, classes)
+
+        def with_boxes(picture: Image.Image, frame: Size) -> bytes:
+            for colour, boxes in outcomes.items():
+                overlay.draw_boxes(picture, boxes, frame, colour)
+            return bounded_jpeg(picture)
+
+        def on_photo() -> list[bytes] | None:
+            data, size, frame = originals.of(result)
+            with suppress(PhotoError):
+                return [with_boxes(overlay.reduced(data, size, SIDE), frame)] if data else None
+            return None
+
+        shown, frame = b"/".join(boxes.tobytes() for boxes in outcomes.values()), originals.absent(result).frame
+        [jpeg] = originals.kept.of(result, shown, on_photo) or [with_boxes(blank(frame), frame)]
+        sizes = {colour: len(boxes) for colour, boxes in outcomes.items()}
+        return Picture(photo.id, len(counted), None if targets is None else targets.count, sizes, jpeg)
+
+    return list(map_on_cores(drawn, run.results_at(positions), min(len(positions), 2)))
+
+
+def bounded_jpeg(picture: Image.Image, max_bytes: int = MAX_BYTES) -> bytes:
+    return next(data for quality in (80, 60, 40, 20, 1) if len(data := encode_jpeg(picture, quality)) <= max_bytes)
+
+
+def blank(frame: Size) -> Image.Image:
+    """What stands in for a photo of this shape."""
+    return Image.new("RGB", frame.scaled(SIDE / max(frame)), _BLANK)
+
+
+def by_outcome(counted: Detections, targets: Targets | None, classes: ClassMap | None) -> dict[str, Floats]:
+    """Boxes by the colour of their outcome at an IoU of 0.5."""
+    if targets is None:
+        return {overlay.HIT: counted.boxes}
+    if classes:
+        counted, targets = classes.apply(counted, targets)
+    hits, ignored, finders = match(Batch.of([(counted, targets)]))
+    return {
+        overlay.HIT: counted.boxes[hits & 1 == 1],
+        overlay.MISSED: targets.boxes[(finders < 0) & ~targets.crowd],
+        overlay.FALSE: counted.boxes[(hits | ignored) & 1 == 0],
+    }

@@ -1,0 +1,83 @@
+"""How the spot of each product in one photo looks in a photo of another visit."""
+
+import cv2
+import numpy as np
+
+from densedet.boxes import Floats, areas_of, as_boxes, typical_side
+from densedet.multiview.geometry import Link, Looks, covered, moved_boxes
+from densedet.multiview.registration import Evidence, View, correlation
+
+_MIDDLE, _UNDER = (0.2, 0.2, 0.8, 0.8), (-0.5, 1.05, 1.5, 1.4)
+"""Parts of a box, in its own widths and heights."""
+_STEADY = 0.96
+"""If the usual product's spot correlates this well, the views are alike enough to be compared pixel by pixel."""
+_PLAIN, _LOST = 0.4, 0.4
+"""A bare pixel has at most this share of the usual product's detail, and this share of what it had."""
+_LOGS = (45 * np.log(np.arange(256) + 2)).round().astype(np.uint8)
+_GLARE = 235
+_SMALLEST = 0.15
+"""Of a bare patch, as a share of the usual product's area."""
+
+
+def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Looks]:
+    """For the first view's products, and for the second's."""
+    overlap, link = found.overlap, Link(0, 1, found.homography, found.ties)
+    start = np.tile(overlap.start, 2)
+    moments = cv2.integral(cv2.merge(overlap.moments), sdepth=cv2.CV_64F)
+    # Logarithms of the finest detail, in which the sharp sides of a hole and the shading within it count for little.
+    pixels = overlap.aligned(found.agreeing)
+    maps = [cv2.LUT(cv2.convertScaleAbs(cv2.Laplacian(each, cv2.CV_16S)), _LOGS) for each in pixels]
+    sums = [cv2.integral(each) for each in maps]
+
+    def measured(boxes: Floats) -> Floats:
+        likeness, under = (correlation(*_means(moments, _part(boxes, part) / 2).T) for part in (_MIDDLE, _UNDER))
+        return np.array([likeness, under, *(_detail(_means(each, _part(boxes, _MIDDLE))) for each in sums)])
+
+    products = link.moved(first.landmarks.products.astype(float)) - start, second.landmarks.products - start
+    onward, back = map(measured, products)
+    clear = np.hstack([onward[:, : first.landmarks.clear], back[:, : second.landmarks.clear]])
+    clear = clear[:, np.isfinite(clear).all(axis=0)]
+    same = clear[:, clear[0] >= np.sort(clear[0])[len(clear[0]) // 3]] if clear.size else np.ones((4, 1))
+    usual, _, had, has = np.median(same, axis=1)  # the spots that changed least show what the view alone does
+
+    patches = as_boxes([])
+    if usual > _STEADY and first.landmarks.clear:
+        was, now = (cv2.LUT(cv2.blur(each, (5, 5)), _detail(np.arange(256, dtype=np.float32))) for each in maps)
+        bare = (now < float(_PLAIN * has)) & (now < float(_LOST * has / had) * was) & (pixels[1] < _GLARE)
+        patches = _patches(bare, _SMALLEST * typical_side(products[0][: first.landmarks.clear]) ** 2)
+        patches = patches[covered(patches, products[0]) > 0.4]  # a sign that has gone is no product
+        own = measured(patches)
+        whole = (own[3] * had < _LOST * own[2] * has) & (own[2] > _PLAIN * had)
+        patches, onward = patches[whole], np.hstack([onward, own[:, whole]])
+    in_photo = moved_boxes(link.reversed().moved(patches + start), first.to_photo)
+    return (
+        Looks(onward[0] / usual, onward[1], onward[3] / onward[2] * had / has, onward[3] / has, in_photo),
+        Looks(back[0] / usual, back[1], back[2] / back[3] * has / had, back[2] / had, as_boxes([])),
+    )
+
+
+def _detail(logs: np.ndarray) -> np.ndarray:
+    """From a mean of `_LOGS`. A little is left even of a flat spot, so that its noise decides nothing."""
+    return np.asarray(np.exp(logs / 45) - 1.2)
+
+
+def _patches(bare: np.ndarray, smallest: float) -> Floats:
+    """The boxes of the compact ones, with the rim that the blur has taken from them."""
+    solid = cv2.morphologyEx(bare.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    solid = cv2.morphologyEx(solid, cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    outlines = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+    boxes = as_boxes([(x, y, x + width, y + height) for x, y, width, height in map(cv2.boundingRect, outlines)])
+    compact = np.array([cv2.contourArea(each) for each in outlines]) > 0.35 * areas_of(boxes)
+    widened = boxes + np.array([-2, -2, 2, 2])
+    return np.asarray(widened[compact & (areas_of(widened) > smallest)])
+
+
+def _part(boxes: Floats, part: tuple[float, ...]) -> Floats:
+    return np.asarray(boxes[:, [0, 1, 0, 1]] * np.subtract(1, part) + boxes[:, [2, 3, 2, 3]] * part)
+
+
+def _means(sums: np.ndarray, boxes: Floats) -> Floats:
+    """From the integral of a map. NaN for a box that lies beyond it."""
+    x1, y1, x2, y2 = boxes.clip(0, np.tile(sums.shape[1::-1], 2) - 1).round().astype(int).T
+    areas = np.where((x2 > x1) & (y2 > y1), (x2 - x1) * (y2 - y1), np.nan)
+    return np.asarray(((sums[y2, x2] - sums[y1, x2] - sums[y2, x1] + sums[y1, x1]).T / areas).T)

@@ -1,0 +1,125 @@
+"""What became of the spot of each facing, as a photo of another visit shows it.
+
+The detector misses other facings and gaps in every photo. So a spot has changed only if its pixels have, and one that
+has gone bare is empty even if no gap was detected there.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from densedet.boxes import Flags, Floats
+from densedet.multiview.features import FAINT_SCORE
+from densedet.multiview.geometry import IN_VIEW, Link, covered, moved_boxes, share_in_view
+from densedet.retail.fusion.sections import view_quality
+from densedet.retail.model import ShelfPhoto
+
+_UNLIKE, SAME, _UNTOUCHED = 0.15, 0.75, 0.9
+"""Likenesses: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
+_STEADY, _SURE_SCORE = 1.45, 0.5
+"""Unless a link has this likeness, only a facing with this score is missed without a detected gap."""
+_BARE, _PLAIN, _BLANK = 0.6, 0.45, 0.3
+"""The share of detail that is left in an empty spot: if no product is detected in it, if one is, and if its outline
+still correlates."""
+_EDGE_SEEN, _EDGE_WHOLE = 0.15, 0.85
+"""Correlations under a spot: below the first something stands in the way, and below the second it may."""
+
+
+class Pair:
+    """A photo, as an `other` shows it. Its arrays have a row for each counted detection, and then each bare patch."""
+
+    def __init__(self, photo: ShelfPhoto, other: ShelfPhoto, link: Link) -> None:
+        self.photo, self.other, self.link = photo, other, link
+        looks, counted = link.looks[0], len(photo.boxes)
+        boxes, detected = np.concatenate([photo.boxes, looks.patches]), len(looks.kept) - len(looks.patches)
+        # Under a very low count threshold, the last facings have no looks.
+        likeness, under, kept, detail = (
+            np.r_[each[:detected][:counted], np.full(max(counted - detected, 0), np.nan), each[detected:]]
+            for each in looks[:-1]
+        )
+        self.moved = moved = link.moved(boxes)
+        in_view = share_in_view(moved, other.size) > IN_VIEW
+        self.quality = in_view * view_quality(other, moved) * view_quality(photo, boxes) * link.likeness**2
+        self.steady = link.likeness >= _STEADY
+        self.same = in_view & (likeness > _UNTOUCHED) & (kept > _BARE)
+        self.vacated = in_view & ((likeness < SAME) | (kept < _BARE))
+        self.vacated[self.vacated] = covered(moved[self.vacated], other.boxes) < 0.4
+        unlike, in_gap = likeness < _UNLIKE, covered(moved, other.gap_boxes) > 0.5
+        most = np.select([unlike | self.vacated, likeness < SAME], [_BARE, _PLAIN], _BLANK)
+        bare = in_view & (kept < most) | self.vacated & unlike & (detail < _PLAIN)
+        if not self.steady:  # from elsewhere, what stands far back or is no product moves out of its spot
+            sure = (photo.scores >= _SURE_SCORE) & ((photo.row_of > 0) | (not photo.assessed))
+            bare[:counted] &= sure
+            self.vacated[:counted] &= sure | in_gap[:counted]
+        whole = covered(looks.patches, photo.boxes[self.same[:counted]]) < 0.5
+        patches = bare[counted:] & whole & (under[counted:] > _EDGE_SEEN)
+        facings = _unhidden(photo.boxes, bare[:counted], under[:counted])
+        self.emptied = np.concatenate([facings, patches]) | self.vacated & in_gap
+        self.quality[bare & ~self.emptied] = 0  # hidden, and so not seen
+
+
+class Spot(NamedTuple):
+    pair: Pair
+    at: int
+
+    @property
+    def score(self) -> float:
+        scores = self.pair.photo.scores
+        return float(scores[self.at]) if self.at < len(scores) else FAINT_SCORE
+
+    @property
+    def moved(self) -> Floats:
+        """In the other photo."""
+        return np.asarray(self.pair.moved[self.at])
+
+    @property
+    def placed(self) -> Floats:
+        """In the frame of the other photo's section."""
+        return np.asarray(moved_boxes(self.moved[None], self.pair.other.to_section)[0])
+
+
+class Spots(NamedTuple):
+    """Of one visit's facings, each in the other visit's best view of it."""
+
+    seen: list[int]
+    """The numbers of those that are in view."""
+    gone: list[Spot]
+    """Those that have changed, and have no product in them."""
+    emptied: list[Spot]
+    """With the bare patches that are no counted facing's spot."""
+
+
+def spots_of(pairs: Sequence[Pair]) -> Spots:
+    best: dict[int, tuple[float, Pair, int]] = {}
+    for pair in pairs:
+        for at, (facing, quality) in enumerate(zip(pair.photo.facing.tolist(), pair.quality.tolist(), strict=False)):
+            if facing and quality > best.get(facing, (0,))[0]:
+                best[facing] = quality, pair, at
+    same = {facing for pair in pairs for facing in pair.photo.facing[pair.same[: len(pair.photo.boxes)]].tolist()}
+    doubted = [(pair, at) for facing, (_, pair, at) in best.items() if facing not in same]
+    gone = [Spot(pair, at) for pair, at in doubted if pair.vacated[at] or pair.emptied[at]]
+    emptied = [spot for spot in gone if spot.pair.emptied[spot.at]]
+    taken = defaultdict(list)
+    for spot in emptied:
+        taken[spot.pair.other.section].append(spot.placed)
+    for pair in pairs:
+        for at in np.flatnonzero(pair.emptied).tolist():
+            spot, own = Spot(pair, at), taken[pair.other.section]
+            if at >= len(pair.photo.boxes) and covered(spot.placed[None], np.reshape(own, (-1, 4))) < 0.3:
+                own.append(spot.placed)
+                emptied.append(spot)
+    return Spots(list(best), gone, emptied)
+
+
+def _unhidden(boxes: Floats, bare: Flags, under: Floats) -> Flags:
+    """A coat is as plain as an empty shelf, but it also hides the shelf's edge. A stack is judged at its foot."""
+    shown = bare & ~(under < _EDGE_SEEN)
+    for at in sorted(np.flatnonzero(bare & ~shown).tolist(), key=lambda at: -boxes[at, 3]):
+        x1, y1, x2, y2 = boxes[at]
+        shown[at] = covered(np.array([[x1, y2, x2, y2 + 0.3 * (y2 - y1)]]), boxes[shown])[0] > 0.5
+    if (hidden := bare & ~shown).any():  # those at its sides have a part of their edge
+        reach = boxes[hidden] + np.diff(boxes[hidden][:, ::2]) * (-1, 0, 1, 0)
+        shown &= ~((under < _EDGE_WHOLE) & (covered(boxes, reach) > 0.4))
+    return shown

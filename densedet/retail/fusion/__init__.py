@@ -1,0 +1,1 @@
+"""From a visit's overlapping photos to its realogram."""

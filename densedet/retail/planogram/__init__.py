@@ -1,0 +1,1 @@
+"""A realogram against its plan."""

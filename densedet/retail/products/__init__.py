@@ -1,0 +1,1 @@
+"""What a visit found of each product, and what its gaps lack."""

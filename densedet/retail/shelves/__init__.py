@@ -1,0 +1,1 @@
+"""What one photo shows of its shelves: edges, rows, gaps and faults."""

@@ -1,0 +1,1 @@
+"""Where and when each photo was taken, and which ones count."""
