@@ -22,6 +22,7 @@ from torchvision.ops import batched_nms
 
 from benchmarks.coco import coco_labels, coco_results
 from benchmarks.scorers import MAX_DETECTIONS, average_precision
+from densedet.media.pixels import Pixels
 from densedet import score_arrays
 from densedet.boxes import Detections, Size, Targets, rescaled
 from densedet.inference.loading import open_model
@@ -158,7 +159,7 @@ def _load(model: str, device: str, precision: str) -> None:
 
 
 def _propose(data: bytes) -> float:
-    _predictor.propose(data, Em().min_objectness)
+    _predictor.propose(Pixels(data), Em().min_objectness)
     return time.time()
 
 

@@ -25,6 +25,7 @@ from unittest import mock
 import numpy as np
 import psutil
 
+from densedet.media.pixels import Pixels
 from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
 from densedet.inference.runtimes.devices import Device, Precision, Runtime, torch_runtime
@@ -75,7 +76,7 @@ def recorded(folder: Path, scratch: Path) -> tuple[StandIn, list[bytes]]:
     for data in map(Path.read_bytes, sorted(folder.glob("*.jpg"))):
         if len(photos) < DISTINCT and np.prod(read_header(data).stored) >= LEAST_PIXELS:
             before = len(network.answers)
-            model.predictor().propose(data, 0.1)
+            model.predictor().propose(Pixels(data), 0.1)
             photos += [data] * (len(network.answers) == before + 1)
     with mock.patch("densedet.jobs.audit.open_model", return_value=model):  # it may ask for turned pictures too
         _perform("audit", written(scratch / "recording", photos, len(photos)), device="cpu", workers=0)

@@ -27,6 +27,7 @@ from PIL import Image
 import densedet
 from benchmarks.measuring import run_module
 from benchmarks.planograms import Label, read_labels, share_errors
+from densedet.media.pixels import Pixels
 from densedet.boxes import as_boxes
 from densedet.evaluation.matching import overlap_of
 from densedet.formats.retail.catalog import read_catalog
@@ -66,7 +67,7 @@ def embedded(images: Path, labels: Labels) -> tuple[Looks, np.ndarray]:
     embedder, photos = Embedder(), []
     for photo, own in labels.items():
         data, (boxes, names) = (images / photo).read_bytes(), zip(*own, strict=True)
-        photos.append((embedder.in_photo(data, read_header(data).upright, as_boxes(boxes)), np.array(names)))
+        photos.append((embedder.in_photo(Pixels(data), as_boxes(boxes)), np.array(names)))
     return tuple(map(np.concatenate, zip(*photos, strict=True)))
 
 

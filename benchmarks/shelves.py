@@ -12,6 +12,7 @@ from collections import Counter
 
 from PIL import Image
 
+from densedet.media.pixels import Pixels
 from densedet.inference.base import in_photo
 from densedet.inference.file import Model
 from densedet.media.images import decode, encode_jpeg
@@ -27,7 +28,7 @@ def main(photos: Location) -> None:
     predictor = model.predictor()
 
     def surveyed(picture: Image.Image) -> Survey:
-        proposal = predictor.propose(encode_jpeg(picture, 95), Em().min_objectness)
+        proposal = predictor.propose(Pixels(encode_jpeg(picture, 95)), Em().min_objectness)
         detections = in_photo(Em()(proposal.candidates), proposal.candidates.frame, proposal.photo)
         seen = observe(proposal.picture, proposal.shelf, detections, proposal.photo, predictor.shelf_maps)
         return survey(seen, detections.counted(model.count_threshold()).boxes, proposal.photo, 0.5)

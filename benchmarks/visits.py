@@ -26,7 +26,7 @@ from densedet.audit import features as landmarks
 from densedet.boxes import Floats, as_boxes
 from densedet.jobs import audit as audits
 from densedet.media.images import encode_jpeg
-from densedet.multiview.geometry import covered, moved_boxes
+from densedet.multiview.geometry import covered, warp_boxes
 from densedet.options.audits import AuditJob
 from densedet.pipeline import linking, links
 from densedet.retail.tables import CORNERS
@@ -115,7 +115,7 @@ def changes(trial: Trial, labels: Path | None) -> Figures:
         painted = trial.rng.permutation(len(boxes)) < PAINTED
         second, homography = view(painted_out(photo, boxes[painted], trial.rng), trial.rng)
         trial.add(name, SECOND, second)
-        truths[name] = moved_boxes(boxes, homography), painted
+        truths[name] = warp_boxes(boxes, homography), painted
     trial.audit()
     found, moved = [], []
     for name, (boxes, painted) in truths.items():

@@ -20,6 +20,10 @@ class Size(NamedTuple):
         return Size(max(round(self.width * factor), 1), max(round(self.height * factor), 1))
 
 
+CORNERS = ("x1", "y1", "x2", "y2")
+"""The columns of a box in a table."""
+
+
 def as_boxes(boxes: ArrayLike) -> Floats:
     corners = np.ascontiguousarray(boxes, np.float64)
     if corners.size and corners.ndim > 1 and corners.shape[-1] != 4:

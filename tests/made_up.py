@@ -41,9 +41,9 @@ class GridModel(DetectionModel, BasePredictor):
     def save(self, path, count_thresholds=None):
         raise NotImplementedError
 
-    def propose(self, data, min_objectness):
-        picture = decode(data)
-        self.seen.append(data)
+    def propose(self, pixels, min_objectness):
+        picture = pixels.at()
+        self.seen.append(pixels.data)
         size, scores = Size(*picture.size), np.asarray(picture.convert("L").resize((8, 3)), float).ravel() / 255
         cells = np.array([[x, y + 0.2, x + 0.95, y + 0.9] for y in range(3) for x in range(8)])
         boxes = cells * np.tile([size.width / 8, size.height / 3], 2)

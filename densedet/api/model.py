@@ -18,6 +18,7 @@ from densedet.errors import PhotoError, some_of
 from densedet.inference.base import BasePredictor, DetectionModel, in_photo
 from densedet.inference.loading import open_model
 from densedet.inference.runtimes.devices import DeviceName, Precision, Runtime, pick_device
+from densedet.media.pixels import Pixels
 from densedet.merge import AnyMerger, Merger
 from densedet.pipeline.host import borrowing_process
 from densedet.storage.folders import list_photos
@@ -121,14 +122,14 @@ class LoadedModel:
         if isinstance(photo, str | os.PathLike):
             name, photo = os.fspath(photo), location(photo).absolute()
         try:
-            proposal = predictor.propose(data := encoded(photo), self._merger.min_objectness)
+            proposal = predictor.propose(pixels := Pixels(encoded(photo)), self._merger.min_objectness)
         except PhotoError as error:
             raise PhotoError(f"{name}: {error}" if name else str(error)) from None
         kept = in_photo(self._merger(proposal.candidates), proposal.candidates.frame, proposal.photo).counted(least)
         prediction = Prediction(kept.boxes, kept.scores, kept.labels, name, proposal.photo, self.classes, photo)
         if self._references is None:
             return prediction
-        names = self._references.identify(data, proposal.photo, kept.boxes)
+        names = self._references.identify(pixels, kept.boxes)
         return replace(prediction, products=np.array(names.products, object), product_scores=names.scores)
 
     @cached_property

@@ -1,53 +1,53 @@
-"""What a photo is recognised by, so that linking needs no second look at its file."""
+"""A photo's local features, so that linking needs no second look at its file."""
 
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from densedet.audit.observe import ShelfStage, size_of
+from densedet.audit.observe import Observe, size_of
 from densedet.boxes import Size
-from densedet.multiview.features import Landmarks, find_landmarks
+from densedet.multiview.features import FEATURES, LocalFeatures, extract_features
+from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
-from densedet.pipeline.stage import Context, Row
+from densedet.pipeline.stage import Frame, FrameStage, Row
 
 
-class FindLandmarks(ShelfStage):
-    name = "landmarks"
-    version = 3
+class ExtractFeatures(FrameStage):
+    name = "features"
+    thresholds = (FEATURES,)
     columns: ClassVar[dict[str, pa.DataType]] = {
-        "photo_size": pa.list_(pa.int32()),
-        "corners": pa.binary(),
-        "descriptors": pa.binary(),
-        "spots": pa.binary(),
-        "clear_spots": pa.int32(),
-        "small_copy": pa.binary(),
-        "tints": pa.binary(),
-        "tint_rows": pa.int32(),
+        "sizes": pa.list_(pa.int32()),  # of the photo, of its small copy and of its tints
+        "clear_objects": pa.int32(),
+        **dict.fromkeys(("keypoints", "descriptors", "objects", "small_copy", "tints"), pa.binary()),
     }
 
-    def run(self, photo: Context) -> Row:
-        detected = photo.row(self.detect)
-        found = find_landmarks(self.reader.proposal(photo).sharpest, size_of(detected), detections_of(detected))
-        return {
-            "photo_size": list(found.photo),
-            "corners": found.points.tobytes(),
-            "descriptors": found.descriptors.tobytes(),
-            "spots": found.products.tobytes(),
-            "clear_spots": found.clear,
-            "small_copy": found.jpeg,
-            "tints": found.tints.tobytes(),
-            "tint_rows": len(found.tints),
+    detect: Detect
+    observe: Observe
+
+    def run(self, frame: Frame) -> Row:
+        detected, picture = frame.row(self.detect), frame.pixels.at(Size(*frame.row(self.observe)["sharpest"]))
+        found = extract_features(picture, size_of(detected), detections_of(detected))
+        arrays = {
+            "keypoints": found.points,
+            "descriptors": found.descriptors,
+            "objects": found.objects,
+            "tints": found.tints,
         }
+        row = {"sizes": [*found.photo, *found.size, *found.tints.shape], "clear_objects": found.clear}
+        return row | {"small_copy": found.jpeg} | {name: array.tobytes() for name, array in arrays.items()}
 
-
-def landmarks_of(row: Row) -> Landmarks:
-    return Landmarks(
-        photo=Size(*row["photo_size"].tolist()),
-        points=np.frombuffer(row["corners"], np.uint16).reshape(-1, 2),
-        descriptors=np.frombuffer(row["descriptors"], np.uint64).reshape(-1, 4).copy(),
-        products=np.frombuffer(row["spots"], np.uint16).reshape(-1, 4),
-        clear=row["clear_spots"],
-        jpeg=row["small_copy"],
-        tints=np.frombuffer(row["tints"], np.int8).reshape(row["tint_rows"], -1, 2),
-    )
+    def of(self, frame: Frame) -> LocalFeatures:
+        """Its stored ones."""
+        row = frame.row(self)
+        sizes = row["sizes"].tolist()
+        return LocalFeatures(
+            photo=Size(*sizes[:2]),
+            size=Size(*sizes[2:4]),
+            points=np.frombuffer(row["keypoints"], np.uint16).reshape(-1, 2),
+            descriptors=np.frombuffer(row["descriptors"], np.uint64).reshape(-1, 4).copy(),
+            objects=np.frombuffer(row["objects"], np.uint16).reshape(-1, 4),
+            clear=row["clear_objects"],
+            jpeg=row["small_copy"],
+            tints=np.frombuffer(row["tints"], np.int8).reshape(sizes[4:]),
+        )

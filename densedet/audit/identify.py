@@ -1,17 +1,15 @@
 """Which product each facing is. Embeddings are stored apart from names, so another catalogue needs no pixels."""
 
-from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from densedet.audit.observe import size_of
 from densedet.inference.runtimes.devices import Runtime
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
-from densedet.pipeline.stage import Context, Row, Stage
+from densedet.pipeline.stage import Frame, FrameStage, Row
 from densedet.recognition.embedder import LOOK, Embedder, embedder_fingerprint, embedder_runtime
 from densedet.recognition.gallery import Gallery
 from densedet.recognition.references import References
@@ -24,7 +22,7 @@ NAME_COLUMNS = {
 """An item for each counted detection. A product is null where it is unknown. Its rivals are as in `Names`."""
 
 
-class Embed(Stage):
+class Embed(FrameStage):
     name = "embed"
     columns: ClassVar[dict[str, pa.DataType]] = {"embeddings": pa.binary()}
 
@@ -35,14 +33,13 @@ class Embed(Stage):
     least_score: float
     """Of the detections that are embedded."""
 
-    def run(self, photo: Context) -> Row:
-        detected = photo.row(self.detect)
-        boxes = detections_of(detected).counted(self.least_score).boxes
-        embedder = photo.worker.once(self.weights, lambda: Embedder(runtime=self.runtime))
-        return {"embeddings": embedder.in_photo(photo.data, size_of(detected), boxes).tobytes()}
+    def run(self, frame: Frame) -> Row:
+        boxes = detections_of(frame.row(self.detect)).counted(self.least_score).boxes
+        embedder = frame.worker.once(self.weights, lambda: Embedder(runtime=self.runtime))
+        return {"embeddings": embedder.in_photo(frame.pixels, boxes).tobytes()}
 
 
-class Identify(Stage):
+class Identify(FrameStage):
     name = "identify"
     columns: ClassVar[dict[str, pa.DataType]] = NAME_COLUMNS
     needs_pixels = False
@@ -54,26 +51,17 @@ class Identify(Stage):
     references: str
     """The gallery's fingerprint."""
 
-    def run(self, photo: Context) -> Row:
-        count = len(detections_of(photo.row(self.detect)).counted(self.count_threshold))
-        names = self.gallery.name(np.frombuffer(photo.row(self.embed)["embeddings"], LOOK)[:count])
+    def run(self, frame: Frame) -> Row:
+        count = len(detections_of(frame.row(self.detect)).counted(self.count_threshold))
+        names = self.gallery.name(np.frombuffer(frame.row(self.embed)["embeddings"], LOOK)[:count])
         return dict(zip(NAME_COLUMNS, (names.products, names.scores.round(4), names.rivals), strict=True))
 
 
-def identify_stages(detect: Detect, count_threshold: float, references: References | None) -> Sequence[Stage]:
-    """What the model's own threshold counts is always embedded, so that a higher one needs no pixels either."""
-    if references is None:
-        return []
+def identify_stage(detect: Detect, count_threshold: float, references: References) -> Identify:
+    """With its `Embed`, which takes all that the model's own threshold counts, so that a higher one needs no pixels."""
     least_score = min(count_threshold, detect.model.count_thresholds.get(detect.merger.key, 1))
     runtime, gallery = embedder_runtime(detect.runtime.device), references.gallery
     embed = Embed(detect=detect, weights=embedder_fingerprint(), runtime=runtime, least_score=least_score)
-    return [
-        embed,
-        Identify(
-            detect=detect,
-            embed=embed,
-            count_threshold=count_threshold,
-            gallery=gallery,
-            references=gallery.fingerprint(),
-        ),
-    ]
+    return Identify(
+        detect=detect, embed=embed, count_threshold=count_threshold, gallery=gallery, references=gallery.fingerprint()
+    )

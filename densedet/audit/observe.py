@@ -5,24 +5,38 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from densedet.audit.previews import encode_preview
+from densedet.audit import previews
 from densedet.boxes import Size
+from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.media.images import date_taken
 from densedet.media.opencv_threads import one_opencv_thread
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
-from densedet.pipeline.stage import Context, Row, Stage, Worker
-from densedet.retail.shelves.reading import Observation, observe
+from densedet.pipeline.stage import Frame, FrameStage, Row, Stage, Worker
+from densedet.retail.shelves.gaps import STRETCHES
+from densedet.retail.shelves.orientation import ORIENTATION
+from densedet.retail.shelves.quality import QUALITY
+from densedet.retail.shelves.reading import ShelfReading, read_shelves
 
 
-class ShelfStage(Stage):
-    """A stage that looks at the picture which the shelf head saw. Those that run together share one pass."""
-
+class Observe(FrameStage):
+    name = "observe"
+    version = 4
+    thresholds = (STRETCHES, ORIENTATION, QUALITY)
+    columns: ClassVar[dict[str, pa.DataType]] = {
+        "edge_points": pa.list_(pa.float64()),
+        "edge_lengths": pa.list_(pa.int64()),
+        "empty_space": pa.list_(pa.float64()),
+        "faults": pa.list_(pa.string()),
+        "perceptual_hash": pa.string(),
+        "taken": pa.date32(),
+        "sharpest": pa.list_(pa.int32()),  # the largest size that the network saw: a close photo's last is tiny
+    }
     runs_network = True
 
     detect: Detect
     reader: Detect
-    """The network with a shelf head: the detector itself, or the bundled one for a detector without."""
+    """The network with a shelf head. Only its pass is used, so it is no input."""
 
     @property
     def inputs(self) -> list[Stage]:
@@ -31,48 +45,39 @@ class ShelfStage(Stage):
     def concurrency(self, worker: Worker) -> int:
         return self.reader.concurrency(worker)
 
-
-class Observe(ShelfStage):
-    name = "observe"
-    version = 3
-    columns: ClassVar[dict[str, pa.DataType]] = {
-        "edge_points": pa.list_(pa.float64()),
-        "edge_lengths": pa.list_(pa.int64()),
-        "empty_space": pa.list_(pa.float64()),
-        "faults": pa.list_(pa.string()),
-        "likeness": pa.string(),
-        "taken": pa.date32(),
-    }
-
     @one_opencv_thread
-    def run(self, photo: Context) -> Row:
-        detected = photo.row(self.detect)
-        proposal = self.reader.proposal(photo)
+    def run(self, frame: Frame) -> Row:
+        detections, proposal, pixels = detections_of(frame.row(self.detect)), self.reader.proposal(frame), frame.pixels
         assert proposal.shelf is not None
-        with photo.worker.stopwatch("survey"):
-            seen = observe(
-                proposal.picture,
-                proposal.shelf,
-                detections_of(detected),
-                size_of(detected),
-                self.reader.predictor(photo.worker).shelf_maps,
-                *proposal.earlier[:1],
-            )
-        photo.preview = encode_preview(proposal.sharpest, proposal.photo)
+        read, first = self.reader.predictor(frame.worker).shelf_maps, map(pixels.at, proposal.earlier[:1])
+        seen = read_shelves(proposal.picture, proposal.shelf, detections, proposal.photo, read, *first)
+        sharpest = max([proposal.picture, *map(pixels.at, proposal.earlier)], key=lambda picture: picture.width)
+        preview = f"{previews.FOLDER}/{previews.preview_name(frame.content, pixels.unrotated)}"
+        frame.files[preview] = previews.encode_preview(sharpest, proposal.photo)
         return {
             "edge_points": np.concatenate([np.empty((0, 2)), *seen.edges]).ravel().round(1),
             "edge_lengths": np.array([len(edge) for edge in seen.edges], np.int64),
             "empty_space": seen.empty.ravel().round(3),
             "faults": seen.flags,
-            "likeness": seen.likeness,
-            "taken": date_taken(photo.data),
+            "perceptual_hash": seen.perceptual_hash,
+            "taken": date_taken(pixels.data),
+            "sharpest": sharpest.size,
         }
+
+
+def shelf_reader(detect: Detect) -> Detect:
+    """The detector itself, or the bundled one for a detector without a shelf head."""
+    if detect.model.has_shelf_head:
+        return detect
+    model = open_model(BUNDLED_NAME)
+    runtime = model.runtime(detect.runtime.device)
+    return Detect(model=model, weights=model.fingerprint(), runtime=runtime, merger=model.default_merger)
 
 
 def size_of(detected: Row) -> Size:
     return Size(detected["width"], detected["height"])
 
 
-def observation_of(row: Row) -> Observation:
+def reading_of(row: Row) -> ShelfReading:
     edges = np.split(row["edge_points"].reshape(-1, 2), np.cumsum(row["edge_lengths"]))[:-1]
-    return Observation(edges, row["empty_space"].reshape(-1, 6), list(row["faults"]), row["likeness"])
+    return ShelfReading(edges, row["empty_space"].reshape(-1, 6), list(row["faults"]), row["perceptual_hash"])

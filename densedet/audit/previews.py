@@ -4,19 +4,12 @@ Workers make it from the picture that the network saw, so it costs no second dec
 stage's column, because a browser must be able to open it.
 """
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
-
 import cv2
 from PIL import Image
 
 from densedet.boxes import Size
 from densedet.media.pixels import rgbx_of, shrunk
 from densedet.storage.folders import REPORT_FILES
-from densedet.threads import in_threads
-
-if TYPE_CHECKING:
-    from densedet.pipeline.run import Run
 
 FOLDER = f"{REPORT_FILES}/pictures"
 QUALITY = 55
@@ -32,14 +25,5 @@ def encode_preview(picture: Image.Image, photo: Size) -> bytes:
     return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1].tobytes()  # Pillow would hold the GIL
 
 
-def preview_name(run: "Run", content: str) -> str:
-    return f"{content[:20]}{'-unrotated' * run.attempt.ignore_exif_rotation}.jpg"
-
-
-def publish_previews(run: "Run", previews: Mapping[str, bytes]) -> None:
-    """`previews` are by content key. One that a power cut damages is made again, so none waits for the disk."""
-
-    def publish(content: str) -> None:
-        (run.folder / FOLDER / preview_name(run, content)).publish(previews[content], synced=False)
-
-    list((map if run.folder.is_local else in_threads)(publish, previews))
+def preview_name(content: str, unrotated: bool) -> str:
+    return f"{content[:20]}{'-unrotated' * unrotated}.jpg"

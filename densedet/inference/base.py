@@ -10,6 +10,7 @@ from PIL import Image
 from densedet.boxes import Candidates, Detections, Size, rescaled
 from densedet.errors import InputError
 from densedet.inference.runtimes.devices import Device, Precision, Runtime
+from densedet.media.pixels import Pixels
 from densedet.merge import AnyMerger, Em
 from densedet.stopwatch import Stopwatch
 from densedet.storage.location import Location
@@ -32,13 +33,8 @@ class Proposal:
     """Of the upright original."""
     shelf: NDArray[np.float32] | None = None
     """The shelf head's logits: height / 8 x width / 8 (both rounded up) x maps. None without such a head."""
-    earlier: tuple[Image.Image, ...] = ()
-    """What the network saw in the passes before its last."""
-
-    @property
-    def sharpest(self) -> Image.Image:
-        """The largest picture of all passes. The last one of a close photo is too small to look at."""
-        return max((self.picture, *self.earlier), key=lambda picture: picture.width)
+    earlier: tuple[Size, ...] = ()
+    """The pictures' sizes in the passes before the last."""
 
 
 class BasePredictor(ABC):
@@ -48,8 +44,8 @@ class BasePredictor(ABC):
         self.stopwatch = Stopwatch()
 
     @abstractmethod
-    def propose(self, data: bytes, min_objectness: float) -> Proposal:
-        """Run the network on a photo's bytes. Raises `PhotoError` if they are no readable picture."""
+    def propose(self, pixels: Pixels, min_objectness: float) -> Proposal:
+        """Run the network on a photo. Raises `PhotoError` if it is no readable picture."""
 
     def concurrency(self, cores: int) -> int:
         """How many photos must be under way, each in a thread of its own, to keep these cores and the device busy."""
@@ -61,7 +57,7 @@ class BasePredictor(ABC):
 
     def detect(self, data: bytes, merger: AnyMerger) -> Detections:
         """The objects in a photo, in pixels of the upright original."""
-        proposal = self.propose(data, merger.min_objectness)
+        proposal = self.propose(Pixels(data), merger.min_objectness)
         return in_photo(merger(proposal.candidates), proposal.candidates.frame, proposal.photo)
 
 

@@ -11,8 +11,7 @@ from densedet.inference.base import BasePredictor, Proposal
 from densedet.inference.runtimes.devices import Runtime
 from densedet.inference.scaling import Scaling
 from densedet.inference.tiles import SMALLEST_TILE, TILE, stitch, tiles
-from densedet.media.images import decode, read_header
-from densedet.media.pixels import rgbx_of
+from densedet.media.pixels import Pixels, rgbx_of
 from densedet.merge import Nms
 from densedet.nets.architecture import Architecture
 from densedet.nets.decoding import Predictions, decode_candidates
@@ -57,20 +56,21 @@ class Predictor(BasePredictor):
     def concurrency(self, cores: int) -> int:
         return cores + min(self._network.waiting, cores)  # each further thread on a core costs it 2%
 
-    def propose(self, data: bytes, min_objectness: float) -> Proposal:
+    def propose(self, pixels: Pixels, min_objectness: float) -> Proposal:
         """If the objects turn out too small or too large for the network, it runs again at another size."""
-        photo = read_header(data).upright
+        photo = pixels.size
         size = self._scaling.first(photo)
-        tried: dict[Size, Image.Image] = {}
+        tried: list[Size] = []
         while size not in tried and len(tried) < MAX_PASSES:
             with self.stopwatch("decode"):
-                picture = tried[size] = decode(data, size)
+                picture = pixels.at(size)
+            tried.append(size)
             with self.stopwatch("network"):
                 candidates, shelf = self._run(picture, min(min_objectness, SIZING_NMS.min_objectness))
                 likely = candidates[SIZING_NMS.scores(candidates) >= SIZING_SCORE]  # the others suppress none of these
                 if len(sure := SIZING_NMS(likely).counted(SIZING_SCORE)) >= SIZING_BOXES:
                     size = self._scaling.refit(photo, size, typical_side(sure.boxes))
-        return Proposal(picture, candidates, photo, shelf, tuple(tried.values())[:-1])
+        return Proposal(picture, candidates, photo, shelf, tuple(tried[:-1]))
 
     def candidates(self, picture: Image.Image, min_objectness: float) -> Candidates:
         """Those of an RGB picture at its own size, in its pixels."""

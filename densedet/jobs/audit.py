@@ -1,193 +1,91 @@
-"""From a tree of store photos to counts, rows, gap candidates, totals and a report."""
+"""From a tree of store photos to counts, rows, gaps, changes, shares, totals and a report."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing, suppress
-from functools import partial
 
-from densedet.audit.features import FindLandmarks
-from densedet.audit.identify import identify_stages
-from densedet.audit.observe import Observe
-from densedet.audit.survey import Survey
-from densedet.boxes import Floats
-from densedet.errors import DensedetError, PhotoError, is_complete, too_many_failed
-from densedet.formats.understood import Understood
-from densedet.inference.loading import BUNDLED_NAME, open_model
+from densedet.analytics.files import OPTIONAL_TABLES, TABLES, files_of
+from densedet.analytics.summary import Audited, summarise
+from densedet.analytics.tables import AuditTables
+from densedet.audit.compare import Compare
+from densedet.audit.features import ExtractFeatures
+from densedet.audit.fuse import Fuse
+from densedet.audit.identify import identify_stage
+from densedet.audit.link import LinkPhotos
+from densedet.audit.missing import NameGaps
+from densedet.audit.observe import Observe, shelf_reader
+from densedet.audit.plan import CheckPlan
+from densedet.audit.register import Register, RegisterRevisit
+from densedet.audit.stock import CountStock
+from densedet.audit.survey import SurveyShelves
+from densedet.audit.visits import chains_of, list_visits
+from densedet.inference.loading import open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, earlier_models, run_spec
 from densedet.jobs.photos import open_source
 from densedet.jobs.products import KnownProducts
-from densedet.media.images import date_taken
 from densedet.options.audits import AuditJob
-from densedet.options.base import Outcome
 from densedet.pipeline.detect import Detect
-from densedet.pipeline.digests import store_digests
 from densedet.pipeline.driver import Driver
 from densedet.pipeline.outputs import require_inputs_elsewhere, writing_tables
-from densedet.pipeline.results import PhotoResult, detections_of
 from densedet.pipeline.run import Run
-from densedet.pipeline.stage import Row, Stage
+from densedet.pipeline.stage import Stage, VisitStage, in_order
 from densedet.pipeline.workers import Workers
 from densedet.report.audit.overlays import update_overlays
 from densedet.report.audit.page import write_report
 from densedet.report.audit.workbook import WORKBOOK
-from densedet.retail.assortment import COLUMNS, Products
-from densedet.retail.digest import Digester
-from densedet.retail.tables import COLUMNS as TABLES
-from densedet.retail.tables import remove_tables
-from densedet.retail.tally import Tally, tally
-from densedet.retail.totals import latest_changes
-from densedet.retail.visits.places import Located, locate
-from densedet.retail.visits.roster import READ, roster
-from densedet.settings import Settings
+from densedet.retail.visits.places import locate
 from densedet.storage.documents import write_document
-from densedet.storage.location import Location
-from densedet.storage.shards import rows_of
 
 
-class Files(Settings):
-    expected: int
-    ok: int
-    duplicate: int
-    failed: int
-    reused: int
-    """The photos that this command did not run the network for."""
-
-
-class Audited(Outcome):
-    format_version: int = 2
-    images: Files
-    assessed: int
-    to_retake: int
-    near_copies: int
-    facings: int | None
-    gaps: int | None
-    missing_facings: int | None
-    """These three are of each store's latest visit, and count each once however many photos show it."""
-    sections: int
-    """The stretches of shelves, each of one photo or of several that overlap, in those visits."""
-    doubtful_links: int
-    """Their photos that may overlap another, and are counted apart."""
-    changes: dict[str, int] | None
-    """Their rows in the changes table, by status. None if none was compared with an earlier visit."""
-    products: Products | None
-    """None without a catalogue or a detector of several classes."""
-    count_threshold: float
-    gap_threshold: float
-    emptiest_stores: list[str]
-    unassessed_stores: list[str]
-    """Those whose latest visit must be taken again, and has no rank."""
-    unmatched_metadata: list[str]
-    unfitted: list[str]
-    """The photos whose path does not fit the pattern."""
-    failures: dict[str, str]
-    skipped: list[str]
-    """Files in no format that is read, such as videos. They have no row."""
-    understood: Understood
-    complete: bool
-    runtime: dict[str, str | None] | None
-    seconds: float
-    worker_seconds: dict[str, float]
-    report: Location
-
-    def failure(self) -> DensedetError | None:
-        return None if self.complete else too_many_failed(self.images.failed, self.images.expected)
-
-
-def audit_stages(detect: Detect, count_threshold: float, gap_threshold: float) -> list[Stage]:
+def audit_stages(detect: Detect, threshold: float, gap_threshold: float, known: KnownProducts) -> list[Stage | None]:
+    """In any order, since each names its inputs."""
     return [
+        # Of frames
         detect,
-        observe := Observe(detect=detect, reader=_shelf_reader(detect)),
-        Survey(detect=detect, observe=observe, count_threshold=count_threshold, gap_threshold=gap_threshold),
-        FindLandmarks(detect=detect, reader=observe.reader),
+        observe := Observe(detect=detect, reader=shelf_reader(detect)),
+        survey := SurveyShelves(detect=detect, observe=observe, count_threshold=threshold, gap_threshold=gap_threshold),
+        features := ExtractFeatures(detect=detect, observe=observe),
+        identify := identify_stage(detect, threshold, known.references) if known.references else None,
+        # Of pairs
+        registration := Register(features=features),
+        revisit := RegisterRevisit(features=features),
+        # Of visits
+        link := LinkPhotos(features=features, registration=registration, revisit=revisit),
+        fuse := Fuse(detect=detect, survey=survey, identify=identify, link=link, registration=registration),
+        compare := Compare(fuse=fuse, link=link, features=features, revisit=revisit),
+        CountStock(fuse=fuse, compare=compare) if known.named else None,
+        plan := CheckPlan.against(known.planogram, compare) if known.planogram else None,
+        NameGaps(fuse=fuse, compare=compare, plan=plan) if known.named else None,
     ]
 
 
-def _shelf_reader(detect: Detect) -> Detect:
-    if detect.model.has_shelf_head:
-        return detect
-    model = open_model(BUNDLED_NAME)
-    runtime = model.runtime(detect.runtime.device)
-    return Detect(model=model, weights=model.fingerprint(), runtime=runtime, merger=model.default_merger)
-
-
 def audit(job: AuditJob) -> Audited:
-    require_inputs_elsewhere(job, job.out, _files_of([*TABLES, *COLUMNS]))
+    require_inputs_elsewhere(job, job.out, [WORKBOOK, *files_of(TABLES + OPTIONAL_TABLES)])
     started, model, source = time.monotonic(), open_model(job.model), open_source(job.images, job)
-    located = locate(job, source.metadata())
     threshold = model.count_threshold(job.merger) if job.count_threshold is None else job.count_threshold
-    spec = run_spec("audit", job, model)
+    located, spec = locate(job, source.metadata()), run_spec("audit", job, model)
     known = KnownProducts.read(job, model.classes, located.places.values())
     (understood := source.understood | located.understood | known.understood).warn()
-    tables = _files_of([*TABLES, *(assortment.columns if (assortment := known.assortment()) else ())])
 
-    with Run.locked(job.out, spec, earlier_models(job)) as earlier, writing_tables(job.out, tables):
-        with Workers(job) as workers:
-            detect = detect_stage(job, model, spec, workers)
-            stages = audit_stages(detect, threshold, job.gap_threshold)
-            stages += identify_stages(detect, threshold, known.references)
+    def fill_tables() -> None:
+        roster = list_visits(run, source, located)
+        driver.update_visits(chains := list(chains_of(roster, driver.arrivals())))
+        tables.load(run, stages, roster, [part for chain in chains for part in chain], located, known.catalog)
+
+    with Run.locked(job.out, spec, earlier_models(job)) as earlier, Workers(job) as workers:
+        stages = in_order(audit_stages(detect_stage(job, model, spec, workers), threshold, job.gap_threshold, known))
+        names = [
+            *TABLES,
+            *known.tables,
+            *(name for each in stages if isinstance(each, VisitStage) for name in each.reported),
+        ]
+        with writing_tables(job.out, [WORKBOOK, *files_of(names)]), AuditTables(names, source.photos) as tables:
             run = earlier.begin(attempt_of(job, source, stages))
-            driver = Driver(run, source, stages, workers)
-            tallied, products = driver.update(lambda: _tally(run, workers, stages, located, known))
-        tallied.understood.warn()
-        write_report(run, tallied, threshold, located.unmatched, source.skipped, known.catalog)
-        update_overlays(run, [entry.id for entry in source.entries], stages, threshold, draw=job.overlays)
-
-        total, figures = tallied.total, tallied.latest.figures()
-        counts = {"ok": total.counted, "duplicate": total.duplicates, "failed": total.failed}
-        outcome = Audited(
-            images=Files(expected=total.photos, **counts, reused=driver.reused),
-            assessed=total.assessed,
-            to_retake=total.to_retake,
-            **{name: figures[name] for name in ("facings", "gaps", "missing_facings", "sections", "doubtful_links")},
-            changes=latest_changes(tallied.visits),
-            products=products,
-            near_copies=tallied.near_copies,
-            count_threshold=threshold,
-            gap_threshold=job.gap_threshold,
-            emptiest_stores=[store["store"] for store in tallied.stores[:5] if store["empty_share"]],
-            unassessed_stores=[store["store"] for store in tallied.stores if store["retake"]],
-            unmatched_metadata=located.unmatched,
-            unfitted=tallied.unfitted,
-            failures=tallied.failures,
-            skipped=list(source.skipped),
-            understood=understood | tallied.understood,
-            complete=is_complete(tallied.failures, total.photos, job.max_failed),
-            runtime=run.attempt.runtime,
-            seconds=time.monotonic() - started,
-            worker_seconds=driver.seconds,
-            report=run.report,
-        )
-        write_document(run.summary, outcome)
+            (driver := Driver(run, source, stages, workers)).update(fill_tables)
+            workers.close()
+            tables.understood.warn()
+            tables.write(run.folder)
+            told = {"unmatched_metadata": located.unmatched, "skipped": source.skipped, "count_threshold": threshold}
+            outcome = summarise(tables, job, run, driver, understood=understood | tables.understood, **told)
+            write_report(run, tables, outcome, known.catalog)
+            update_overlays(run, [entry.id for entry in source.entries], threshold, draw=job.overlays)
+            write_document(run.summary, outcome := outcome.model_copy(update={"seconds": time.monotonic() - started}))
     return outcome
-
-
-def _files_of(tables: list[str]) -> list[str]:
-    return [WORKBOOK, *(f"{name}.{suffix}" for name in tables for suffix in ("csv", "parquet"))]
-
-
-def _tally(
-    run: Run, workers: Workers, stages: list[Stage], located: Located, known: KnownProducts
-) -> tuple[Tally, Products | None]:
-    listed = roster(_observed(run, stages[1]), located, partial(_scores, run, stages[0]))
-    reported = {name: stage.columns[name] for stage in stages for name in stage.reported}
-    assortment = known.assortment()
-    digester = Digester(run.spec.model.classes, reported, assortment)
-    with closing(store_digests(run, workers, stages, listed.stores, digester)) as digests:
-        tallied = tally(listed, digests, digester, run.folder)
-    remove_tables(run.folder, COLUMNS.keys() - (assortment.columns if assortment else ()))
-    return tallied, assortment.summary() if assortment else None
-
-
-def _observed(run: Run, observe: Stage) -> Iterator[Row]:
-    """The roster's rows. A damaged photo has no stored results, but belongs to the visit that its EXIF gives."""
-    for chunk in run.chunks([observe]):
-        for position, row in enumerate(chunk.read().table.select(READ).to_pylist(), chunk.first):
-            if row["error"] and row["content"]:
-                with suppress(PhotoError):
-                    row["taken"] = date_taken(run.read_photo(PhotoResult(position, row)))
-            yield row
-
-
-def _scores(run: Run, detect: Stage, content: str) -> Floats:
-    [row] = rows_of(run.stored(detect.name, detect.columns).select([content]).read())
-    return detections_of(row).scores

@@ -9,7 +9,7 @@ from densedet.options.runs import Detecting
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.records import Attempt, Inputs, ModelIdentity, RunSpec, StageRecord
 from densedet.pipeline.sources import Source
-from densedet.pipeline.stage import Stage
+from densedet.pipeline.stage import Stage, in_order
 from densedet.pipeline.workers import Workers
 
 EARLIER_BUNDLED = ("beec46340738e85627de5ba6f6fb85a0023d5d1005e018a896d18adab6b397f2",)
@@ -36,8 +36,8 @@ def detect_stage(job: Detecting, model: DetectionModel, spec: RunSpec, workers: 
 
 
 def attempt_of(job: Detecting, source: Source, stages: Sequence[Stage]) -> Attempt:
-    """The first stage is the detector's."""
-    assert isinstance(stages[0], Detect)
+    stages = in_order(stages)
+    [detect] = (stage for stage in stages if isinstance(stage, Detect))
     # Every stage sees other pixels when the rotation is ignored.
     frame = "-unrotated" if job.ignore_exif_rotation else ""
     return Attempt(
@@ -51,7 +51,7 @@ def attempt_of(job: Detecting, source: Source, stages: Sequence[Stage]) -> Attem
             generated=source.generated,
         ),
         ignore_exif_rotation=job.ignore_exif_rotation,
-        runtime=stages[0].runtime.model_dump(),
+        runtime=detect.runtime.model_dump(),
         stages={
             each.name: StageRecord(version=each.version, fingerprint=each.fingerprint() + frame) for each in stages
         },

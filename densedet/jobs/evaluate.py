@@ -49,19 +49,14 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
     (source.understood | paired).warn()
 
     with (
-        Run.locked(job.out, spec, earlier_models(job)) as run,
+        Run.locked(job.out, spec, earlier_models(job)) as earlier,
         writing_tables(job.out, ALL_FILES),
         Workers(job) as workers,
     ):
-        if run.is_final_for(source):
-            run.remove_verdicts()
-            reduction, reused, seconds = reduce_run(run, protocol), source.photos, {}
-        else:
-            stages = [detect_stage(job, model, spec, workers)]
-            run = run.begin(attempt_of(job, source, stages))
-            driver = Driver(run, source, stages, workers)
-            reduction = driver.update(lambda: reduce_run(run, protocol, workers.map))
-            reused, seconds = driver.reused, dict(driver.seconds)
+        stages = [detect_stage(job, model, spec, workers)]
+        run = earlier.begin(attempt_of(job, source, stages))
+        driver = Driver(run, source, stages, workers)
+        reduction = driver.update(lambda: reduce_run(run, protocol, workers.map))
         workers.close()
         if job.verify:
             pairs = [classes.apply(each.detections, each.photo.targets or Targets.of(())) for each in run.results()]
@@ -70,7 +65,7 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
             reduction,
             protocol,
             max_failed=job.max_failed,
-            reused=reused,
+            reused=driver.reused,
             own_threshold=job.count_threshold is None,
             skipped=source.skipped,
             understood=source.understood | paired,
@@ -79,7 +74,7 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
             generated=source.generated,
             verified=job.verify,
             seconds=time.monotonic() - started,
-            worker_seconds=seconds,
+            worker_seconds=driver.seconds,
             report=run.report,
         )
         scored = with_tables(scored, run.folder, reduction)

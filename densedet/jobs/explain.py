@@ -6,6 +6,7 @@ from densedet.errors import InputError, PhotoError
 from densedet.inference.loading import open_model
 from densedet.inference.runtimes.devices import pick_device
 from densedet.media.images import read_header
+from densedet.media.pixels import Pixels
 from densedet.options.base import Outcome
 from densedet.options.models import ExplainJob
 from densedet.report.method import method_picture
@@ -34,7 +35,9 @@ def explain(job: ExplainJob) -> Explained:
     threshold = model.count_threshold(merger)
     try:
         candidates = (
-            model.predictor(model.runtime(pick_device(job.device))).propose(data, merger.min_objectness).candidates
+            model.predictor(model.runtime(pick_device(job.device)))
+            .propose(Pixels(data), merger.min_objectness)
+            .candidates
         )
         picture = reduced(data, read_header(data).upright, PANEL_SIDE)
     except PhotoError as error:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import cast
 
 from pydantic import ConfigDict
 
@@ -15,7 +14,6 @@ from densedet.options.base import Outcome
 from densedet.options.files import ExportJob, Writing
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
-from densedet.pipeline.stage import Stage
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, require_free
 from densedet.storage.location import Location
@@ -181,7 +179,7 @@ def _products(run: Run, threshold: float) -> parquet.Products | None:
     if "identify" in run.attempt.stages:
         from densedet.audit.identify import Identify
 
-        results = run.results([cast(Stage, Identify)])  # its name and columns are all that finds them
+        results = run.results([Identify])
     elif run.spec.kind == "audit" and len(classes) > 1:
         results = run.results()
     else:

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from densedet.analytics.files import PLAN_TABLES
 from densedet.formats.retail.catalog import Catalog, read_catalog
 from densedet.formats.retail.planogram import Planogram, read_planogram
 from densedet.formats.understood import Understood
 from densedet.options.audits import AuditJob
 from densedet.recognition.references import References, load_references
-from densedet.retail.assortment import Assortment
 from densedet.retail.visits.places import Place
 
 
@@ -33,5 +33,8 @@ class KnownProducts:
     def understood(self) -> Understood:
         return self.planogram.understood if self.planogram else Understood()
 
-    def assortment(self) -> Assortment | None:
-        return Assortment(self.catalog, self.planogram) if self.named else None
+    @property
+    def tables(self) -> list[str]:
+        """Those that the audit has beyond every audit's."""
+        branded = self.catalog is not None and any(product.brand for product in self.catalog.products.values())
+        return ["products", *["brands"] * branded, *PLAN_TABLES * bool(self.planogram)] if self.named else []

@@ -4,13 +4,14 @@ import json
 from datetime import UTC, datetime
 from typing import Literal
 
+from densedet.analytics.files import TABLES
 from densedet.errors import DensedetError
 from densedet.evaluation.summary import Coverage
 from densedet.options.base import Outcome
 from densedet.options.runs import StatusJob
+from densedet.pipeline import version1
 from densedet.pipeline.records import Progress
 from densedet.pipeline.run import Run
-from densedet.retail.tables import COLUMNS
 from densedet.storage.documents import is_document
 from densedet.storage.location import Location
 
@@ -69,7 +70,7 @@ def _is_finished(run: Run) -> bool:
         return False
     try:
         run.chunks()
-        tables = COLUMNS if run.spec.format_version > 1 else ["photos", "stores"]  # it had fewer
+        tables = ["photos", "stores"] if version1.is_converted(run.folder) else TABLES  # it had fewer
         if run.spec.kind == "audit" and not all(_is_whole(run.folder, table) for table in tables):
             return False
     except (DensedetError, FileNotFoundError):

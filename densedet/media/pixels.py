@@ -1,17 +1,54 @@
-"""A picture's pixels as an array. Pillow's own conversions copy them several times, and hold the GIL."""
+"""A frame's pixels: decoded once for each size, cut into crops, and as arrays."""
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image
 
-from densedet.boxes import Size
+from densedet.boxes import Floats, Size, rescaled
+from densedet.media.images import decode, read_header, without_rotation
 
 _MOST_SKIPPED = 1.8
 """Interpolation shrinks by less than this without aliasing."""
 
 
+class Pixels:
+    """An encoded photo. Its methods raise `PhotoError` if it is no readable picture."""
+
+    def __init__(self, data: bytes, *, unrotated: bool = False) -> None:
+        """With `unrotated`, its EXIF rotation is ignored."""
+        self.data, self.unrotated = without_rotation(data) if unrotated and data else data, unrotated
+        self._size: Size | None = None
+        self._pictures: dict[Size | None, Image.Image] = {}
+
+    @property
+    def size(self) -> Size:
+        """Of the upright original."""
+        self._size = self._size or read_header(self.data).upright
+        return self._size
+
+    def at(self, size: Size | None = None) -> Image.Image:
+        """The upright picture in RGB, by default at its own size. Callers share it, so none may draw on it."""
+        if size not in self._pictures:
+            self._pictures[size] = decode(self.data, size)
+        return self._pictures[size]
+
+    def crops(self, boxes: Floats, size: Size) -> list[np.ndarray]:
+        """Height x width x 3 `uint8` for each of N x 4 boxes in the original, cut from the picture at `size`."""
+        pixels, inside = np.asarray(self.at(size)), (within(size, rescaled(boxes, self.size, size)) + 0.5).astype(int)
+        return [pixels[top:bottom, left:right] for left, top, right, bottom in inside.tolist()]
+
+
+def within(size: tuple[int, int], boxes: Floats) -> Floats:
+    """N x 4 boxes cut to a picture of this size, each at least a pixel wide and high."""
+    starts = boxes[:, :2].clip(0, np.subtract(size, 1))
+    return np.hstack([starts, boxes[:, 2:].clip(starts + 1, size)])
+
+
 def rgbx_of(picture: Image.Image) -> np.ndarray:
-    """An RGB picture as Pillow holds it: height x width x 4 `uint8`, read-only. The fourth channel means nothing."""
+    """An RGB picture as Pillow holds it: height x width x 4 `uint8`, read-only. The fourth channel means nothing.
+
+    Pillow's own conversions copy it several times, and hold the GIL.
+    """
     try:
         held = pa.array(picture).values.buffers()[1]  # `to_numpy` would import pandas
     except ValueError:  # a picture of over 4 megapixels lies in several blocks of memory

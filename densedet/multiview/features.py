@@ -1,7 +1,7 @@
-"""What a photo is recognised by: corners with binary descriptors, and a small copy to compare pixels with."""
+"""Local features: keypoints with binary descriptors, and a small copy of the photo to compare pixels with."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,48 +12,71 @@ from densedet.boxes import Detections, Size, rescaled, typical_side
 from densedet.media.opencv_threads import one_opencv_thread
 from densedet.media.pixels import rgbx_of, shrunk
 
-_PIXELS, _MOST, _PRODUCT_SIDE = 270_000, 0.6, 26
-"""The small copy has this many pixels and at most this share of the picture's, unless its products need more."""
 TINT_STEP, TINT_UNIT = 8, 50
-_LEVELS, _STEP = (320, 220, 160, 100), 1.35
-"""The corners sought at each level of the pyramid, and how much smaller each is than the one before."""
-_APART, _WEAKEST = 0.2, 0.003
-"""The least distance of two corners, as a share of an even spacing, and their least strength against the best's."""
 _BORDER = 9
-FAINT_SCORE, _CLEAR_SCORE = 0.15, 0.3
+
+
+class FeatureThresholds(NamedTuple):
+    pixels: int = 270_000
+    most_share: float = 0.6
+    object_side: int = 26
+    """The small copy has so many pixels, and at most this share of the picture's, unless its objects would be smaller."""
+    keypoints: tuple[int, ...] = (320, 220, 160, 100)
+    level_step: float = 1.35
+    """How many are sought at each level of the pyramid, and how much smaller each level is than the one before."""
+    apart: float = 0.2
+    weakest: float = 0.003
+    """The least distance of two keypoints, as a share of an even spacing, and their least strength against the best's."""
+    faint_score: float = 0.15
+    clear_score: float = 0.3
+    """From these scores a detection is kept, and is likely to be an object."""
+
+
+FEATURES = FeatureThresholds()
 
 
 @dataclass(frozen=True, eq=False)
-class Landmarks:
+class LocalFeatures:
     photo: Size
+    size: Size
+    """Of the small copy."""
     points: np.ndarray
     """N x 2 `uint16`, in the small copy."""
     descriptors: np.ndarray
     """N x 4 `uint64`. They are ORB's, but upright: photos of shelves are."""
-    products: np.ndarray
-    """N x 4 `uint16`: the detections from `FAINT_SCORE`, in the small copy and best first."""
+    objects: np.ndarray
+    """N x 4 `uint16`: the detections from `faint_score`, in the small copy and best first."""
     clear: int
-    """How many of them are likely to be products."""
+    """How many of them are likely to be objects."""
     jpeg: bytes
     """The small copy, in grey."""
     tints: np.ndarray
     """Every `TINT_STEP` pixels of it, red and blue against green: `int8` logarithms, which exposure changes little."""
 
+    @property
+    def to_photo(self) -> np.ndarray:
+        """The homography from the small copy's pixels to the photo's."""
+        return np.diag([*np.divide(self.photo, self.size), 1])
+
 
 @one_opencv_thread
-def find_landmarks(picture: Image.Image, photo: Size, detections: Detections) -> Landmarks:
-    """`picture` is the `photo` at any size. `detections` are in the photo's pixels."""
-    products = detections.counted(_CLEAR_SCORE).boxes
-    side = typical_side(products) * picture.width / photo.width if len(products) else np.inf
-    factor = max(min(_PIXELS / (picture.width * picture.height), _MOST) ** 0.5, _PRODUCT_SIDE / max(side, 1))
+def extract_features(picture: Image.Image, photo: Size, detections: Detections) -> LocalFeatures:
+    """The features of `picture`, which is the `photo` at any size. `detections` are in the photo's pixels."""
+    objects = detections.counted(FEATURES.clear_score).boxes
+    side = typical_side(objects) * picture.width / photo.width if len(objects) else np.inf
+    factor = max(
+        min(FEATURES.pixels / (picture.width * picture.height), FEATURES.most_share) ** 0.5,
+        FEATURES.object_side / max(side, 1),
+    )
     size = Size(*picture.size).scaled(min(factor, 1))
     pixels = rgbx_of(picture)
     grey = shrunk(cv2.cvtColor(pixels, cv2.COLOR_RGBA2GRAY), size)
-    return Landmarks(
+    return LocalFeatures(
         photo,
-        *_corners(grey),
-        products=rescaled(detections.counted(FAINT_SCORE).boxes, photo, size).round().astype(np.uint16),
-        clear=len(products),
+        size,
+        *_keypoints(grey),
+        objects=rescaled(detections.counted(FEATURES.faint_score).boxes, photo, size).round().astype(np.uint16),
+        clear=len(objects),
         jpeg=cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 70])[1].tobytes(),
         tints=_tints(pixels, size.scaled(1 / TINT_STEP)),
     )
@@ -66,18 +89,20 @@ def _tints(pixels: np.ndarray, size: Size) -> np.ndarray:
     return np.dstack([((log - green) * TINT_UNIT).round().astype(np.int8) for log in (red, blue)])
 
 
-def _corners(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Kept apart from each other, so that any part of the photo has some."""
+def _keypoints(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """N x 2 points and their N x 4 descriptors. They are kept apart, so that any part of the photo has some."""
     orb = cv2.ORB.create(edgeThreshold=_BORDER, nlevels=1)
-    halved = max(grey.size, _PIXELS) / 2  # the finest corners cost the most, and a new view keeps the fewest of them
+    halved = (
+        max(grey.size, FEATURES.pixels) / 2
+    )  # the finest keypoints cost the most, and a new view keeps the fewest of them
     levels = [cv2.resize(grey, Size(*grey.shape[::-1]).scaled(min(halved / grey.size, 1) ** 0.5))]
-    while len(levels) < len(_LEVELS) and min(levels[-1].shape) >= 4 * _BORDER:
-        levels.append(cv2.resize(levels[-1], None, fx=1 / _STEP, fy=1 / _STEP))
+    while len(levels) < len(FEATURES.keypoints) and min(levels[-1].shape) >= 4 * _BORDER:
+        levels.append(cv2.resize(levels[-1], None, fx=1 / FEATURES.level_step, fy=1 / FEATURES.level_step))
     strengths = [cv2.cornerMinEigenVal(level, 3) for level in levels[1:]]
     points, descriptors = [np.empty((0, 2))], [np.empty((0, 32), np.uint8)]
-    # The first level is as large as the others together, so it borrows the second's corners.
-    for level, strength, count in zip(levels, strengths[:1] + strengths, _LEVELS, strict=False):
-        found = _strongest(strength, round(count * max(grey.size / _PIXELS, 1)))
+    # The first level is as large as the others together, so it borrows the second's keypoints.
+    for level, strength, count in zip(levels, strengths[:1] + strengths, FEATURES.keypoints, strict=False):
+        found = _strongest(strength, round(count * max(grey.size / FEATURES.pixels, 1)))
         spots: Any = _moved(found, strength, level).astype(np.float32)  # OpenCV's stubs know only lists
         kept, described = orb.compute(level, cv2.KeyPoint.convert(spots, 31))
         if kept:
@@ -88,9 +113,9 @@ def _corners(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _strongest(strength: np.ndarray, count: int) -> np.ndarray:
     """At most `count` x 2: the highest peaks of a map, each the highest within a square around it."""
-    side = 2 * round(_APART * (strength.size / count) ** 0.5) + 1
+    side = 2 * round(FEATURES.apart * (strength.size / count) ** 0.5) + 1
     highest = cv2.dilate(strength, np.ones((side, side), np.uint8))
-    peaks = np.flatnonzero((strength == highest) & (strength > _WEAKEST * highest.max()))
+    peaks = np.flatnonzero((strength == highest) & (strength > FEATURES.weakest * highest.max()))
     y, x = np.divmod(peaks[np.argsort(-strength.take(peaks), kind="stable")[:count]], strength.shape[1])
     return np.column_stack([x, y])
 

@@ -1,7 +1,7 @@
-"""Points and boxes, moved from one view of a shelf's front to another by a 3 x 3 homography."""
+"""Two-view geometry: points and boxes, warped from one photo into another by a 3 x 3 homography."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
 
@@ -10,62 +10,53 @@ from densedet.compiled import compiled
 
 IN_VIEW = 0.6
 """The share of a box that a photo must show."""
-_MOST_TIES, _NO_TIES = 200, np.empty((0, 2, 2))
-
-
-class Looks(NamedTuple):
-    """How the spots of a photo's detections, best first, and then its `patches` look in another. NaN is not seen."""
-
-    likeness: Floats
-    """The correlation of the two, as a share of that of spots that have not changed."""
-    under: Floats
-    """The correlation of what lies under it, which is mostly the shelf's edge."""
-    kept: Floats
-    """The share of its detail that it still has."""
-    detail: Floats
-    """That detail as a share of the usual product's."""
-    patches: Floats
-    """The boxes of what has gone plain, in the photo's own pixels."""
+_MOST_USED, _NONE = 200, np.empty((0, 2, 2))
 
 
 @dataclass(frozen=True, eq=False)
-class Link:
-    """Two photos, by their places in a list, that show some of the same shelves."""
+class TwoView:
+    """How one photo lies on another, in their own pixels. The ratios are of the overlap's cells that have any detail."""
 
-    first: int
-    second: int
+    first: str
+    second: str
+    """Their content keys."""
     homography: Floats
-    """From the first's pixels to the second's."""
-    ties: Floats
+    """From the first to the second."""
+    correspondences: Floats
     """N x 2 x 2: spots that look the same, in the first and in the second."""
-    sure: bool = True
-    """False where the shelves may only look alike."""
-    likeness: float = 0
-    """Of two rival links, that with more is right."""
-    looks: tuple[Looks, ...] = ()
-    """Between visits: for the first's detections, and for the second's."""
+    photometric: float = 0
+    """The inlier ratio of the cells that look the same."""
+    weakest_band: float = 0
+    """That ratio in the horizontal quarter of the overlap where it is least."""
+    epipolar: float = 0
+    """That of the cells which also have moved as only the camera's own movement would move them."""
+    overlap: float = 0
+    """The overlap's share of the photo of which it takes up more."""
 
-    def reversed(self) -> "Link":
-        back = inverse(self.homography)
-        return replace(
-            self, first=self.second, second=self.first, homography=back, ties=self.ties[:, ::-1], looks=self.looks[::-1]
-        )
+    @property
+    def support(self) -> float:
+        """Of two rivals, that with more is right."""
+        return self.photometric + self.epipolar
 
-    def moved(self, boxes: Floats) -> Floats:
-        """Into the second photo. Shelves are not flat, so each box also shifts as the ties near it do."""
-        return moved_boxes(boxes, self.homography, self.ties[:: len(self.ties) // _MOST_TIES + 1])
+    def reversed(self) -> Self:
+        back, ends = inverse(self.homography), self.correspondences[:, ::-1]
+        return replace(self, first=self.second, second=self.first, homography=back, correspondences=ends)
+
+    def warp(self, boxes: Floats) -> Floats:
+        """N x 4 in the second photo. A scene is not flat, so each also shifts as the correspondences near it do."""
+        return warp_boxes(boxes, self.homography, self.correspondences[:: len(self.correspondences) // _MOST_USED + 1])
 
 
-def moved_points(points: Floats, homography: Floats) -> Floats:
-    """Of any shape that ends in 2. A point beyond the horizon lands far outside any photo."""
+def warp_points(points: Floats, homography: Floats) -> Floats:
+    """The points in the other photo, in any shape that ends in 2. One beyond the horizon lands far outside."""
     moved = points @ homography[:, :2].T + homography[:, 2]
     return np.asarray(moved[..., :2] / np.maximum(moved[..., 2:], 1e-9))
 
 
-def moved_boxes(boxes: Floats, homography: Floats, ties: Floats = _NO_TIES) -> Floats:
-    """By the middles of their sides, so that a slight turn does not make them larger. `ties` are as a `Link`'s."""
+def warp_boxes(boxes: Floats, homography: Floats, correspondences: Floats = _NONE) -> Floats:
+    """N x 4, warped by the middles of their sides, so that a slight turn does not make them larger."""
     moved = np.array(boxes, np.float64, order="C")
-    _move(moved, np.array(homography, np.float64, order="C"), np.array(ties, np.float64, order="C"))
+    _move(moved, np.array(homography, np.float64, order="C"), np.array(correspondences, np.float64, order="C"))
     return moved
 
 
@@ -76,18 +67,18 @@ def _point(x: float, y: float, h: Floats) -> tuple[float, float]:
 
 
 @compiled
-def _move(boxes: Floats, h: Floats, ties: Floats) -> None:
-    """In place. The ties' second ends become their shifts."""
-    for tie in range(len(ties)):
-        x, y = _point(ties[tie, 0, 0], ties[tie, 0, 1], h)
-        ties[tie, 1, 0] -= x
-        ties[tie, 1, 1] -= y
+def _move(boxes: Floats, h: Floats, ends: Floats) -> None:
+    """In place. The correspondences' second `ends` become their shifts."""
+    for n in range(len(ends)):
+        x, y = _point(ends[n, 0, 0], ends[n, 0, 1], h)
+        ends[n, 1, 0] -= x
+        ends[n, 1, 1] -= y
     for at in range(len(boxes)):
         x1, y1, x2, y2 = boxes[at, 0], boxes[at, 1], boxes[at, 2], boxes[at, 3]
         x, y, across, down, weights = (x1 + x2) / 2, (y1 + y2) / 2, 0.0, 0.0, 1e-300
-        for tie in range(len(ties)):
-            weight = 1 / ((x - ties[tie, 0, 0]) ** 2 + 4 * (y - ties[tie, 0, 1]) ** 2 + (x2 - x1) * (y2 - y1) + 1) ** 2
-            across, down, weights = across + weight * ties[tie, 1, 0], down + weight * ties[tie, 1, 1], weights + weight
+        for n in range(len(ends)):
+            weight = 1 / ((x - ends[n, 0, 0]) ** 2 + 4 * (y - ends[n, 0, 1]) ** 2 + (x2 - x1) * (y2 - y1) + 1) ** 2
+            across, down, weights = across + weight * ends[n, 1, 0], down + weight * ends[n, 1, 1], weights + weight
         left, top, right, bottom = _point(x1, y, h)[0], _point(x, y1, h)[1], _point(x2, y, h)[0], _point(x, y2, h)[1]
         boxes[at, 0], boxes[at, 2] = min(left, right) + across / weights, max(left, right) + across / weights
         boxes[at, 1], boxes[at, 3] = min(top, bottom) + down / weights, max(top, bottom) + down / weights

@@ -1,34 +1,49 @@
-"""Matching corners by their descriptors: between two photos, and among many to tell which pairs are worth a look."""
+"""Matching keypoints by their descriptors: between two photos, and among many to tell which pairs are worth a look."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Ints
 from densedet.compiled import compiled
-from densedet.multiview.features import Landmarks
+from densedet.multiview.features import LocalFeatures
 
-_FARTHEST = 64
-"""Of a descriptor's 256 bits, at most this many differ in a match."""
-_REACH, _SUPPORT = 70, 3
-"""A match is kept if this many others within this many pixels move as it does."""
-_ORDERS, _WINDOW, _CLOSE = 8, 4, 48
-"""How often all descriptors are sorted, with how many neighbours each is compared, and the bits that may differ."""
+
+class MatchingThresholds(NamedTuple):
+    farthest: int = 64
+    close: int = 48
+    """Of a descriptor's 256 bits, at most so many differ in a match, and in one that votes for a pair of photos."""
+    reach: int = 70
+    support: int = 3
+    """A match is kept if so many others within so many pixels move as it does."""
+    orders: int = 8
+    window: int = 4
+    """How often all descriptors are sorted, and with how many neighbours each is then compared."""
+
+
+MATCHING = MatchingThresholds()
 _MOST_MATCHES = 4_000_000
 """It bounds memory where thousands of photos are all alike."""
 
 
-def matched_corners(first: Landmarks, second: Landmarks) -> Floats:
-    """N x 2 x 2: points in the two small copies."""
-    nearest = np.full(len(first.points), -1)
-    _nearest(first.descriptors, second.descriptors.T.copy(), nearest)
+def nearest_descriptors(descriptors: np.ndarray, others: np.ndarray) -> Ints:
+    """For each descriptor, the place of the nearest other by Hamming distance, or -1 if that is too far."""
+    nearest = np.full(len(descriptors), -1)
+    _nearest(descriptors, others.T.copy(), nearest)
+    return nearest
+
+
+def match_features(first: LocalFeatures, second: LocalFeatures) -> Floats:
+    """N x 2 x 2: the two ends, in the small copies, of each match that its neighbours support."""
+    nearest = nearest_descriptors(first.descriptors, second.descriptors)
     matches = np.stack([first.points[nearest >= 0], second.points[nearest[nearest >= 0]]], axis=1).astype(np.float64)
     support = np.zeros(len(matches), np.int64)
     _support(matches, np.ones(len(matches), bool), np.array([0, len(matches)]), support)
-    return matches[support >= _SUPPORT]
+    return matches[support >= MATCHING.support]
 
 
-def likely_pairs(photos: Sequence[Landmarks], split: int = 0) -> tuple[Ints, Ints]:
+def likely_pairs(photos: Sequence[LocalFeatures], split: int = 0) -> tuple[Ints, Ints]:
     """N x 2 places of photos, the lesser first, and each pair's votes. With `split`, only pairs that lie across it.
 
     Sorting by some of their bits brings like descriptors together, so the cost is about linear in the photos.
@@ -36,9 +51,11 @@ def likely_pairs(photos: Sequence[Landmarks], split: int = 0) -> tuple[Ints, Int
     descriptors = np.concatenate([photo.descriptors for photo in photos])
     owner = np.repeat(np.arange(len(photos)), [len(photo.points) for photo in photos])
     side = (owner >= split).astype(np.int64) if split else owner
-    found, places = np.empty(len(owner) * _WINDOW, np.int64), np.arange(len(owner), dtype=np.uint64)
+    found, places = np.empty(len(owner) * MATCHING.window, np.int64), np.arange(len(owner), dtype=np.uint64)
     close, rng = [], np.random.default_rng(0)
-    for _ in range(max(round(_ORDERS * (len(photos) / 40) ** 0.2), _ORDERS)):  # among more, fewer come together
+    for _ in range(
+        max(round(MATCHING.orders * (len(photos) / 40) ** 0.2), MATCHING.orders)
+    ):  # among more, fewer come together
         keys = places.copy()
         _add_keys(descriptors, rng.permutation(256)[:24], keys)
         keys.sort()
@@ -47,22 +64,22 @@ def likely_pairs(photos: Sequence[Landmarks], split: int = 0) -> tuple[Ints, Int
         if sum(map(len, close)) > _MOST_MATCHES:
             break
     once = np.sort(np.concatenate(close))
-    corners = np.stack(np.divmod(once[np.diff(once, prepend=-1) > 0], 1 << 32), axis=1)
-    if not len(corners):
+    keypoints = np.stack(np.divmod(once[np.diff(once, prepend=-1) > 0], 1 << 32), axis=1)
+    if not len(keypoints):
         return np.empty((0, 2), np.int64), np.empty(0, np.int64)
-    pairs = owner[corners] @ (len(photos), 1)
+    pairs = owner[keypoints] @ (len(photos), 1)
     by_pair = np.argsort(pairs)
     starts = np.flatnonzero(np.diff(pairs[by_pair], prepend=-1, append=-1))
     points, support = np.concatenate([photo.points for photo in photos]), np.zeros(len(pairs), np.int64)
-    corners, best = corners[by_pair], np.zeros(len(pairs), bool)
-    _mutual(descriptors, corners, starts, np.zeros(len(owner), np.int64), best)
-    _support(points[corners].astype(np.float64), best, starts, support)
-    votes = np.add.reduceat(support.clip(max=_SUPPORT), starts[:-1])
+    keypoints, best = keypoints[by_pair], np.zeros(len(pairs), bool)
+    _mutual(descriptors, keypoints, starts, np.zeros(len(owner), np.int64), best)
+    _support(points[keypoints].astype(np.float64), best, starts, support)
+    votes = np.add.reduceat(support.clip(max=MATCHING.support), starts[:-1])
     return np.stack(np.divmod(pairs[by_pair][starts[:-1]], len(photos)), axis=1), votes
 
 
 @compiled
-def _ones(bits: np.uint64) -> np.int64:
+def count_bits(bits: np.uint64) -> np.int64:
     """LLVM knows these steps for a count of bits, and makes one instruction of them."""
     bits -= (bits >> np.uint64(1)) & np.uint64(0x5555555555555555)
     bits = (bits & np.uint64(0x3333333333333333)) + ((bits >> np.uint64(2)) & np.uint64(0x3333333333333333))
@@ -75,17 +92,17 @@ def _nearest(descriptors: np.ndarray, others: np.ndarray, nearest: Ints) -> None
     """`others` is 4 x M, so that many are compared at once."""
     for one in range(len(descriptors)):
         a, b, c, d = descriptors[one, 0], descriptors[one, 1], descriptors[one, 2], descriptors[one, 3]
-        least = np.int64(_FARTHEST + 1) << 32
+        least = np.int64(MATCHING.farthest + 1) << 32
         for at in range(others.shape[1]):
-            half = _ones(a ^ others[0, at]) + _ones(b ^ others[1, at])
-            least = min(least, half + _ones(c ^ others[2, at]) + _ones(d ^ others[3, at]) << 32 | at)
-        if least >> 32 <= _FARTHEST:
+            half = count_bits(a ^ others[0, at]) + count_bits(b ^ others[1, at])
+            least = min(least, half + count_bits(c ^ others[2, at]) + count_bits(d ^ others[3, at]) << 32 | at)
+        if least >> 32 <= MATCHING.farthest:
             nearest[one] = least & 0xFFFFFFFF
 
 
 @compiled
 def _mutual(descriptors: np.ndarray, matches: Ints, starts: Ints, least: Ints, best: Flags) -> None:
-    """Within each run of matches, flag those that are the best of both their corners. `least` is room to work in."""
+    """Within each run of matches, flag those that are the best of both their keypoints. `least` is room to work in."""
     for run in range(len(starts) - 1):
         for at in range(starts[run], starts[run + 1]):
             least[matches[at, 0]] = least[matches[at, 1]] = 1 << 62
@@ -101,7 +118,7 @@ def _mutual(descriptors: np.ndarray, matches: Ints, starts: Ints, least: Ints, b
 def _distance(descriptors: np.ndarray, one: int, other: int) -> int:
     distance = 0
     for word in range(4):
-        distance += int(_ones(descriptors[one, word] ^ descriptors[other, word]))
+        distance += int(count_bits(descriptors[one, word] ^ descriptors[other, word]))
     return distance
 
 
@@ -117,7 +134,8 @@ def _support(matches: Floats, used: Flags, starts: Ints, support: Ints) -> None:
                 x, y = matches[other, 0, 0] - matches[one, 0, 0], matches[other, 0, 1] - matches[one, 0, 1]
                 u, v = matches[other, 1, 0] - matches[one, 1, 0], matches[other, 1, 1] - matches[one, 1, 1]
                 apart = max(x * x + y * y, u * u + v * v)
-                if used[other] and 64 < apart < _REACH**2 and abs(y) > 3 and (x - u) ** 2 + (y - v) ** 2 < 0.25 * apart:
+                is_near = used[other] and 64 < apart < MATCHING.reach**2
+                if is_near and abs(y) > 3 and (x - u) ** 2 + (y - v) ** 2 < 0.25 * apart:
                     support[one] += 1
                     support[other] += 1
 
@@ -137,8 +155,8 @@ def _close_neighbours(descriptors: np.ndarray, side: Ints, order: Ints, found: I
     """Put in `found` the pairs of like descriptors that stand near each other, each as one number. Returns how many."""
     count = 0
     for one in range(len(order)):
-        for other in range(one + 1, min(one + 1 + _WINDOW, len(order))):
-            if _distance(descriptors, one, other) <= _CLOSE and side[one] != side[other]:
+        for other in range(one + 1, min(one + 1 + MATCHING.window, len(order))):
+            if _distance(descriptors, one, other) <= MATCHING.close and side[one] != side[other]:
                 found[count] = min(order[one], order[other]) << 32 | max(order[one], order[other])
                 count += 1
     return count

@@ -1,94 +1,107 @@
 """How one photo lies on another, and whether they show the same shelves.
 
-Like facings give matching corners wherever they stand, so corners only propose homographies. Each is judged by the
+Like objects give matching keypoints wherever they stand, so those only propose homographies. Each is judged by the
 pixels of the whole overlap. Two shelves that are filled to one plan even look the same there, but their products stand
 a little differently, and no movement of a camera explains that.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Size
-from densedet.multiview.features import TINT_STEP, TINT_UNIT, Landmarks
+from densedet.multiview.features import TINT_STEP, TINT_UNIT, LocalFeatures
 from densedet.multiview.geometry import (
+    TwoView,
     corners_of,
     inverse,
-    moved_boxes,
-    moved_points,
     perspective,
     share_in_view,
     similarity,
+    warp_boxes,
+    warp_points,
 )
-from densedet.multiview.matching import matched_corners
+from densedet.multiview.matching import match_features
 
-_RIVALS, _FEWEST_CORNERS, _TOLERANCE = 3, 8, 12
-"""The homographies that are tried, the corners that each must fit, and within how many pixels."""
-_NARROW = 25
-"""Ties that spread less than this, across or down, say little about perspective."""
-_CELL, _PARALLAX = 20, 15
-"""The side of the squares that are compared, and how far one may lie from where the homography puts it."""
-_TEXTURED, _ALIKE = 40, 0.6
-"""A square's least variance of detail, and the correlation from which two agree."""
-_FEWEST_TIES = 12
-_FIXTURE = 0.2
-"""The weight of a square with no product in it. All the shelving of a chain looks the same."""
-_RIGID = 0.47
-"""How far a tie may lie from its epipolar line, in pixels."""
+_CELL = 20
+"""The side of the squares that are compared."""
 
 
-class View:
+class RegistrationThresholds(NamedTuple):
+    """Lengths are in pixels of the small copies."""
+
+    rivals: int = 3
+    fewest_matches: int = 8
+    tolerance: float = 12
+    """The homographies that RANSAC proposes, the matches that each must fit, and within what distance."""
+    narrow: float = 25
+    """Points that spread less than this, across or down, say little about perspective."""
+    parallax: float = 15
+    """How far a cell may lie from where the homography puts it."""
+    textured: float = 40
+    correlation: float = 0.6
+    """A cell's least variance of detail, and the correlation from which two agree."""
+    fewest_cells: int = 12
+    background: float = 0.2
+    """The weight of a cell with no object in it. All the shelving of a chain looks the same."""
+    epipolar_error: float = 0.47
+    """How far an inlier may lie from its epipolar line."""
+    refit: tuple[float, float] = (0.3, 0.75)
+    settled: float = 0.9
+    """Between these photometric ratios a homography is fitted again, and above the last no rival is tried."""
+
+
+REGISTRATION = RegistrationThresholds()
+
+
+class SmallCopy:
     """A photo's small copy, decoded. All lengths in this module are in its pixels."""
 
-    def __init__(self, landmarks: Landmarks) -> None:
-        self.landmarks, data = landmarks, np.frombuffer(landmarks.jpeg, np.uint8)
-        self.grey = np.asarray(cv2.imdecode(data, cv2.IMREAD_GRAYSCALE))
-        self.size = Size(*self.grey.shape[::-1])
-        self.to_photo = np.diag([*np.divide(landmarks.photo, self.size), 1])
+    def __init__(self, features: LocalFeatures) -> None:
+        self.features, self.size = features, features.size
+        self.grey = np.asarray(cv2.imdecode(np.frombuffer(features.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE))
 
     @cached_property
-    def _stocked(self) -> np.ndarray:
-        cells = np.zeros(self.landmarks.tints.shape[:2], np.float32)
-        for x1, y1, x2, y2 in (
-            (self.landmarks.products[: self.landmarks.clear] + TINT_STEP // 2) // TINT_STEP
-        ).tolist():
+    def _occupied(self) -> np.ndarray:
+        cells, objects = (
+            np.zeros(self.features.tints.shape[:2], np.float32),
+            self.features.objects[: self.features.clear],
+        )
+        for x1, y1, x2, y2 in ((objects + TINT_STEP // 2) // TINT_STEP).tolist():
             cells[y1:y2, x1:x2] = 1
         return np.asarray(cv2.blur(cells, (3, 3)))
 
     def tint_at(self, points: Floats) -> Floats:
-        return _at(self.landmarks.tints, points / TINT_STEP) / TINT_UNIT
+        return _at(self.features.tints, points / TINT_STEP) / TINT_UNIT
 
-    def stocked_at(self, points: Floats) -> Flags:
-        return _at(self._stocked, points / TINT_STEP) > 0.6
+    def occupied_at(self, points: Floats) -> Flags:
+        return _at(self._occupied, points / TINT_STEP) > 0.6
 
 
-@dataclass(frozen=True, eq=False)
-class Evidence:
-    """That two views show the same shelves. Shares are of the squares of their overlap that have any detail."""
-
-    homography: Floats
-    ties: Floats
-    """As in `Link`."""
-    alike: float
-    """The share that looks the same."""
-    weakest_band: float
-    """That share in the horizontal quarter of the overlap where it is least."""
-    rigid: float
-    """The share that looks the same and has moved as only the camera's own movement would move it."""
-    extent: float
-    """The overlap's share of the view of which it takes up more."""
+class Registration(NamedTuple):
+    geometry: TwoView
+    """Of the small copies, and without their keys."""
     overlap: "Overlap"
     agreeing: Flags
-    """Which of its squares look the same."""
+    """Which of its cells look the same."""
+
+    def in_photos(self, first: LocalFeatures, second: LocalFeatures) -> TwoView:
+        """The geometry in the pixels of the photos themselves."""
+        one, other, ends = first.to_photo, second.to_photo, self.geometry.correspondences
+        ends = np.stack([warp_points(ends[:, 0], one), warp_points(ends[:, 1], other)], axis=1)
+        return replace(self.geometry, homography=other @ self.geometry.homography @ inverse(one), correspondences=ends)
 
 
 class Overlap:
     """The first view laid on the second, and then bent to fit it. Its maps have half the views' resolution."""
 
-    def __init__(self, first: View, second: View, homography: Floats, start: np.ndarray, cells: np.ndarray) -> None:
+    def __init__(
+        self, first: SmallCopy, second: SmallCopy, homography: Floats, start: np.ndarray, cells: np.ndarray
+    ) -> None:
         self.start, self._cells = start, cells
         (x, y), (width, height) = start, cells * _CELL
         shifted = np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]]) @ homography
@@ -152,35 +165,37 @@ def correlation(first: Floats, second: Floats, both: Floats) -> Floats:
     return np.asarray(both / np.sqrt((first + 2) * (second + 2)))
 
 
-def register(first: View, second: View, *, restocked: bool = False) -> Evidence | None:
-    """The best of the rival homographies. If the shelves may be `restocked`, what is bare in one is ignored."""
+def register(first: SmallCopy, second: SmallCopy, *, restocked: bool = False) -> Registration | None:
+    """That of the best rival homography, or None if none fits. If `restocked`, what is bare in one photo is ignored."""
     best = None
     for homography in _proposals(first, second):
         found = _examine(first, second, homography, restocked)
-        if found and 0.3 < found.alike < 0.75:  # the corners may all have lain in one part of the overlap
-            found = _better(found, _examine(first, second, found.homography, restocked))
-        if (best := _better(best, found)) and best.alike > 0.9:
+        # The matches may all have lain in one part of the overlap.
+        if found and REGISTRATION.refit[0] < found.geometry.photometric < REGISTRATION.refit[1]:
+            found = _better(found, _examine(first, second, found.geometry.homography, restocked))
+        if (best := _better(best, found)) and best.geometry.photometric > REGISTRATION.settled:
             break
     return best
 
 
-def _better(one: Evidence | None, other: Evidence | None) -> Evidence | None:
-    return max(filter(None, (one, other)), key=lambda found: found.alike + found.rigid, default=None)
+def _better(one: Registration | None, other: Registration | None) -> Registration | None:
+    return max(filter(None, (one, other)), key=lambda found: found.geometry.support, default=None)
 
 
-def _proposals(first: View, second: View) -> Iterator[Floats]:
-    matches, fewest = matched_corners(first.landmarks, second.landmarks), _FEWEST_CORNERS
-    for _ in range(_RIVALS):
+def _proposals(first: SmallCopy, second: SmallCopy) -> Iterator[Floats]:
+    matches, fewest = match_features(first.features, second.features), REGISTRATION.fewest_matches
+    tolerance = REGISTRATION.tolerance
+    for _ in range(REGISTRATION.rivals):
         if len(matches) < fewest:
             return
         ends = matches[:, 0].copy(), matches[:, 1].copy()
-        rough, inliers = cv2.estimateAffinePartial2D(*ends, ransacReprojThreshold=_TOLERANCE, refineIters=0)
+        rough, inliers = cv2.estimateAffinePartial2D(*ends, ransacReprojThreshold=tolerance, refineIters=0)
         if rough is None or (fits := inliers.ravel() > 0).sum() < fewest:
             return
         for _ in range(5):
             if (homography := _fitted(matches[fits], first.size)) is None:
                 break
-            count, fits = fits.sum(), np.linalg.norm(moved_points(ends[0], homography) - ends[1], axis=1) < _TOLERANCE
+            count, fits = fits.sum(), np.linalg.norm(warp_points(ends[0], homography) - ends[1], axis=1) < tolerance
             if fits.sum() < 1.1 * count:
                 break
         if homography is not None:
@@ -189,16 +204,16 @@ def _proposals(first: View, second: View) -> Iterator[Floats]:
         matches = matches[~fits & (inliers.ravel() == 0)]
 
 
-def _fitted(ties: Floats, size: Size) -> Floats | None:
+def _fitted(ends: Floats, size: Size) -> Floats | None:
     """A homography that a camera could give, if one fits."""
-    if len(ties) < _FEWEST_CORNERS:
+    if len(ends) < REGISTRATION.fewest_matches:
         return None
-    some, middle = ties[:: len(ties) // 100 + 1], ties[:, 0].mean(axis=0)
+    some, middle = ends[:: len(ends) // 100 + 1], ends[:, 0].mean(axis=0)
     homography = similarity(some[:, 0], some[:, 1])
-    if some[:, 0].std(axis=0).min() < _NARROW:  # held in shape by a few made-up ties around it
-        around = middle + 4 * _NARROW * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
-        some = np.concatenate([some, np.stack([around, moved_points(around, homography)], axis=1)])
-    free = cv2.findHomography(some[:, 0], some[:, 1])[0] if len(ties) >= 2 * _FEWEST_CORNERS else None
+    if some[:, 0].std(axis=0).min() < REGISTRATION.narrow:  # held in shape by a few made-up points around it
+        around = middle + 4 * REGISTRATION.narrow * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+        some = np.concatenate([some, np.stack([around, warp_points(around, homography)], axis=1)])
+    free = cv2.findHomography(some[:, 0], some[:, 1])[0] if len(ends) >= 2 * REGISTRATION.fewest_matches else None
     if free is not None and perspective(free.astype(float), size) < 3:
         homography = free.astype(float)
     across, down = _steps(homography, middle)
@@ -208,48 +223,47 @@ def _fitted(ties: Floats, size: Size) -> Floats | None:
 
 def _steps(homography: Floats, point: Floats) -> Floats:
     """What becomes of a step to the right from a point, and of one down."""
-    return moved_points(point + np.eye(2), homography) - moved_points(point, homography)
+    return warp_points(point + np.eye(2), homography) - warp_points(point, homography)
 
 
-def _examine(first: View, second: View, homography: Floats, restocked: bool) -> Evidence | None:
-    outline = moved_points(corners_of(first.size), homography)
+def _examine(first: SmallCopy, second: SmallCopy, homography: Floats, restocked: bool) -> Registration | None:
+    outline = warp_points(corners_of(first.size), homography)
     start, stop = outline.min(axis=0).clip(0, second.size), outline.max(axis=0).clip(0, second.size)
     if (cells := (stop - start).astype(int) // _CELL).min() < 1:
         return None
     overlap = Overlap(first, second, homography, (start + stop - cells * _CELL).astype(int) // 2, cells)
     back, centres = inverse(homography), overlap.centres
-    sources = moved_points(centres + overlap.shifts, back)
+    sources = warp_points(centres + overlap.shifts, back)
     one, other, both = map(overlap.in_cells, overlap.moments)
-    judged = (np.minimum if restocked else np.maximum)(one, other) > _TEXTURED
-    judged &= (
-        np.abs(moved_points(centres, back) - np.divide(first.size, 2)) < np.subtract(first.size, _CELL / 2) / 2
-    ).all(1)
-    alike = judged & (correlation(one, other, both) > _ALIKE) & (np.linalg.norm(overlap.shifts, axis=1) < _PARALLAX)
-    if alike.sum() >= _FEWEST_TIES:
+    judged = (np.minimum if restocked else np.maximum)(one, other) > REGISTRATION.textured
+    middle = np.divide(first.size, 2)
+    judged &= (np.abs(warp_points(centres, back) - middle) < middle - _CELL / 4).all(1)
+    alike = judged & (correlation(one, other, both) > REGISTRATION.correlation)
+    alike &= np.linalg.norm(overlap.shifts, axis=1) < REGISTRATION.parallax
+    if alike.sum() >= REGISTRATION.fewest_cells:
         alike[alike] = _same_colours(first.tint_at(sources[alike]), second.tint_at(centres[alike]))
-    if alike.sum() < _FEWEST_TIES:
+    if alike.sum() < REGISTRATION.fewest_cells:
         return None
 
-    weights = np.where(first.stocked_at(sources) | second.stocked_at(centres), 1, _FIXTURE) * judged.astype(float)
+    occupied = first.occupied_at(sources) | second.occupied_at(centres)
+    weights = np.where(occupied, 1, REGISTRATION.background) * judged.astype(float)
     laid = centres[alike] + overlap.exact_shifts(alike)
-    ties = np.stack([moved_points(laid, back), centres[alike]], axis=1)
-    refitted = _fitted(ties, first.size)
-    # Any few ties fit some movement of a camera, so they prove nothing.
-    rigid = weights[alike] @ _rigid(centres[alike], laid) * max(1 - 8 / alike.sum(), 0)
-    return Evidence(
-        homography if refitted is None else refitted,
-        ties,
-        alike=float(weights @ alike / weights.sum()),
+    ends = np.stack([warp_points(laid, back), centres[alike]], axis=1)
+    refitted = _fitted(ends, first.size)
+    # Any few correspondences fit some movement of a camera, so they prove nothing.
+    rigid = weights[alike] @ _epipolar_inliers(centres[alike], laid) * max(1 - 8 / alike.sum(), 0)
+    geometry = TwoView(
+        *("", "", homography if refitted is None else refitted, ends),
+        photometric=float(weights @ alike / weights.sum()),
         weakest_band=_weakest_band(weights, alike),
-        rigid=float(rigid / weights.sum()),
-        extent=max(_extent(first, second, homography), _extent(second, first, back)),
-        overlap=overlap,
-        agreeing=alike,
+        epipolar=float(rigid / weights.sum()),
+        overlap=max(_extent(first, second, homography), _extent(second, first, back)),
     )
+    return Registration(geometry, overlap, alike)
 
 
-def _extent(view: View, other: View, homography: Floats) -> float:
-    return float(share_in_view(moved_boxes(np.array([[0, 0, *view.size]]), homography), other.size)[0])
+def _extent(view: SmallCopy, other: SmallCopy, homography: Floats) -> float:
+    return float(share_in_view(warp_boxes(np.array([[0, 0, *view.size]]), homography), other.size)[0])
 
 
 def _same_colours(tints: Floats, others: Floats) -> Flags:
@@ -259,7 +273,7 @@ def _same_colours(tints: Floats, others: Floats) -> Flags:
     return np.asarray(np.linalg.norm(differences, axis=1) < 0.15 + 0.5 * strength)
 
 
-def _rigid(points: Floats, others: Floats) -> Flags:
+def _epipolar_inliers(points: Floats, others: Floats) -> Flags:
     """Which pairs fit one fundamental matrix, or one plane: a column or two of them decide no such matrix."""
     terms = np.c_[points, np.ones(len(points))]
     curved = np.c_[terms, points * points[:, 1:] / 1000]
@@ -279,7 +293,7 @@ def _rigid(points: Floats, others: Floats) -> Flags:
         distances = distances_from(np.ones(len(points), bool))
         for share in shares:
             distances = distances_from(distances <= np.sort(distances)[int(len(points) * share)])
-        return distances < _RIGID
+        return distances < REGISTRATION.epipolar_error
 
     return max(fitting(off_line, 0.8), fitting(off_plane, 0.8, 0.6, 0.6), key=np.count_nonzero)
 

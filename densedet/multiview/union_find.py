@@ -1,15 +1,15 @@
-"""Union-find."""
+"""Disjoint sets of numbers."""
 
 from collections import defaultdict
 
 
-class Groups:
+class UnionFind:
     """The numbers below `count`, each in a group of its own at first."""
 
     def __init__(self, count: int) -> None:
         self._parents = list(range(count))
 
-    def of(self, member: int) -> int:
+    def find(self, member: int) -> int:
         """The least member of its group."""
         parents = self._parents
         while parents[member] != member:
@@ -17,13 +17,14 @@ class Groups:
             member = parents[member]
         return member
 
-    def join(self, one: int, other: int) -> int:
-        least, greatest = sorted((self.of(one), self.of(other)))
+    def union(self, one: int, other: int) -> int:
+        """The least member of the two groups, which are now one."""
+        least, greatest = sorted((self.find(one), self.find(other)))
         self._parents[greatest] = least
         return least
 
-    def members(self) -> list[list[int]]:
+    def groups(self) -> list[list[int]]:
         groups = defaultdict(list)
         for member in range(len(self._parents)):
-            groups[self.of(member)].append(member)
+            groups[self.find(member)].append(member)
         return list(groups.values())

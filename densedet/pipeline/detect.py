@@ -10,10 +10,10 @@ from densedet.inference.runtimes.devices import Runtime
 from densedet.inference.runtimes.memory import keep_freed_memory
 from densedet.merge import Merger
 from densedet.pipeline.results import DETECTION_COLUMNS, detection_row
-from densedet.pipeline.stage import Context, Row, Stage, Worker
+from densedet.pipeline.stage import Frame, FrameStage, Row, Worker
 
 
-class Detect(Stage):
+class Detect(FrameStage):
     name = "detect"
     columns: ClassVar[dict[str, pa.DataType]] = DETECTION_COLUMNS
     runs_network = True
@@ -24,16 +24,16 @@ class Detect(Stage):
     runtime: Runtime
     merger: Merger
 
-    def run(self, photo: Context) -> Row:
-        proposal = self.proposal(photo)
-        with photo.worker.stopwatch("merge"):
+    def run(self, frame: Frame) -> Row:
+        proposal = self.proposal(frame)
+        with frame.worker.stopwatch("merge"):
             detections = self.merger(proposal.candidates)
         return detection_row(in_photo(detections, proposal.candidates.frame, proposal.photo)) | proposal.photo._asdict()
 
-    def proposal(self, photo: Context) -> Proposal:
+    def proposal(self, frame: Frame) -> Proposal:
         """The network's picture and raw output. Stages that run together share one pass; one alone makes its own."""
-        predictor = self.predictor(photo.worker)
-        return photo.shared(self.weights, lambda: predictor.propose(photo.data, self.merger.min_objectness))
+        predictor = self.predictor(frame.worker)
+        return frame.once(self.weights, lambda: predictor.propose(frame.pixels, self.merger.min_objectness))
 
     def concurrency(self, worker: Worker) -> int:
         return self.predictor(worker).concurrency(worker.cores)

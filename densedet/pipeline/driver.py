@@ -12,14 +12,15 @@ import pyarrow as pa
 from densedet.boxes import Size
 from densedet.errors import DensedetError, IncompleteError, InputError, OutageError, some_of
 from densedet.media.images import Header
-from densedet.pipeline.frame_tasks import Computed, StageTask
+from densedet.pipeline.frame_tasks import Computed, FrameTask
 from densedet.pipeline.publisher import Publisher
 from densedet.pipeline.run import Run
-from densedet.pipeline.schedule import GivenUp
+from densedet.pipeline.schedule import GivenUp, Setup
 from densedet.pipeline.sources import Entry, Source
-from densedet.pipeline.stage import Stage
+from densedet.pipeline.stage import FrameStage, Stage, in_order
 from densedet.pipeline.store import DamagedPartError
-from densedet.pipeline.workers import Setup, Workers
+from densedet.pipeline.visits import Chain, VisitDriver
+from densedet.pipeline.workers import Workers
 from densedet.progress import bar, say, track
 from densedet.storage.folders import ATTEMPT, size_of
 from densedet.storage.photos import TARGET_COLUMNS
@@ -38,11 +39,12 @@ FILE_COLUMNS = {"content": pa.string(), "header": pa.list_(pa.int32())}
 
 class Driver:
     def __init__(self, run: Run, source: Source, stages: Sequence[Stage], workers: Workers) -> None:
-        """`stages` come after their inputs."""
-        columns = Counter([*_RESERVED, *(name for stage in stages for name in stage.columns)])
+        self._all = stages = in_order(stages)
+        self._stages = [stage for stage in stages if isinstance(stage, FrameStage)]
+        columns = Counter([*_RESERVED, *(name for stage in self._stages for name in stage.columns)])
         if repeated := [name for name, count in columns.items() if count > 1]:
             raise ValueError(f"a stage's column needs a name of its own, not {some_of(repeated)}")
-        self._run, self._source, self._stages, self._workers = run, source, stages, workers
+        self._run, self._source, self._workers = run, source, workers
         workers.setup = Setup(stages, source.location.absolute(), run.folder.absolute() / ATTEMPT)
         self.seconds: dict[str, float] = defaultdict(float)
         """The workers' time, by step."""
@@ -63,11 +65,32 @@ class Driver:
         self._compute(verify=True)
         return aggregate()
 
+    def update_visits(self, chains: Sequence[Chain]) -> None:
+        """For an aggregate to call, since the frames' results may tell which visits there are."""
+        visits = VisitDriver(self._all, self._stored, self._workers, self.seconds)
+        visits.update(chains)
+        if not self._hides_photos:
+            visits.prune(chains)
+
+    def arrivals(self) -> dict[str, int]:
+        """By content key, when a command of this run first had it, in milliseconds."""
+        contents = {entry.content for entry in self._source.entries if entry.content}
+        if new := sorted(contents - self._arrivals.places.keys()):
+            now = [int(1000 * self._run.attempt.started.timestamp())] * len(new)
+            self._arrivals.add(pa.table([new, [None] * len(new), now], schema=self._arrivals.schema))
+        keys = list(self._arrivals.places)
+        return dict(zip(keys, self._arrivals.select(keys).read(["arrived"])["arrived"].to_pylist(), strict=True))
+
+    @property
+    def _hides_photos(self) -> bool:
+        """Whether a folder or a file could not be listed, which may hold photos of the run."""
+        return any(entry.id.endswith("/") for entry in self._source.entries)
+
     def _compute(self, *, verify: bool) -> None:
         entries = self._source.entries
-        self._tables = {
-            stage.name: self._run.stored(stage.name, stage.columns, verify=verify) for stage in self._stages
-        }
+        self._stored = {stage.name: self._run.stored(stage.name, stage.columns, verify=verify) for stage in self._all}
+        self._tables = {stage.name: self._stored[stage.name] for stage in self._stages}
+        self._arrivals = self._run.stored("arrivals", {"arrived": pa.int64()}, verify=verify)
         self._files = self._run.stored("files", FILE_COLUMNS, verify=verify)
         self._source.keep_listing(self._run)
         self._identify()
@@ -77,15 +100,14 @@ class Driver:
         contents = [None if entry.error else entry.content for entry in entries]
         errors, addresses = [entry.error for entry in entries], [entry.address for entry in entries]
         self._run.write_inputs(self._source.tables(), contents, errors, addresses)
-        self._prune()
+        if not self._hides_photos:
+            self._prune()
 
     def _prune(self) -> None:
-        """Remove what no photo uses: some results hold pixels. Not while a folder or file hides photos of the run."""
+        """Remove what no photo uses: some results hold pixels."""
         entries = self._source.entries
-        if any(entry.id.endswith("/") for entry in entries):
-            return
         contents = {entry.content for entry in entries if entry.content}
-        for table in self._tables.values():
+        for table in (*self._tables.values(), self._arrivals):
             table.keep_only(contents)
         self._files.keep_only({entry.stamp for entry in entries})
         self._run.remove_other_results()
@@ -112,7 +134,7 @@ class Driver:
             with closing(self._workers.run(list(self._tasks({(): suspects}, 0)), 0)) as finished:
                 done = [(task, result) for task, result in finished if isinstance(result, Computed)]
             pairs = [
-                pair for task, result in done for pair in zip(cast(StageTask, task).entries, result.reads, strict=True)
+                pair for task, result in done for pair in zip(cast(FrameTask, task).entries, result.reads, strict=True)
             ]
         else:
             reads = in_threads(
@@ -150,7 +172,7 @@ class Driver:
     def _needs_pixels(self, names: tuple[str, ...]) -> bool:
         return not names or any(stage.needs_pixels for stage in self._stages if stage.name in names)
 
-    def _tasks(self, pending: Pending, heavy: int) -> Iterator[StageTask]:
+    def _tasks(self, pending: Pending, heavy: int) -> Iterator[FrameTask]:
         """They shrink toward the end, so that the workers finish together, but always keep a worker's cores busy."""
         if not (left := sum(map(len, pending.values()))):
             return
@@ -164,7 +186,7 @@ class Driver:
                 while some := _taken(waiting, min(max(math.ceil(left / workers / 4), least), most)):
                     left -= len(some)
                     stored = {name: self._tables[name].select([entry.content for entry in some]) for name in inputs}
-                    yield StageTask(some, names, stored, reader, self._run.attempt.ignore_exif_rotation)
+                    yield FrameTask(some, names, stored, reader, self._run.attempt.ignore_exif_rotation)
 
     def _execute(self, lacking: Pending) -> list[str]:
         """Returns why any tasks could not be done."""
@@ -180,7 +202,7 @@ class Driver:
             closing(self._workers.run(list(self._tasks(lacking, heavy)), heavy)) as finished,
         ):
             for task, result in finished:
-                assert isinstance(task, StageTask)
+                assert isinstance(task, FrameTask)
                 if isinstance(result, DamagedPartError | OutageError | InputError):
                     raise result
                 if isinstance(result, DensedetError):
@@ -192,7 +214,7 @@ class Driver:
         self._fail_copies(pending)
         return faults
 
-    def _accept(self, task: StageTask, result: Computed | GivenUp, publisher: Publisher) -> None:
+    def _accept(self, task: FrameTask, result: Computed | GivenUp, publisher: Publisher) -> None:
         if isinstance(result, GivenUp):
             task.entries[0].error = result.cause
             publisher.add(task.entries, {})
@@ -202,7 +224,7 @@ class Driver:
             entry.content, entry.header = entry.content or read.content, entry.header or read.header
             entry.error = read.error
         rows = {self._tables[name]: table for name, table in result.tables.items()}
-        publisher.add(task.entries, rows | {self._files: self._stamps(unhashed)}, result.previews)
+        publisher.add(task.entries, rows | {self._files: self._stamps(unhashed)}, result.files)
         for step, seconds in result.seconds.items():
             self.seconds[step] += seconds
 

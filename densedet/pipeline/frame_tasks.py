@@ -1,4 +1,4 @@
-"""Running stages on a few photos: what a worker spends nearly all its time on."""
+"""Running frame stages on a few photos: what a worker spends nearly all its time on."""
 
 import threading
 from collections.abc import Iterator
@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 import pyarrow as pa
 
 from densedet.errors import PhotoError, UnavailableError
-from densedet.media.images import without_rotation
+from densedet.media.pixels import Pixels
 from densedet.pipeline.schedule import Task
 from densedet.pipeline.sources import Entry, Read, Reader
-from densedet.pipeline.stage import Context, Row, Worker
+from densedet.pipeline.stage import Frame, Row, Worker
 from densedet.pipeline.store import Selection, stored_schema
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.shards import rows_of
@@ -25,16 +25,16 @@ class Computed(NamedTuple):
     tables: dict[str, pa.Table]
     """By stage: a row for each photo whose bytes could be had."""
     seconds: dict[str, float]
-    previews: dict[str, bytes]
-    """By content key."""
+    files: dict[str, bytes]
+    """As `Frame.files`."""
 
 
 @dataclass(frozen=True)
-class StageTask(Task):
+class FrameTask(Task):
     entries: list[Entry]
     stages: tuple[str, ...]
     """Those that these photos lack, in order. Without any, the photos are only identified."""
-    stored: dict[str, Selection | pa.Table]
+    stored: dict[str, Selection]
     """Their other inputs, by stage."""
     reader: Reader | None
     """None if no stage needs pixels."""
@@ -47,25 +47,27 @@ class StageTask(Task):
     def split(self) -> list[Self]:
         if len(self.entries) == 1:
             return []
-        tables = self._stored_tables()
+        read = [(name, rows, rows.read()) for name, rows in self.stored.items()]
         return [
-            replace(self, entries=[entry], stored={name: table.take([row]) for name, table in tables.items()})
+            replace(
+                self, entries=[entry], stored={name: replace(own, table=table.take([row])) for name, own, table in read}
+            )
             for row, entry in enumerate(self.entries)
         ]
 
     def portable(self) -> Self:
-        return replace(self, stored=self._stored_tables())
+        return replace(self, stored={name: rows.loaded() for name, rows in self.stored.items()})
 
     def run(self, worker: Worker) -> Computed:
-        stored = {name: list(rows_of(table)) for name, table in self._stored_tables().items()}
+        stored = {name: list(rows_of(rows.read())) for name, rows in self.stored.items()}
         width = max((worker.stages[name].concurrency(worker) for name in self.stages), default=worker.cores)
 
-        previews: dict[str, bytes] = {}
+        files: dict[str, bytes] = {}
 
         def compute(numbered: tuple[int, Read]) -> tuple[Read, dict[str, Row]]:
             number, read = numbered
             rows = {name: column[number] for name, column in stored.items()}
-            return self._computed(worker, self.entries[number], read, rows, previews)
+            return self._computed(worker, self.entries[number], read, rows, files)
 
         reads = enumerate(self._reads(worker, width))
         # Pixels stay on threads that last: glibc would keep tens of megabytes for each new one.
@@ -81,10 +83,7 @@ class StageTask(Task):
             )
             for name in self.stages
         }
-        return Computed([read for read, _ in photos], tables, worker.stopwatch.take(), previews)
-
-    def _stored_tables(self) -> dict[str, pa.Table]:
-        return {name: rows.read() if isinstance(rows, Selection) else rows for name, rows in self.stored.items()}
+        return Computed([read for read, _ in photos], tables, worker.stopwatch.take(), files)
 
     def _reads(self, worker: Worker, width: int) -> Iterator[Read]:
         if self.reader is None:
@@ -96,7 +95,7 @@ class StageTask(Task):
         return self.reader.read(self.entries, photos, 0 if is_ahead else width)
 
     def _computed(
-        self, worker: Worker, entry: Entry, read: Read, rows: dict[str, Row], previews: dict[str, bytes]
+        self, worker: Worker, entry: Entry, read: Read, rows: dict[str, Row], files: dict[str, bytes]
     ) -> tuple[Read, dict[str, Row]]:
         beat()
         if read.error:
@@ -104,23 +103,23 @@ class StageTask(Task):
         read = read.identified(entry)
         if entry.content not in (None, read.content):
             return Read(error="the file changed while the command ran"), {}
+        frame = Frame(worker, read.content or "", rows.__getitem__)
         try:
-            data = without_rotation(read.data) if self.ignore_exif_rotation and read.data else read.data
-            photo = Context(worker, data, rows)
+            if self.reader:
+                frame.pixels = Pixels(read.data, unrotated=self.ignore_exif_rotation)
             for name in self.stages:
-                rows[name] = _row(worker, name, photo)
+                rows[name] = _row(worker, name, frame)
         except UnavailableError as error:
             return Read(error=str(error)), {}
-        if photo.preview and read.content:
-            previews[read.content] = photo.preview
+        files.update(frame.files)
         return read._replace(data=b""), rows
 
 
-def _row(worker: Worker, stage: str, photo: Context) -> Row:
+def _row(worker: Worker, stage: str, frame: Frame) -> Row:
     """A fault of the photo is its result. One of the moment is raised."""
     try:
         with worker.stopwatch(stage):
-            return worker.stages[stage].run(photo)
+            return worker.stages[stage].run(frame)
     except UnavailableError:
         raise
     except PhotoError as error:

@@ -9,13 +9,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
-from densedet.audit.previews import publish_previews
 from densedet.pipeline.records import Progress
 from densedet.pipeline.run import PROGRESS, Run
 from densedet.pipeline.sources import Entry, Source
 from densedet.pipeline.store import StoredTable
 from densedet.storage.documents import write_document
-from densedet.threads import THREADS
+from densedet.threads import THREADS, in_threads
 
 PUBLISH_EVERY_S = 1
 PART_PHOTOS = 256
@@ -34,7 +33,7 @@ class Publisher:
         self._entries: list[Entry] = []
         self._rows: dict[StoredTable, list[pa.Table]] = defaultdict(list)
         self._run = run
-        self._previews: dict[str, bytes] = {}
+        self._files: dict[str, bytes] = {}
         self._threads = ThreadPoolExecutor(THREADS)
         self._writes: deque[Future[None]] = deque()
         self._lock = threading.Lock()
@@ -42,11 +41,11 @@ class Publisher:
         self._report([])
 
     def add(
-        self, entries: list[Entry], rows: dict[StoredTable, pa.Table], previews: dict[str, bytes] | None = None
+        self, entries: list[Entry], rows: dict[StoredTable, pa.Table], files: dict[str, bytes] | None = None
     ) -> None:
         """Queue a task's rows. If an earlier write has failed, its error is raised here."""
         self._entries += entries
-        self._previews |= previews or {}
+        self._files |= files or {}
         for table, added in rows.items():
             self._rows[table] += [added] if len(added) else []
         if len(self._entries) >= PART_PHOTOS or time.monotonic() - self._published >= PUBLISH_EVERY_S:
@@ -63,14 +62,15 @@ class Publisher:
 
     def _flush(self) -> None:
         if self._entries:
-            self._writes.append(self._threads.submit(self._publish, self._entries, self._rows, self._previews))
-            self._previews = {}
+            self._writes.append(self._threads.submit(self._publish, self._entries, self._rows, self._files))
+            self._files = {}
             self._entries, self._rows, self._published = [], defaultdict(list), time.monotonic()
 
-    def _publish(
-        self, entries: list[Entry], rows: dict[StoredTable, list[pa.Table]], previews: dict[str, bytes]
-    ) -> None:
-        publish_previews(self._run, previews)  # first, so that a photo with results has its preview
+    def _publish(self, entries: list[Entry], rows: dict[StoredTable, list[pa.Table]], files: dict[str, bytes]) -> None:
+        def write(path: str) -> None:
+            (self._run.folder / path).publish(files[path], synced=False)  # what a power cut damages is made again
+
+        list((map if self._run.folder.is_local else in_threads)(write, files))  # before the rows that they go with
         names = {entry.content: entry.id for entry in entries}
         failures: dict[str, str] = {}
         for table, added in rows.items():

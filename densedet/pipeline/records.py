@@ -44,6 +44,8 @@ class Inputs(Settings):
     classes: tuple[str, ...]
     labelled: bool
     generated: bool = False
+    pixels_sha256: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """As a set's manifest has it. Only in a converted run, whose photos have no content keys."""
 
 
 class StageRecord(Settings):

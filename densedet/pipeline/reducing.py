@@ -63,5 +63,6 @@ class Finished:
             count_threshold=self.summary.protocol.count_threshold,
             densedet=attempt.densedet,
         )
-        files, pixels = (None, None) if spec.kind == "score" else (self.run.contents(), self.run.pixels_sha256())
+        files = self.run.contents() if attempt.stages else None  # other runs' keys are only positions
+        pixels = None if spec.kind == "score" else self.run.pixels_sha256()
         return Evaluated(self.run.folder, self.summary, self.reduction, setup, files, pixels)

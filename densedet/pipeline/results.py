@@ -1,19 +1,23 @@
 """A run's results as they are read back: wide tables, with a row for each photo and the columns of every stage."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from densedet.boxes import Detections, Ints, Size, Targets, as_boxes
 from densedet.evaluation.matching import Batch
+from densedet.evaluation.scorer import BATCH_PHOTOS
+from densedet.pipeline.sources import PHOTO_SCHEMA
 from densedet.pipeline.stage import Row
 from densedet.pipeline.store import Selection, reading_part
+from densedet.storage.folders import STORE
 from densedet.storage.location import Location
 from densedet.storage.photos import TARGET_COLUMNS, Photo
-from densedet.storage.shards import rows_of
+from densedet.storage.shards import CONTENT, rows_of
 
 DETECTION_COLUMNS = {
     "width": pa.int32(),
@@ -23,6 +27,26 @@ DETECTION_COLUMNS = {
     "labels": pa.list_(pa.int64()),
 }
 """Of the upright original photo. Boxes are flat, four numbers each, and best first."""
+INPUTS = f"{STORE}/inputs.parquet"
+ADDRESS = pa.field("address", pa.string())
+"""Of a data set's photo."""
+
+
+def write_inputs(folder: Location, tables: Iterable[pa.Table]) -> None:
+    """Record which photos a run is of now: `PHOTO_SCHEMA` with `content`, and with `address` if they have any."""
+    schema = PHOTO_SCHEMA.append(CONTENT).append(ADDRESS)
+    waiting, options = schema.empty_table(), {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
+    with (
+        (folder / INPUTS).writing() as file,
+        pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer,
+    ):
+        for table in tables:
+            waiting = pa.concat_tables([waiting, table], promote_options="default")
+            while len(waiting) >= BATCH_PHOTOS:
+                writer.write_table(waiting.slice(0, BATCH_PHOTOS))
+                waiting = waiting.slice(BATCH_PHOTOS)
+        if len(waiting):
+            writer.write_table(waiting)
 
 
 def detection_row(detections: Detections) -> Row:

@@ -1,20 +1,21 @@
 """A run's folder: its spec, the record of its latest command, its photos, and its store."""
 
+import atexit
 import re
+import shutil
+import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from densedet.errors import IncompleteError, InputError, PhotoError
-from densedet.evaluation.scorer import BATCH_PHOTOS
 from densedet.evaluation.summary import Summary
+from densedet.pipeline import version1
 from densedet.pipeline.records import Attempt, Progress, RunSpec
-from densedet.pipeline.results import DETECTION_COLUMNS, Chunk, PhotoResult
-from densedet.pipeline.sources import PHOTO_SCHEMA, Source
+from densedet.pipeline.results import ADDRESS, DETECTION_COLUMNS, INPUTS, Chunk, PhotoResult, write_inputs
 from densedet.pipeline.stage import Stage
 from densedet.pipeline.store import DamagedPartError, StoredTable, reading_part
 from densedet.progress import say
@@ -29,11 +30,9 @@ PROGRESS, SUMMARY, REPORT = "progress.json", "results.json", "report.html"
 VERDICTS = ("comparison.json", "comparison.md", "junit.xml")
 COMPARISONS, VERDICTS_MARK = "comparisons", "verdicts.json"
 """Where verdicts against further baselines go, and what marks a folder as one of verdicts."""
-_INPUTS, _LOCK = f"{STORE}/inputs.parquet", ".lock"
-_FINGERPRINT = re.compile("-([0-9a-f]{16}(-unrotated)?)$")
-"""It ends the name of a folder of results."""
-_ADDRESS = pa.field("address", pa.string())
-"""Of a data set's photo."""
+_LOCK = ".lock"
+_RESULTS = re.compile("detect|digests|.*-[0-9a-f]{16}(-unrotated)?")
+"""The names of the folders of results, of this release and of earlier ones."""
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,14 @@ class Run:
     def open(folder: Location) -> "Run":
         if not (folder / RUN_SPEC).is_file():
             raise InputError(f"{folder} is not a run: it has no {RUN_SPEC}. Give the --out of `eval` or `audit`.")
-        spec = read_document(RunSpec, folder / RUN_SPEC)
-        if spec.format_version == 1:
-            from densedet.pipeline.version1 import Run1
-
-            return Run1(folder, spec)
-        return Run(folder, spec)
+        if (spec := read_document(RunSpec, folder / RUN_SPEC)).format_version > 1:
+            return Run(folder, spec)
+        try:
+            version1.convert(folder, folder)
+        except OSError:  # a baseline may be read-only
+            atexit.register(shutil.rmtree, copy := tempfile.mkdtemp(), ignore_errors=True)
+            version1.convert(folder, folder := Location.of(copy))
+        return Run.open(folder)
 
     @staticmethod
     @contextmanager
@@ -80,14 +81,12 @@ class Run:
         finally:
             lock.release()
 
-    def continued_by(self, spec: RunSpec) -> "Run":
-        """This run, for a command with this spec to work on. One with another model or merger is refused."""
-        require_same(spec, self.spec, self.folder)
-        return self
-
     def _succeeded_by(self, spec: RunSpec, earlier_models: Collection[str]) -> "Run":
+        """This run, for a command with this spec to work on. One with another model or merger is refused."""
         model = spec.model if self.spec.model.sha256 in earlier_models else self.spec.model
-        return replace(self, spec=self.spec.model_copy(update={"model": model})).continued_by(spec)
+        merger = spec.merger if version1.is_converted(self.folder) else self.spec.merger  # no result of it is reused
+        require_same(spec, self.spec.model_copy(update={"model": model, "merger": merger}), self.folder)
+        return self if spec == self.spec else Run(self.folder, spec)
 
     def has_driver(self) -> bool:
         import filelock
@@ -102,12 +101,14 @@ class Run:
 
     def begin(self, attempt: Attempt) -> "Run":
         """From now until a new summary is written, the run is unfinished."""
+        if (stored := read_document(RunSpec, self.folder / RUN_SPEC)).model != self.spec.model:
+            say(f"{self.folder} was made by an earlier bundled model. All its photos go through the new one.")
+        if stored != self.spec:
+            write_document(self.folder / RUN_SPEC, self.spec)
+        version1.set_aside(self.folder)
         for name in (SUMMARY, PROGRESS):
             (self.folder / name).remove()
         self.remove_verdicts()
-        if read_document(RunSpec, self.folder / RUN_SPEC).model != self.spec.model:
-            say(f"{self.folder} was made by an earlier bundled model. All its photos go through the new one.")
-            write_document(self.folder / RUN_SPEC, self.spec)
         write_document(self.folder / ATTEMPT, attempt)
         return Run(self.folder, self.spec)
 
@@ -125,10 +126,6 @@ class Run:
 
     def has_begun(self) -> bool:
         return (self.folder / ATTEMPT).is_file()
-
-    def is_final_for(self, source: Source) -> bool:
-        """Whether the stored results are to be scored as they are. Only a run of format version 1 can be."""
-        return False
 
     @cached_property
     def attempt(self) -> Attempt:
@@ -162,16 +159,19 @@ class Run:
     def stored(self, name: str, columns: Mapping[str, pa.DataType], *, verify: bool = False) -> StoredTable:
         """A stage's results, under the fingerprint that the latest command gave it."""
         if verify or name not in self._tables:
-            subfolder = f"{name}-{self.attempt.stages[name].fingerprint}" if name in self.attempt.stages else name
-            self._tables[name] = StoredTable(self.folder.absolute() / STORE / subfolder, columns, verify=verify)
+            self._tables[name] = StoredTable(
+                self.folder.absolute() / STORE / self._subfolder(name), columns, verify=verify
+            )
         return self._tables[name]
 
     def remove_other_results(self) -> None:
         """Those of the stages and settings that the latest command did not have."""
-        store, own = self.folder / STORE, {stage.fingerprint for stage in self.attempt.stages.values()}
-        for name in store.names():
-            if (fingerprint := _FINGERPRINT.search(name)) and fingerprint[1] not in own:
-                (store / name).remove_all()
+        for name in set((self.folder / STORE).names()).difference(map(self._subfolder, self.attempt.stages)):
+            if _RESULTS.fullmatch(name):
+                (self.folder / STORE / name).remove_all()
+
+    def _subfolder(self, name: str) -> str:
+        return f"{name}-{self.attempt.stages[name].fingerprint}" if name in self.attempt.stages else name
 
     def write_inputs(
         self,
@@ -181,20 +181,17 @@ class Run:
         addresses: Sequence[Address | None] = (),
     ) -> None:
         """Record which photos the run is of now. `tables` are as `Source.tables` gives them."""
-        schema, first = PHOTO_SCHEMA.append(CONTENT).append(_ADDRESS), 0
-        options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
-        with (
-            (self.folder / _INPUTS).writing() as file,
-            pq.ParquetWriter(file, schema, write_page_checksum=True, **options) as writer,
-        ):
-            for table in _regrouped(tables):
-                span = slice(first, first := first + len(table))
-                columns = dict(zip(table.column_names, table.columns, strict=True)) | {
-                    "error": errors[span],
-                    CONTENT.name: contents[span],
-                    _ADDRESS.name: [each and each.to_text() for each in addresses[span]] or [None] * len(table),
-                }
-                writer.write_table(pa.table(columns, schema))
+
+        def completed(table: pa.Table) -> pa.Table:
+            nonlocal first
+            span = slice(first, first := first + len(table))
+            texts = [each and each.to_text() for each in addresses[span]] or [None] * len(table)
+            own = {"error": errors[span], CONTENT.name: contents[span], ADDRESS.name: texts}
+            columns = dict(zip(table.column_names, table.columns, strict=True))
+            return pa.table(columns | {name: pa.array(values, pa.string()) for name, values in own.items()})
+
+        first = 0
+        write_inputs(self.folder, map(completed, tables))
 
     def contents(self) -> list[str | None]:
         """Each photo's content key, where its bytes could be had."""
@@ -202,10 +199,12 @@ class Run:
 
     def pixels_sha256(self) -> str | None:
         """A hash of all the photos' files, as a set's manifest has it. None if any could not be read."""
+        if not self.attempt.stages:
+            return self.attempt.inputs.pixels_sha256 or None
         contents = self.contents()
         return None if None in contents else hash_names([str(key).partition("-")[0] for key in contents])
 
-    def chunks(self, stages: Sequence[Stage] = ()) -> list[Chunk]:
+    def chunks(self, stages: Sequence[type[Stage]] = ()) -> list[Chunk]:
         """Every photo's results, in order: those of the given stages, or else its detections."""
         wanted = {stage.name: stage.columns for stage in stages} or {"detect": DETECTION_COLUMNS}
         tables = [self.stored(name, columns) for name, columns in wanted.items()]
@@ -214,15 +213,15 @@ class Run:
             selections = [table.select(keys) for table in tables]
             if lacking := [each.folder for each in selections if each.places.count(None) > keys.count(None)]:
                 raise DamagedPartError(f"A part of {lacking[0]}")
-            chunks.append(Chunk(first, len(keys), self.folder.absolute() / _INPUTS, group, selections))
+            chunks.append(Chunk(first, len(keys), self.folder.absolute() / INPUTS, group, selections))
             first += len(keys)
         return chunks
 
-    def results(self, stages: Sequence[Stage] = ()) -> Iterator[PhotoResult]:
+    def results(self, stages: Sequence[type[Stage]] = ()) -> Iterator[PhotoResult]:
         for chunk in self.chunks(stages):
             yield from chunk.read()
 
-    def results_at(self, positions: Sequence[int], stages: Sequence[Stage] = ()) -> list[PhotoResult]:
+    def results_at(self, positions: Sequence[int], stages: Sequence[type[Stage]] = ()) -> list[PhotoResult]:
         results: dict[int, PhotoResult] = {}
         for chunk in self.chunks(stages):
             if wanted := [position for position in positions if 0 <= position - chunk.first < chunk.photos]:
@@ -239,7 +238,7 @@ class Run:
         try:
             if self._set:
                 data = self._set.image_at(result.position)
-            elif self.spec.format_version > 1 and (address := self._addresses[result.position]):
+            elif address := self._addresses[result.position]:
                 data = self._photos.read(Address.from_text(address))
             else:
                 data = read_file(self.attempt.source / result.row["id"])
@@ -250,6 +249,8 @@ class Run:
         return without_rotation(data) if self.attempt.ignore_exif_rotation else data
 
     def _is_same_photo(self, result: PhotoResult, data: bytes) -> bool:
+        if not self.attempt.stages:  # a converted run
+            return bool(self._set and self._set.manifest.pixels_sha256 == self.pixels_sha256())
         return bool(content_key(data) == result.row["content"])
 
     @cached_property
@@ -258,7 +259,7 @@ class Run:
 
     @cached_property
     def _addresses(self) -> Sequence[str | None]:
-        return [address for group in self._input_groups(_ADDRESS.name) for address in group]
+        return [address for group in self._input_groups(ADDRESS.name) for address in group]
 
     @cached_property
     def _photos(self) -> PhotoReader:
@@ -270,10 +271,10 @@ class Run:
 
     def _input_groups(self, column: str) -> Iterator[list[str | None]]:
         """A column of the photos, by row group. One that an earlier release did not write is null."""
-        with reading_part(self.folder / _INPUTS) as file:
+        with reading_part(self.folder / INPUTS) as file:
             for group in range(file.num_row_groups):
                 table = file.read_row_group(group, [CONTENT.name, column], use_threads=False)
-                is_old = column == _ADDRESS.name and column not in table.column_names
+                is_old = column == ADDRESS.name and column not in table.column_names
                 yield [None] * len(table) if is_old else table[column].to_pylist()
 
     def _unfinished(self) -> IncompleteError:
@@ -285,15 +286,3 @@ def _lost_its_spec(folder: Location, spec: RunSpec) -> bool:
     if is_document(folder / RUN_SPEC, "model") or not is_document(folder / ATTEMPT, "stages"):
         return False
     return not (folder / RUN_SPEC).is_file() or as_json(spec).startswith((folder / RUN_SPEC).read_bytes())
-
-
-def _regrouped(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The same rows, `BATCH_PHOTOS` at a time."""
-    waiting = PHOTO_SCHEMA.empty_table()
-    for table in tables:
-        waiting = pa.concat_tables([waiting, table])
-        while len(waiting) >= BATCH_PHOTOS:
-            yield waiting.slice(0, BATCH_PHOTOS)
-            waiting = waiting.slice(BATCH_PHOTOS)
-    if len(waiting):
-        yield waiting

@@ -6,13 +6,31 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 from densedet.errors import IncompleteError
-from densedet.pipeline.stage import Worker
+from densedet.pipeline.stage import Stage, Worker
 from densedet.progress import say
+from densedet.storage.location import Location
 
 ATTEMPTS = 2
 """A task that cannot be split is given up when it has cost this many workers."""
 PATIENCE = 10
 """Workers lost in a row, beyond one for each place in the pool, before the run stops."""
+
+
+class Setup(NamedTuple):
+    """What every worker is given once."""
+
+    stages: Sequence[Stage] = ()
+    photos: Location | None = None
+    """A worker must be able to see this."""
+    run: Location | None = None
+    """A file in the run's folder. A worker that cannot see it is sent what it needs from there."""
+
+
+class Capacity(NamedTuple):
+    workers: int
+    """How many tasks run at once."""
+    cores: int
+    """That one task has."""
 
 
 class Task(ABC):

@@ -10,13 +10,17 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from densedet.boxes import Ints
 from densedet.errors import IncompleteError
+from densedet.storage.containers.parquet import opened
 from densedet.storage.location import Location
 from densedet.threads import in_threads
 
@@ -42,22 +46,45 @@ class Selection:
 
     folder: Location
     schema: pa.Schema
+    keys: Sequence[str | None]
     places: list[tuple[str, int] | None]
     """For each key, a part's name and a row in it."""
+    table: pa.Table | None = None
+    """The rows themselves, for a worker that cannot see the run's folder."""
 
-    def read(self) -> pa.Table:
+    def read(self, columns: list[str] | None = None) -> pa.Table:
         """A row for each key, in order. That of a key which the store lacks is null."""
-        groups = defaultdict(set)
-        for part, row in filter(None, self.places):
-            groups[part].add(row // ROW_GROUP)
-        tables, total = [self.schema.empty_table()], 0
-        starts: dict[tuple[str, int], int] = {}
-        for part, wanted in groups.items():
-            tables.append(_read(self.folder / part, self.schema, None, ordered := sorted(wanted)))
-            starts |= {(part, group): total + number * ROW_GROUP for number, group in enumerate(ordered)}
-            total += len(tables[-1])
-        rows = [place and starts[place[0], place[1] // ROW_GROUP] + place[1] % ROW_GROUP for place in self.places]
-        return pa.concat_tables(tables).take(pa.array(rows, pa.int64()))
+        if self.table is not None:
+            return self.table.select(columns or self.schema.names)
+        wanted = defaultdict(list)
+        for at, place in enumerate(self.places):
+            if place:
+                wanted[place[0]].append((at, place[1]))
+        tables = [self.schema.empty_table().select(columns or self.schema.names)]
+        order, total = np.full(len(self.places), -1), 0
+        for part, own in wanted.items():
+            ats, rows = np.array(own).T
+            groups, group_of = np.unique(rows // ROW_GROUP, return_inverse=True)
+            table = _read(self.folder / part, self.schema, columns, groups.tolist())
+            tables.append(_taken(table, group_of * ROW_GROUP + rows % ROW_GROUP))
+            order[ats] = np.arange(total, total := total + len(own))
+        return _taken(pa.concat_tables(tables), order)
+
+    def loaded(self) -> Self:
+        return replace(self, table=self.read())
+
+    def joined(self, other: Self, keys: Container[str | None]) -> Self:
+        """With those of the other's rows that have these keys."""
+        more = [at for at, key in enumerate(other.keys) if key in keys]
+        keys, places = [other.keys[at] for at in more], [other.places[at] for at in more]
+        return replace(self, keys=[*self.keys, *keys], places=self.places + places)
+
+
+def _taken(table: pa.Table, rows: Ints) -> pa.Table:
+    """-1 gives a null row. Rows that lie in order already, as most do, are not copied."""
+    if len(rows) and rows[0] >= 0 and (np.diff(rows) == 1).all():
+        return table.slice(rows[0], len(rows))
+    return table.take(pa.array(rows, mask=rows < 0))
 
 
 class StoredTable:
@@ -86,7 +113,7 @@ class StoredTable:
         self._enter(part, rows["key"].to_pylist())
 
     def select(self, keys: Sequence[str | None]) -> Selection:
-        return Selection(self.folder, self.schema, [self.places.get(key or "") for key in keys])
+        return Selection(self.folder, self.schema, keys, [self.places.get(key or "") for key in keys])
 
     def keep_only(self, keys: Container[str]) -> None:
         """Remove all other rows, and the damaged parts. An interruption loses none of these keys' rows."""
@@ -117,7 +144,7 @@ def reading_part(part: Location) -> Iterator[pq.ParquetFile]:
     """Raises `DamagedPartError` if it is damaged, gone or archived. A fault of the disk or of S3 is raised as it is."""
     try:
         with part.open() as source:
-            yield pq.ParquetFile(source, pre_buffer=False, page_checksum_verification=True)
+            yield opened(source)
     except MemoryError:
         raise
     except (OSError, ValueError, LookupError, pa.ArrowException) as error:

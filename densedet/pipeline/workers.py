@@ -7,16 +7,15 @@ from contextlib import ExitStack, closing, redirect_stdout
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from densedet.errors import DensedetError, IncompleteError, InputError
 from densedet.inference.runtimes.devices import Device, gpu_count, pick_device
 from densedet.options.runs import Resources
 from densedet.pipeline.local import run_in_threads
 from densedet.pipeline.results import Chunk
-from densedet.pipeline.schedule import GivenUp, Schedule, Task
-from densedet.pipeline.stage import Stage, Worker
-from densedet.storage.location import Location
+from densedet.pipeline.schedule import Capacity, GivenUp, Schedule, Setup, Task
+from densedet.pipeline.stage import FrameStage, Worker
 from densedet.threads import THREADS, cores, map_on_cores
 
 if TYPE_CHECKING:
@@ -26,24 +25,7 @@ if TYPE_CHECKING:
 RAY_FROM_PHOTOS = 1000
 """For each core. With fewer, threads finish sooner than Ray, which takes seconds to start."""
 RAY_FROM_ITEMS = 16
-"""An aggregate with fewer chunks or pages is not worth sending to actors."""
-
-
-class Setup(NamedTuple):
-    """What every worker is given once."""
-
-    stages: Sequence[Stage] = ()
-    photos: Location | None = None
-    """A worker must be able to see this."""
-    run: Location | None = None
-    """A file in the run's folder. A worker that cannot see it is sent what it needs from there."""
-
-
-class Capacity(NamedTuple):
-    workers: int
-    """How many tasks run at once."""
-    cores: int
-    """That one task has."""
+"""An aggregate of fewer chunks or pages, or less work on visits than on so many photos, is not worth sending to actors."""
 
 
 class Workers(ExitStack):
@@ -65,24 +47,25 @@ class Workers(ExitStack):
             return "cuda" if self._slot.gpus else "cpu"
         return pick_device(self._resources.device)
 
-    def capacity(self, photos: int) -> Capacity:
+    def capacity(self, photos: int, *, on_cpus: bool = False) -> Capacity:
         """Of the workers that `run` would use for so many photos."""
-        if self._is_for_ray(photos):
-            return self._network_pool().capacity()
-        return Capacity(self._cores // self._cores_for_a_task, self._cores_for_a_task)
+        if pool := self._pool_for(photos, on_cpus):
+            return pool.capacity()
+        return Capacity(self._cores, 1) if on_cpus else Capacity(self._cores // self._task_cores, self._task_cores)
 
-    def run(self, tasks: Sequence[Task], photos: int) -> Generator[tuple[Task, Any], None, None]:
-        """Each task as it ends, as in `Schedule.finished`. `photos` is how many they must decode."""
-        schedule = Schedule(tasks, len(tasks))
-        if tasks and self._is_for_ray(photos):
-            return self._network_pool().run(schedule)
-        schedule.places = self._cores // self._cores_for_a_task
-        resources = self._resources
+    def run(
+        self, tasks: Sequence[Task], photos: int, *, on_cpus: bool = False
+    ) -> Generator[tuple[Task, Any], None, None]:
+        """Each task as it ends, as in `Schedule.finished`. Their work is that of running the network on `photos`."""
+        schedule, resources = Schedule(tasks, len(tasks)), self._resources
+        if tasks and (pool := self._pool_for(photos, on_cpus)):
+            return pool.run(schedule)
+        schedule.places = self.capacity(photos, on_cpus=on_cpus).workers if tasks else 1
         return run_in_threads(schedule, self._worker, resources.shard_timeout, raising=resources.workers == 0)
 
     def map(self, function: Callable[[Any], Any], items: Iterable[Any], count: int) -> Iterator[Any]:
         """A `Mapper`, for the work of an aggregate."""
-        if count < RAY_FROM_ITEMS or not (self._wants_ray() or self._pools) or not (pool := self._cpu_pool()):
+        if not (pool := self._pool_for(min(count, RAY_FROM_ITEMS), on_cpus=True)):
             yield from map_on_cores(function, items, count)
             return
         with closing(pool.run(Schedule((_Call(function, item) for item in items), count))) as finished:
@@ -93,9 +76,13 @@ class Workers(ExitStack):
                     raise result
                 yield copy.deepcopy(result)  # or any array that is kept would pin it all in Ray's shared memory
 
-    def _is_for_ray(self, photos: int) -> bool:
-        is_large = photos >= RAY_FROM_PHOTOS * min(cores(), THREADS)
-        return self._wants_ray() or (self._resources.workers is None and is_large and _has_ray())
+    def _pool_for(self, photos: int, on_cpus: bool) -> "Pool | None":
+        """None where this process's threads do the work. A little of it `on_cpus` is not worth starting actors for."""
+        is_large = self._resources.workers is None and photos >= RAY_FROM_PHOTOS * min(cores(), THREADS) and _has_ray()
+        if not on_cpus:
+            return self._network_pool() if self._wants_ray() or is_large else None
+        is_worthwhile = is_large or (photos >= RAY_FROM_ITEMS and (self._wants_ray() or bool(self._pools)))
+        return self._cpu_pool() if is_worthwhile else None
 
     def _wants_ray(self) -> bool:
         workers = self._resources.workers
@@ -133,8 +120,9 @@ class Workers(ExitStack):
         from densedet.pipeline.ray.cluster import Slot
 
         resources = self._resources.model_copy(update={"workers": None, "threads_per_worker": None})
-        slot = Slot(1, 0)
-        return self._pool(slot, self.setup._replace(stages=()), resources, grows=False) if slot.fits_now() else None
+        slot, stages = Slot(1, 0), self.setup.stages
+        setup = self.setup._replace(stages=()) if all(isinstance(each, FrameStage) for each in stages) else self.setup
+        return self._pool(slot, setup, resources, grows=False) if slot.fits_now() else None
 
     def _pool(self, slot: "Slot", setup: Setup, resources: Resources, *, grows: bool) -> "Pool":
         """Only one has actors at a time."""
@@ -148,10 +136,10 @@ class Workers(ExitStack):
 
     @cached_property
     def _worker(self) -> Worker:
-        return Worker(self.setup.stages, self._cores_for_a_task)
+        return Worker(self.setup.stages, self._task_cores)
 
     @property
-    def _cores_for_a_task(self) -> int:
+    def _task_cores(self) -> int:
         """On a CPU, each thread does a task with one core, as an actor would. A GPU takes one task, with them all."""
         return self._cores if self.device == "cuda" else 1
 

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from densedet.boxes import Floats, Size, rescaled, typical_side
+from densedet.boxes import Floats, Size, typical_side
 from densedet.inference.runtimes.devices import Device, Runtime, torch_runtime
 from densedet.inference.runtimes.onnx_network import INPUT, open_session
-from densedet.media.images import decode
+from densedet.media.pixels import Pixels
 from densedet.recognition import layouts
 
 if TYPE_CHECKING:
@@ -64,14 +64,12 @@ class Embedder:
         """`crops` are RGB pictures of the size `CROP`."""
         return self._looks([np.asarray(crop) for crop in crops])
 
-    def in_photo(self, data: bytes, photo: Size, boxes: Floats) -> Looks:
-        """`boxes` are N x 4, in the pixels of the upright original, whose size is `photo`."""
+    def in_photo(self, pixels: Pixels, boxes: Floats) -> Looks:
+        """`boxes` are N x 4, in the pixels of the upright original."""
         if not len(boxes):
             return self([])
         halvings = int(math.log2(max(typical_side(boxes) / _ENOUGH_SIDE, 1)))
-        picture = decode(data, size := photo.scaled(0.5**halvings))
-        pixels, inside = np.asarray(picture), np.add(within(picture, rescaled(boxes, photo, size)), 0.5).astype(int)
-        return self._looks([_stretched(pixels[top:bottom, left:right]) for left, top, right, bottom in inside.tolist()])
+        return self._looks(list(map(_stretched, pixels.crops(boxes, pixels.size.scaled(0.5**halvings)))))
 
     def _looks(self, crops: Sequence[NDArray[np.uint8]]) -> Looks:
         looks = np.empty(len(crops), LOOK)
@@ -97,12 +95,6 @@ def embedder_runtime(device: Device) -> Runtime | None:
 
 def embedder_fingerprint() -> str:
     return hashlib.sha256(BUNDLED.read_bytes()).hexdigest()
-
-
-def within(picture: Image.Image, boxes: Floats) -> list[tuple[float, float, float, float]]:
-    """Boxes cut to a picture, each at least a pixel wide and high."""
-    starts = boxes[:, :2].clip(0, np.subtract(picture.size, 1))
-    return list(map(tuple, np.hstack([starts, boxes[:, 2:].clip(starts + 1, picture.size)]).tolist()))
 
 
 def vectors_of(looks: Looks) -> Vectors:

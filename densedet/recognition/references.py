@@ -12,10 +12,11 @@ import numpy as np
 from PIL import Image
 from platformdirs import user_cache_path
 
-from densedet.boxes import Floats, Size
+from densedet.boxes import Floats
 from densedet.errors import InputError, PhotoError, some_of
 from densedet.formats.retail.catalog import Catalog
 from densedet.formats.retail.pack_shots import Cutout, cut_out
+from densedet.media.pixels import Pixels
 from densedet.progress import bar, say
 from densedet.recognition.embedder import CROP, LOOK, Embedder, Looks, embedder_fingerprint
 from densedet.recognition.gallery import Gallery, Names
@@ -38,9 +39,9 @@ class References:
     catalog: Catalog
     gallery: Gallery
 
-    def identify(self, data: bytes, size: Size, boxes: Floats) -> Names:
+    def identify(self, pixels: Pixels, boxes: Floats) -> Names:
         """As an audit names a photo's counted boxes: N x 4, in the pixels of the upright original, which has `size`."""
-        return self.gallery.name(self._embedder.in_photo(data, size, boxes))
+        return self.gallery.name(self._embedder.in_photo(pixels, boxes))
 
     @cached_property
     def _embedder(self) -> Embedder:

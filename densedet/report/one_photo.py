@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 
-from densedet.boxes import Floats
+from densedet.boxes import CORNERS, Floats
 from densedet.errors import InputError, PhotoError
 from densedet.pipeline.reducing import scored_classes
 from densedet.pipeline.results import PhotoResult
@@ -12,7 +12,6 @@ from densedet.pipeline.run import Run
 from densedet.report import overlay
 from densedet.report.named_boxes import draw_named
 from densedet.report.scores.gallery import blank, by_outcome
-from densedet.retail.tables import CORNERS
 
 
 def find_photo(run: Run, image: str | int) -> PhotoResult:

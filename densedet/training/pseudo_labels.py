@@ -18,7 +18,8 @@ from densedet.inference.base import in_photo
 from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
 from densedet.inference.runtimes.devices import Device
-from densedet.media.images import Header, decode
+from densedet.media.images import Header
+from densedet.media.pixels import Pixels
 from densedet.merge import Em
 from densedet.progress import bar, say
 from densedet.storage.location import Location
@@ -100,9 +101,9 @@ class PseudoLabelled(Photos):
         return set(done)
 
     def _boxes(self, predictor: Predictor, data: bytes) -> Scored:
-        first = predictor.propose(data, Em().min_objectness)
+        first = predictor.propose(pixels := Pixels(data), Em().min_objectness)
         frame = first.candidates.frame
-        larger = ImageOps.mirror(decode(data, frame.scaled(MIRRORED_ZOOM)))
+        larger = ImageOps.mirror(pixels.at(frame.scaled(MIRRORED_ZOOM)))
         second = predictor.candidates(larger, Em().min_objectness)
         back = Header(frame, _MIRRORED).boxes_upright(rescaled(second.boxes, second.frame, frame))
         both = Candidates.joined([first.candidates, replace(second, boxes=back, frame=frame)])

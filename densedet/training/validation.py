@@ -13,6 +13,7 @@ from densedet.evaluation.matching import Batch, match
 from densedet.evaluation.scorer import Metrics, Protocol, Scorer
 from densedet.formats.labels.classes import ClassMap
 from densedet.inference.base import BasePredictor, in_photo
+from densedet.media.pixels import Pixels
 from densedet.merge import AnyMerger
 from densedet.progress import say, track
 from densedet.threads import in_threads
@@ -59,7 +60,7 @@ def propose_all(examples: Examples, predictor: BasePredictor, min_objectness: fl
     for example in track(examples, "Running the network", len(examples)):
         photo = example.sample.photo
         try:
-            candidates = predictor.propose(example.sample.readable(), min_objectness).candidates
+            candidates = predictor.propose(Pixels(example.sample.readable()), min_objectness).candidates
         except PhotoError as error:
             say(f"Left out {photo.id}: {error}.")
             continue

@@ -11,6 +11,7 @@ import onnx
 import pytest
 import torch
 
+from densedet.media.pixels import Pixels
 from densedet import load_model
 from densedet.errors import InputError
 from densedet.inference.export import quantization
@@ -64,8 +65,8 @@ def test_a_model_without_one_is_exported_once_and_takes_it_to_its_workers(model,
     assert replace(model, exports={}).runtime("cpu") == runtime
 
     monkeypatch.setenv("XDG_CACHE_HOME", str(cache / "of a worker"))
-    shelf = pickle.loads(pickle.dumps(model)).predictor(runtime).propose(PHOTO, 0.5).shelf
-    expected = model.predictor(model.runtime("cpu", "fp32")).propose(PHOTO, 0.5).shelf
+    shelf = pickle.loads(pickle.dumps(model)).predictor(runtime).propose(Pixels(PHOTO), 0.5).shelf
+    expected = model.predictor(model.runtime("cpu", "fp32")).propose(Pixels(PHOTO), 0.5).shelf
     assert shelf.shape == (32, 32, 6)
     np.testing.assert_allclose(shelf, expected, atol=np.ptp(expected) / 10)
 
@@ -92,8 +93,8 @@ def test_a_failed_export_is_told_and_tried_again_and_so_is_a_damaged_one(model, 
 def test_changed_weights_never_run_on_the_old_export(model):
     exported = model.with_export([PHOTO])
     changed = replace(exported, weights=model.weights | {"head.objectness.bias": np.float32([3])})
-    assert len(exported.predictor().propose(PHOTO, 0.5).candidates) == 0
-    assert len(changed.predictor().propose(PHOTO, 0.5).candidates) > 100
+    assert len(exported.predictor().propose(Pixels(PHOTO), 0.5).candidates) == 0
+    assert len(changed.predictor().propose(Pixels(PHOTO), 0.5).candidates) > 100
 
 
 def test_a_network_that_int8_would_change_stays_on_torch():

@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from densedet.media.pixels import Pixels
 from densedet.audit.identify import identify_stages
 from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
@@ -70,7 +71,7 @@ def test_photos_of_many_sizes_go_one_at_a_time_in_a_few_shapes_on_one_thread(pas
     sizes = [size for long in range(300, 540, 12) for size in ((300, long), (long, 300))]
     running = predictor(640)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda size: running.propose(blank(*size), 0.1), sizes))
+        list(pool.map(lambda size: running.propose(Pixels(blank(*size)), 0.1), sizes))
     shapes, threads = map(set, zip(*passes, strict=True))
     assert len(passes) == len(sizes)
     assert {count for count, _, _ in shapes} == {1}
@@ -79,7 +80,7 @@ def test_photos_of_many_sizes_go_one_at_a_time_in_a_few_shapes_on_one_thread(pas
 
 def test_a_full_memory_costs_each_photo_the_same_smaller_tiles_however_many_run_at_once(passes):
     running, photo = predictor(1100), blank(550, 550)
-    running.propose(photo, 0.1)
+    running.propose(Pixels(photo), 0.1)
     alone = [shape for shape, _ in passes]
     assert alone[0] == (1, 1280, 1280)
     assert len(alone) > 2
@@ -109,7 +110,7 @@ def test_the_failed_passs_tensors_are_freed_while_its_error_lives():
 
 def test_dropping_a_predictor_frees_its_weights_at_once(passes):
     running = predictor()
-    running.propose(blank(100, 100), 0.1)
+    running.propose(Pixels(blank(100, 100)), 0.1)
     weight = weakref.ref(next(running._network._detector.parameters()))
     on_gpu(lambda: None)  # by now the thread has let go of its last call
     del running

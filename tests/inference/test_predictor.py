@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision.ops import box_iou
 
+from densedet.media.pixels import Pixels
 from densedet.boxes import Detections, Size
 from densedet.inference.base import in_photo
 from densedet.inference.file import BUNDLED, Model
@@ -90,7 +91,7 @@ def test_shelf_maps_are_stitched_across_tiles_and_cut_to_the_picture(size):
 
     noise = np.random.default_rng(0).integers(256, size=(size[1], size[0], 3), dtype=np.uint8)
     predictor = on(network, Scaling(short_side=size[1]), SMALLEST_TILE)
-    proposal = predictor.propose(encoded(Image.fromarray(noise), "BMP"), 0.1)
+    proposal = predictor.propose(Pixels(encoded(Image.fromarray(noise), "BMP")), 0.1)
     assert proposal.shelf.dtype == np.float32
     np.testing.assert_array_equal(proposal.shelf, np.tile(noise[::8, ::8], 2))
 

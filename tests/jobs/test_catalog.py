@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from densedet.media.pixels import Pixels
 from densedet import load_model
 from densedet.boxes import Size
 from densedet.formats.retail.catalog import read_catalog
@@ -38,7 +39,7 @@ def pack_shots(folder, *names):
 def named(catalog, *rows):
     data, facings = shelf(*rows, light=0.9)
     references = load_references(read_catalog(Location.of(catalog)))
-    return references.identify(data, Size(780, 640), np.array([box for box, _ in facings], float)).products
+    return references.identify(Pixels(data), np.array([box for box, _ in facings], float)).products
 
 
 def detections(run):

@@ -5,6 +5,7 @@ import functools
 import pytest
 from PIL import Image, ImageEnhance, ImageFilter
 
+from densedet.media.pixels import Pixels
 from densedet.inference.base import in_photo
 from densedet.inference.file import Model
 from densedet.merge import Em
@@ -29,7 +30,7 @@ def predictor():
 
 
 def surveyed(image):
-    proposal = predictor().propose(encoded(image, quality=95), Em().min_objectness)
+    proposal = predictor().propose(Pixels(encoded(image, quality=95)), Em().min_objectness)
     detections = in_photo(Em()(proposal.candidates), proposal.candidates.frame, proposal.photo)
     seen = observe(proposal.picture, proposal.shelf, detections, proposal.photo, predictor().shelf_maps)
     products = detections.counted(MODEL.count_threshold()).boxes

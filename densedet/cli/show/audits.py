@@ -9,8 +9,7 @@ from densedet.cli.show.layout import print_lines, print_list, reused, skipped
 from densedet.errors import some_of
 
 if TYPE_CHECKING:
-    from densedet.jobs.audit import Audited
-    from densedet.retail.assortment import Products
+    from densedet.analytics.summary import Audited, Products
 
 
 def _audited(audit: Audited) -> None:

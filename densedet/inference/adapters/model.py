@@ -13,7 +13,7 @@ from densedet.errors import InputError
 from densedet.inference.base import BasePredictor, DetectionModel, Proposal
 from densedet.inference.runtimes.devices import Device, Precision, Runtime
 from densedet.inference.tiles import tiles
-from densedet.media.images import decode
+from densedet.media.pixels import Pixels
 from densedet.merge import AnyMerger, NoMerger
 from densedet.storage.location import Location
 
@@ -83,9 +83,9 @@ class ForeignPredictor(BasePredictor):
         super().__init__()
         self._detect, self._tile = detect, tile
 
-    def propose(self, data: bytes, min_objectness: float) -> Proposal:
+    def propose(self, pixels: Pixels, min_objectness: float) -> Proposal:
         with self.stopwatch("decode"):
-            picture = decode(data)
+            picture = pixels.at()
         frame, parts = Size(*picture.size), []
         side = self._tile or max(frame)
         with self.stopwatch("network"):

@@ -18,7 +18,7 @@ from densedet.inference.adapters.yolo_outputs import OutputLayout
 from densedet.inference.base import BasePredictor, DetectionModel, Proposal
 from densedet.inference.runtimes.devices import Device, Precision, Runtime
 from densedet.inference.runtimes.onnx_network import open_session
-from densedet.media.images import decode, read_header
+from densedet.media.pixels import Pixels
 from densedet.merge import MERGERS, AnyMerger, Em, NoMerger
 from densedet.storage.location import Location
 
@@ -149,16 +149,16 @@ class YoloPredictor(BasePredictor):
         super().__init__()
         self._network, self._layout = network, layout
 
-    def propose(self, data: bytes, min_objectness: float) -> Proposal:
-        photo, size = read_header(data).upright, self._network.size
+    def propose(self, pixels: Pixels, min_objectness: float) -> Proposal:
+        photo, size = pixels.size, self._network.size
         frame = photo.scaled(min(np.divide(size, photo)))
         with self.stopwatch("decode"):
-            picture = decode(data, size if self._layout.detr else frame)
+            picture = pixels.at(size if self._layout.detr else frame)
         with self.stopwatch("network"):
             left, top = (size.width - picture.width) // 2, (size.height - picture.height) // 2
-            pixels = np.full((size.height, size.width, 3), _PADDING, np.uint8)
-            pixels[top : top + picture.height, left : left + picture.width] = np.asarray(picture)
-            boxes, scores, labels = self._layout.decode(self._network(pixels))
+            padded = np.full((size.height, size.width, 3), _PADDING, np.uint8)
+            padded[top : top + picture.height, left : left + picture.width] = np.asarray(picture)
+            boxes, scores, labels = self._layout.decode(self._network(padded))
         boxes = boxes * (*frame, *frame) if self._layout.detr else boxes - (left, top) * 2
         candidates = Candidates(boxes.clip(0, (*frame, *frame)), scores, None, labels, frame=frame)
         usable = (scores > min_objectness) & np.isfinite(boxes).all(axis=1)

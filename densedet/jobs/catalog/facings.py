@@ -8,7 +8,8 @@ import numpy as np
 from densedet.boxes import Floats, Ints, beyond
 from densedet.errors import PhotoError
 from densedet.formats.retail.pack_shots import cut_out
-from densedet.media.images import read_header, without_rotation
+from densedet.media.images import without_rotation
+from densedet.media.pixels import Pixels
 from densedet.pipeline.sources import Read, Source
 from densedet.progress import track
 from densedet.recognition.embedder import LOOK, Embedder, Looks
@@ -62,7 +63,7 @@ class Photos:
 
         def embed(place: int, data: bytes) -> Facings:
             boxes = boxes_in(place, data)
-            return Facings(np.full(len(boxes), place), boxes, embedder.in_photo(data, read_header(data).upright, boxes))
+            return Facings(np.full(len(boxes), place), boxes, embedder.in_photo(Pixels(data), boxes))
 
         none = Facings(np.empty(0, np.int64), np.empty((0, 4)), np.empty(0, LOOK))
         found = dict(self.map(embed, places, "Looking at facings"))

@@ -13,8 +13,9 @@ from densedet.formats.retail.catalog import FACTS, SHEET, Catalog, file_name
 from densedet.jobs.catalog.facings import Photos, spread
 from densedet.jobs.catalog.sorting import CANDIDATES, Sorted
 from densedet.media.images import decode, encode_jpeg
+from densedet.media.pixels import within
 from densedet.recognition.clustering import representatives
-from densedet.recognition.embedder import vectors_of, within
+from densedet.recognition.embedder import vectors_of
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, write_document
 from densedet.storage.location import Location
@@ -63,7 +64,7 @@ def write_references(photos: Photos, made: Sorted, out: Location, most: int) -> 
 
     def write(place: int, data: bytes) -> None:
         picture, (files, own) = decode(data), zip(*by_photo[place], strict=True)
-        for file, box in zip(files, within(picture, facings.boxes[list(own)]), strict=True):
+        for file, box in zip(files, within(picture.size, facings.boxes[list(own)]).tolist(), strict=True):
             crop = picture.crop(box)
             crop.thumbnail((_LONG_SIDE, _LONG_SIDE))
             (out / file).publish(encode_jpeg(crop, 95))

@@ -15,9 +15,8 @@ from densedet.options.runs import Resources
 from densedet.pipeline.ray import sharing
 from densedet.pipeline.ray.cluster import LAUNCH_TIMEOUT_S, START_TIMEOUT_S, Node, Slot, live_nodes
 from densedet.pipeline.ray.nodes import differences, inspect_nodes, versions
-from densedet.pipeline.schedule import Schedule, Task
+from densedet.pipeline.schedule import Capacity, Schedule, Setup, Task
 from densedet.pipeline.stage import Worker
-from densedet.pipeline.workers import Capacity, Setup
 from densedet.progress import say
 from densedet.storage.location import cause_of
 from densedet.threads import cores

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from densedet.boxes import Floats, Size, as_boxes, rescaled
+from densedet.audit.survey import SurveyShelves, survey_of
+from densedet.boxes import Size, as_boxes, rescaled
 from densedet.errors import InputError, PhotoError
 from densedet.media.images import decode, encode_jpeg
+from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
-from densedet.pipeline.stage import Row, Stage
 from densedet.progress import bar, say
 from densedet.report import overlay
-from densedet.retail.tables import CORNERS
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, write_document
 from densedet.storage.folders import OVERLAYS, STORE
@@ -29,10 +29,10 @@ PIXELS_AT_ONCE = 64_000_000
 class _Index(Settings):
     format_version: int = 2
     drawn: dict[str, str]
-    """What each overlay shows, if it exists: its photo's content, and the fingerprints of the stages."""
+    """What each overlay shows, if it exists: its photo's content, and the fingerprint of its survey."""
 
 
-def update_overlays(run: Run, ids: Sequence[str], stages: Sequence[Stage], threshold: float, *, draw: bool) -> None:
+def update_overlays(run: Run, ids: Sequence[str], threshold: float, *, draw: bool) -> None:
     """Remove the overlays that are out of date and, with `draw`, make those that are missing."""
     folder, index = run.folder / OVERLAYS, run.folder / STORE / "overlays.json"
     if not draw and not index.is_file():
@@ -41,7 +41,7 @@ def update_overlays(run: Run, ids: Sequence[str], stages: Sequence[Stage], thres
         earlier = read_document(_Index, index).drawn
     except (InputError, FileNotFoundError):
         earlier = {}
-    terms = hashlib.sha256(f"{run.attempt.stages} {threshold}".encode()).hexdigest()[:16]
+    terms = run.attempt.stages[SurveyShelves.name].fingerprint
     names = list(map(overlay_name, ids))
     wanted = {name: f"{key} {terms}" for name, key in zip(names, run.contents(), strict=True) if key}
     present = {file.path for file in folder.walk()} if folder.is_dir() else set()
@@ -52,7 +52,7 @@ def update_overlays(run: Run, ids: Sequence[str], stages: Sequence[Stage], thres
     write_document(index, _Index(drawn=wanted))
     if draw:
         current = present - stale
-        _draw(run, {position for position, name in enumerate(names) if name not in current}, stages, threshold)
+        _draw(run, {position for position, name in enumerate(names) if name not in current}, threshold)
 
 
 def overlay_name(photo: str) -> str:
@@ -63,7 +63,7 @@ def overlay_name(photo: str) -> str:
     return f"{folder}{slash}{name}.jpg"
 
 
-def _draw(run: Run, positions: set[int], stages: Sequence[Stage], threshold: float) -> None:
+def _draw(run: Run, positions: set[int], threshold: float) -> None:
     def write(result: PhotoResult) -> None:
         try:
             picture = draw_survey(decode(run.read_photo(result)), result, threshold)
@@ -74,7 +74,7 @@ def _draw(run: Run, positions: set[int], stages: Sequence[Stage], threshold: flo
             say(f"No overlay for {result.row['id']}: a file and a folder would have one name.")
 
     with bar("Drawing overlays", len(positions)) as progress:
-        for chunk in run.chunks(stages):
+        for chunk in run.chunks([Detect, SurveyShelves]):
             if positions.isdisjoint(range(chunk.first, chunk.first + chunk.photos)):
                 continue
             results = [result for result in chunk.read() if result.position in positions and not result.row["error"]]
@@ -83,22 +83,18 @@ def _draw(run: Run, positions: set[int], stages: Sequence[Stage], threshold: flo
                 progress.advance()
 
 
-def _corners(members: Sequence[Row]) -> Floats:
-    return as_boxes([[member[corner] for corner in CORNERS] for member in members])
-
-
 def draw_survey(picture: Image.Image, result: PhotoResult, threshold: float) -> Image.Image:
     """Facings, gaps, and shelf edges with each row's number and count."""
     size, width = result.photo.size, max(round(max(picture.size) / 900), 1)
     overlay.draw_boxes(picture, result.detections.counted(threshold).boxes, size, overlay.HIT, width)
-    draw, rows = ImageDraw.Draw(picture), result.row["rows"]
-    edges = rescaled(_corners(rows), size, Size(*picture.size)).tolist()
+    draw, survey = ImageDraw.Draw(picture), survey_of(result.row)
+    edges = rescaled(as_boxes([row.line for row in survey.rows]), size, Size(*picture.size)).tolist()
     for edge in edges:
         draw.line(edge, overlay.MISSED, 3 * width)
-    overlay.draw_boxes(picture, _corners(result.row["gaps"]), size, overlay.FALSE, 4 * width)
+    overlay.draw_boxes(picture, as_boxes([gap.box for gap in survey.gaps]), size, overlay.FALSE, 4 * width)
     font = ImageFont.load_default(15 * width)
-    for row, (x, y, _, _) in zip(rows, edges, strict=True):
-        text, corner = f" Row {row['row']}: {row['facings']} ", (max(x, 0), min(max(y, 0), picture.height - 20 * width))
+    for row, (x, y, _, _) in zip(survey.rows, edges, strict=True):
+        text, corner = f" Row {row.row}: {row.facings} ", (max(x, 0), min(max(y, 0), picture.height - 20 * width))
         draw.rectangle((*corner, corner[0] + font.getlength(text), corner[1] + 19 * width), overlay.MISSED)
         draw.text(corner, text, "black", font)
     return picture

@@ -2,24 +2,13 @@
 
 import datetime
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from densedet.report.audit_tables import AuditTables, extended
-from densedet.retail.planogram.compliance import STATUSES as PLAN_STATUSES
-from densedet.retail.products.missing import LAST_VISIT, NEIGHBOURS, PLAN
-from densedet.retail.tables import STATUSES
-from densedet.retail.tally import Tally
-
-PRODUCT_SOURCES = {
-    LAST_VISIT: "it stood here at an earlier visit",
-    PLAN: "the plan has it here",
-    NEIGHBOURS: "it stands beside the gap",
-}
-_PLAN_COLUMNS = tuple(f"plan_{status}" for status in PLAN_STATUSES)
+from densedet.analytics.tables import AuditTables
+from densedet.retail.model import Status
 
 
 class Figure(NamedTuple):
@@ -32,7 +21,7 @@ class Figure(NamedTuple):
 @dataclass(frozen=True)
 class Overview:
     visits: pa.Table
-    """`AuditTables.visits`, with the counts of each one's planned facings and its `compliance`, if there is a plan."""
+    """As `shown_visits`."""
     latest: pa.Table
     totals: dict[str, Any]
     """Over the latest visits, under the names of a visit's columns."""
@@ -42,22 +31,22 @@ class Overview:
     """What became of the files of all visits."""
 
     @classmethod
-    def of(cls, tables: AuditTables, tally: Tally) -> Self:
-        visits = extended(tables.visits, _plan_counts(tables)) if "planograms" in tables else tables.visits
-        latest, total = visits.slice(0, tables.latest), tally.total
-        summed = [name for name in (*STATUSES, *_PLAN_COLUMNS, "doubtful_links") if name in visits.column_names]
-        totals = tally.latest.figures() | {name: pc.sum(latest[name]).as_py() for name in summed}
-        if "planograms" in tables:
-            totals["compliance"] = _compliance(pa.Table.from_pylist([totals], visits.select(summed).schema))[0].as_py()
+    def of(cls, tables: AuditTables) -> Self:
+        visits, totals = tables.table("FROM shown_visits ORDER BY visit"), tables.row("FROM totals, plan_totals")
+        products, brands = (
+            tables.table(f"FROM {name}_totals") if f"{name}s" in tables.names else None for name in ("product", "brand")
+        )
+        sums = tables.row("SELECT sum(COLUMNS(['assessed', 'duplicates', 'failed'])) FROM visits")
+        unassessed = (
+            "SELECT reason, count(*) FROM photos WHERE status = 'ok' AND gaps IS NULL GROUP BY 1 ORDER BY 2 DESC, 1"
+        )
         files = [
-            ("Counted and assessed", total.assessed),
-            *((f"Counted, but {reason}", count) for reason, count in tally.not_assessed.most_common()),
-            ("Duplicates of another file, counted once", total.duplicates),
-            ("Failed, and in no total", total.failed),
+            ("Counted and assessed", sums["assessed"]),
+            *((f"Counted, but {reason}", count) for reason, count in tables.pairs(unassessed).items()),
+            ("Duplicates of another file, counted once", sums["duplicates"]),
+            ("Failed, and in no total", sums["failed"]),
         ]
-        products = _shares(tables, "products", ["product", "brand"]) if "products" in tables else None
-        brands = _shares(tables, "brands", ["brand", "known"]) if "brands" in tables else None
-        return cls(visits, latest, totals, products, brands, files)
+        return cls(visits, visits.filter(visits["latest"]), totals, products, brands, files)
 
     @property
     def headline(self) -> str:
@@ -90,15 +79,15 @@ class Overview:
             Figure("Missing facings", totals["missing_facings"], "How many products the gaps have room for."),
             Figure("Looks empty", totals["empty_share"], "Missing facings over facings plus missing ones."),
         ]
-        if any(totals[name] for name in STATUSES):
+        if any(totals[name] for name in get_args(Status)):
             figures += [
                 Figure("Newly empty", totals["newly_empty"], "Gaps that were stocked at the visit before."),
                 Figure("Still empty", totals["still_empty"], "Gaps that were empty when last seen, too."),
                 Figure("Refilled", totals["refilled"], "Earlier gaps that are stocked now."),
                 Figure("Not seen", totals["not_seen"], "Earlier gaps that no photo shows this time."),
             ]
-        if "compliance" in totals:
-            unjudged = (totals["plan_unknown"] or 0) + (totals["plan_not_seen"] or 0)
+        if totals["plan_ok"] is not None:
+            unjudged = totals["plan_unknown"] + totals["plan_not_seen"]
             meaning = f"Of the planned facings that could be judged. {unjudged:,} were unknown or not seen."
             figures.append(Figure("As planned", totals["compliance"], meaning))
         return [*figures, Figure("Photos to take again", totals["to_retake"], "Failed, flagged or not assessed.")]
@@ -110,46 +99,3 @@ def counted(count: int, noun: str) -> str:
 
 def _day(day: datetime.date) -> str:
     return f"{day.day} {day:%b %Y}"
-
-
-def _plan_counts(tables: AuditTables) -> pa.Table:
-    """A row for each visit, which is null for one without a plan."""
-    bays = tables.whole("planograms", ["store", "date", *PLAN_STATUSES])
-    visit, visits = bays["visit"].to_numpy(), len(tables.visits)
-    unplanned = np.bincount(visit, minlength=visits) == 0
-    sums = (np.bincount(visit, bays[status].to_numpy(), visits).astype(np.int64) for status in PLAN_STATUSES)
-    counts = pa.table([pa.array(each, mask=unplanned) for each in sums], _PLAN_COLUMNS)
-    return counts.append_column("compliance", _compliance(counts))
-
-
-def _compliance(counts: pa.Table) -> pa.ChunkedArray:
-    judged = pc.add(pc.add(counts["plan_ok"], counts["plan_empty"]), counts["plan_wrong_product"])
-    return pc.divide(counts["plan_ok"].cast(pa.float64()), pc.if_else(pc.equal(judged, 0), None, judged))
-
-
-def _shares(tables: AuditTables, name: str, keys: list[str]) -> pa.Table:
-    """A row for each product or brand, most facings first.
-
-    `stores_out` counts the visits with a gap put down to it, and `stores_gone` and `stores_new` those at which a
-    product has that status. Photos have no common scale, so each visit's shares of width are weighted by its facings.
-    """
-    status = ["status"] if name == "products" else []
-    batches = tables.numbered(name, ["store", "date", *keys, *status, "facings", "width_share", "missing_facings"])
-    rows = pa.concat_tables(batch.filter(pc.less(batch["visit"], tables.latest)) for batch in batches)
-    texts = [rows[key].cast(pa.string()) for key in keys]
-    labels = pc.binary_join_element_wise(*texts, "\n", null_handling="replace")
-    _, first, group = np.unique(pc.index_in(labels, labels.unique()), return_index=True, return_inverse=True)
-    visit, facings, width, missing = (
-        rows[column].fill_null(0).to_numpy() for column in ("visit", "facings", "width_share", "missing_facings")
-    )
-    total, weights = max(int(facings.sum()), 1), np.bincount(visit, facings)[visit]
-    sums = {
-        "facings": np.bincount(group, facings).astype(np.int64),
-        "share": np.bincount(group, facings) / total,
-        "width_share": np.bincount(group, width * weights) / total,
-        "missing_facings": np.bincount(group, missing).astype(np.int64),
-        "stores_out": np.bincount(group, missing > 0).astype(np.int64),
-    }
-    for move in ("gone", "new") if status else ():
-        sums[f"stores_{move}"] = np.bincount(group, pc.equal(rows["status"], move).fill_null(False)).astype(np.int64)
-    return extended(rows.select(keys).take(first), pa.table(sums)).sort_by([("facings", "descending")])

@@ -8,27 +8,27 @@ import base64
 import hashlib
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from markupsafe import Markup
 
+from densedet.analytics.database import script
+from densedet.analytics.summary import Audited
+from densedet.analytics.tables import AuditTables
 from densedet.audit import previews
 from densedet.errors import PhotoError
 from densedet.formats.retail.catalog import Catalog
 from densedet.pipeline.run import Run
-from densedet.report.audit import parts as audit_parts
-from densedet.report.audit.overview import PRODUCT_SOURCES, Overview, counted
-from densedet.report.audit.parts import as_json, packed
+from densedet.report.audit.overview import Overview, counted
+from densedet.report.audit.parts import PART_PHOTOS, as_json, packed, parts
 from densedet.report.audit.pictures import Previews, crop, thumbnails
 from densedet.report.audit.workbook import WORKBOOK, write_workbook
-from densedet.report.audit_tables import AuditTables
 from densedet.report.templating import TEMPLATES
-from densedet.retail.tally import Tally
 from densedet.storage.folders import REPORT_FILES
 from densedet.storage.location import Location
 from densedet.threads import in_threads
@@ -40,23 +40,15 @@ _SCRIPTS = ("data", "elements", "scene", "refill", "products", "plan", "photos",
 _NAMED = 10
 
 
-def write_report(
-    run: Run,
-    tally: Tally,
-    threshold: float,
-    unmatched: Sequence[str],
-    skipped: Sequence[str],
-    catalog: Catalog | None = None,
-) -> None:
-    """Call it once the run's tables are written."""
-    tables = AuditTables(run.folder)
-    overview = Overview.of(tables, tally)
-    notices = list(_notices(overview, tally, unmatched, skipped))
-    first = _first_gaps(tables)
-    pa.default_memory_pool().release_unused()  # the second thread could not use what the first has freed
+def write_report(run: Run, tables: AuditTables, audited: Audited, catalog: Catalog | None) -> None:
+    """The page and the workbook, side by side."""
+    pictures = Previews(run, tables)
+    tables.define(script("densedet.report.audit", "page.sql"))
+    overview = Overview.of(tables)
+    notices = list(_notices(tables, overview, audited))
     with ThreadPoolExecutor(1) as beside:
         workbook = beside.submit(write_workbook, run.folder / WORKBOOK, tables, overview, notices)
-        _write_page(run, tables, overview, first, notices, threshold, catalog)
+        _write_page(run, tables, overview, pictures, notices, audited.count_threshold, catalog)
         workbook.result()
 
 
@@ -64,26 +56,26 @@ def _write_page(
     run: Run,
     tables: AuditTables,
     overview: Overview,
-    first: pa.Table,
+    pictures: Previews,
     notices: list[str],
     threshold: float,
     catalog: Catalog | None,
 ) -> None:
-    pictures, data = Previews(run, tables), _Data(run.folder / DATA)
+    # The most urgent of the latest visits' gaps, but only a few of any one store's.
+    urgent = "FROM shown_places WHERE kind = 'gaps' AND latest AND rank < ? ORDER BY urgency DESC, visit, rank LIMIT ?"
+    first = tables.table(urgent, max(math.ceil(FIRST_GAPS / len(overview.latest)), 2), FIRST_GAPS)
     pictures.update()
-    embedded, names = pictures.embedded(first), pa.array(pictures.names, pa.string())
-    first = audit_parts.with_photos(first, tables.photos.append_column("picture", names))
-    data.add(_data_files(tables, names))
+    embedded, data = pictures.embedded(first), _Data(run.folder / DATA)
+    data.add(chain(parts(tables), [("names", as_json(tables.column("SELECT image FROM shown_photos ORDER BY photo")))]))
     index = {
         "headline": overview.headline,
         "scope": overview.scope,
         "totals": overview.totals,
-        "visits": packed(overview.visits.append_column("first_photo", pa.array(audit_parts.first_photos(tables)))),
+        "visits": packed(overview.visits),
         "first": packed(first),
         "products": overview.products and packed(overview.products),
         "brands": overview.brands and packed(overview.brands),
-        "sources": PRODUCT_SOURCES,
-        "part_photos": audit_parts.PART_PHOTOS,
+        "part_photos": PART_PHOTOS,
         "files": data.names,
         "data_folder": DATA,
         "picture_folder": previews.FOLDER,
@@ -92,7 +84,7 @@ def _write_page(
     jpegs = embedded.pictures | {
         f"product {name}": each for name, each in thumbnails(run, catalog, overview.products).items()
     }
-    script = "\n".join(_source(f"audit/{name}.js") for name in _SCRIPTS)
+    code = "\n".join(_source(f"audit/{name}.js") for name in _SCRIPTS)
     page = TEMPLATES.get_template("audit.html").render(
         overview=overview,
         notices=notices,
@@ -101,17 +93,11 @@ def _write_page(
         threshold=threshold,
         data={name: Markup(text.decode()) for name, text in ({"index": as_json(index)} | data.embedded).items()},
         pictures={name: Markup(base64.b64encode(jpeg).decode()) for name, jpeg in jpegs.items() if jpeg},
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        script=Markup(code),
+        script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
     )
     run.report.publish(page.encode())
     data.remove_unused()
-
-
-def _data_files(tables: AuditTables, pictures: pa.Array) -> Iterator[tuple[str, bytes]]:
-    for part in audit_parts.parts(tables, pictures):
-        yield from part._asdict().items()
-    yield "names", as_json(tables.photos["image"].to_pylist())
 
 
 class _Data:
@@ -143,13 +129,6 @@ class _Data:
         list(in_threads(lambda name: (self._folder / name).remove(), self._present - used))
 
 
-def _first_gaps(tables: AuditTables) -> pa.Table:
-    """The most urgent of the latest visits' gaps, but only a few of any one store's."""
-    gaps, each = tables.gaps, max(math.ceil(FIRST_GAPS / max(tables.latest, 1)), 2)
-    gaps = gaps.filter(pc.and_(pc.less(gaps["visit"], tables.latest), pc.less(gaps["rank"], each)))
-    return gaps.sort_by([("urgency", "descending")]).slice(0, FIRST_GAPS)
-
-
 def _crops(gaps: pa.Table, pictures: dict[str, bytes], overview: Overview) -> Iterator[dict[str, Any]]:
     for gap in gaps.to_pylist():
         with suppress(KeyError, PhotoError):
@@ -157,23 +136,22 @@ def _crops(gaps: pa.Table, pictures: dict[str, bytes], overview: Overview) -> It
             yield gap | {"store": store, "jpeg": crop(pictures[gap["picture"]], gap)}
 
 
-def _notices(overview: Overview, tally: Tally, unmatched: Sequence[str], skipped: Sequence[str]) -> Iterator[str]:
-    retakes = overview.latest.filter(overview.latest["retake"])["store"].drop_null().to_pylist()
+def _notices(tables: AuditTables, overview: Overview, audited: Audited) -> Iterator[str]:
     listed = {
-        "Visits to take again, since under half of their photos could be assessed": retakes,
-        "Photos that fit no --pattern": tally.unfitted,
-        "Metadata rows that fit no photo": unmatched,
-        "Files that are in no format of photo, and were skipped": skipped,
+        "Visits to take again, since under half of their photos could be assessed": audited.unassessed_stores,
+        "Photos that fit no --pattern": audited.unfitted,
+        "Metadata rows that fit no photo": audited.unmatched_metadata,
+        "Files that are in no format of photo, and were skipped": audited.skipped,
     }
     for text, names in listed.items():
         if names:
             some = ", ".join(name[:120] for name in names[:_NAMED])
             yield f"{text} ({len(names):,}): {some}{' and others' * (len(names) > _NAMED)}."
-    if 0 < tally.without_store < tally.total.photos:
-        yield f"No store is known for {counted(tally.without_store, 'photo')}, listed under 'No store'."
-    yield from tally.understood.warnings
-    if tally.near_copies:
-        yield f"Photos that look like a copy of another: {tally.near_copies:,}. See near_copy_of in the photos table."
+    if 0 < (storeless := tables.length("photos WHERE store IS NULL")) < audited.images.expected:
+        yield f"No store is known for {counted(storeless, 'photo')}, listed under 'No store'."
+    yield from tables.understood.warnings
+    if audited.near_copies:
+        yield f"Photos that look like a copy of another: {audited.near_copies:,}. See near_copy_of in the photos table."
 
 
 def _source(name: str) -> str:

@@ -5,127 +5,88 @@ Its *boxes* hold what is drawn on the photos.
 """
 
 import base64
-import tempfile
-from collections import defaultdict
+import math
+import re
 from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from densedet.boxes import Ints
-from densedet.report.audit_tables import BEFORE, AuditTables, extended, ranked
-from densedet.retail.planogram.compliance import STATUSES as PLAN_STATUSES
-from densedet.retail.tables import CORNERS
+from densedet.analytics.tables import AuditTables
 
 PART_PHOTOS = 256
 LISTED = 500
 """Of a visit's gaps, and of its refilled and unseen places. The page says where the rest are."""
+_PARTS_AT_ONCE, _SMALL = 16, 0xFFFF
 _BOXES = {
-    "detections": [*CORNERS, "row", "counted", "product"],
-    "rows": [*CORNERS, "row", "shelf", "facings", "occupancy"],
-    "gap_sightings": [*CORNERS, "row", "gap", "missing_facings", "confidence", "counted"],
+    "detections": "counted, product",
+    "rows": "shelf, facings, occupancy",
+    "gap_sightings": "gap, missing_facings, confidence, counted",
 }
-_SHARES = ["brand", "facings", "share", "width_share", "missing_facings"]
-_PLANNED = ["bay", "shelf", "level", "product", "image", *CORNERS]
+_SHARES = "brand, facings, share, width_share, missing_facings"
+_PLANNED = "bay, shelf, level, product, x1, y1, x2, y2, photo"
 _LISTS = {
-    "products": ["product", *_SHARES, "previous_facings", "facings_change", "status"],
-    "brands": ["known", *_SHARES],
-    "planograms": ["bay", *PLAN_STATUSES, "unplanned", "score"],
-    "compliance": [*_PLANNED, "position", "status", "found", "note", "tier", "left", "right"],
+    "products": f"product, {_SHARES}, previous_facings, facings_change, status",
+    "brands": f"known, {_SHARES}",
+    "planograms": "bay, ok, empty, wrong_product, unknown, not_seen, unplanned, score",
+    "compliance": f'{_PLANNED}, position, status, found, note, tier, "left", "right"',
     "unplanned": _PLANNED,
 }
-_SMALL, _BATCH_ROWS = 0xFFFF, 1 << 14
 
 
-class Part(NamedTuple):
-    lists: bytes
-    boxes: bytes
+def parts(tables: AuditTables) -> Iterator[tuple[str, bytes]]:
+    """Each part's two files, as their kind and their JSON, in the photos' order."""
+    photos = "(SELECT _photo, photo FROM shown_photos)"
+    lists = {"photos": "SELECT photo AS _first, 0 AS _n, * EXCLUDE (photo, _photo) FROM shown_photos"} | {
+        kind: "SELECT first_photo AS _first, rank AS _n, * EXCLUDE (kind, urgency, latest, first_photo) FROM shown_places "
+        f"WHERE kind = '{kind}' AND rank < {LISTED}"
+        for kind in ("gaps", "refilled", "not_seen")
+    }
+    for name in (name for name in _LISTS if name in tables.names):
+        source = f"{name} LEFT JOIN {photos} USING (_photo)" if "photo" in _LISTS[name] else name
+        if name == "compliance":  # most bays of a store's plan are in no photo of a visit, and are not drawn
+            source += " SEMI JOIN (FROM planograms WHERE not_seen < planned) seen ON (seen._part, seen._n) = (compliance._part, compliance._n >> 32)"
+        visits = "(SELECT _visit, visit, first_photo FROM shown_visits)"
+        lists[name] = (
+            f"SELECT first_photo AS _first, _n, visit, {_LISTS[name]} FROM {source} JOIN {visits} USING (_visit)"
+        )
+    boxes = {
+        name: f"SELECT photo::INT AS _first, _n, (photo % {PART_PHOTOS})::UTINYINT AS place, pixel(COLUMNS('^[xy][12]$')), "
+        f"coalesce(row, 0)::USMALLINT AS row, {columns} FROM {name} JOIN {photos} USING (_photo)"
+        for name, columns in _BOXES.items()
+    }
+    count = math.ceil(tables.length("photos") / PART_PHOTOS)
+    for kind, queries in (("lists", lists), ("boxes", boxes)):
+        for own in zip(
+            *(_by_part(tables, f"{kind}_{name}", query, count) for name, query in queries.items()), strict=True
+        ):
+            yield kind, as_json(dict(zip(queries, map(packed, own), strict=True)))
 
 
-def parts(tables: AuditTables, pictures: pa.Array) -> Iterator[Part]:
-    """As JSON, in the photos' order. `pictures` names each photo's preview."""
-    starts = first_photos(tables)
-    photos = tables.photos.drop_columns("position").append_column("picture", pictures)
-    with tempfile.TemporaryFile() as file:
-        lists, boxes = _Spool(file), _Spool(file)
-        for name, columns in _BOXES.items():
-            for batch in tables.numbered(name, ["image", *columns]):
-                part, place = np.divmod(batch["photo"].to_numpy(), PART_PHOTOS)
-                own = pa.table({"place": place.astype(np.uint16), "row": batch["row"].fill_null(0).cast(pa.uint16())})
-                boxes.add(name, extended(batch.drop_columns("photo"), own), part)
-        for name, batch in _visits_rows(tables, photos):
-            lists.add(name, batch, starts[batch["visit"].to_numpy()] // PART_PHOTOS)
-        for part, first in enumerate(range(0, len(photos), PART_PHOTOS)):
-            own = {"photos": photos.slice(first, PART_PHOTOS)} | lists.read(part)
-            yield Part(
-                *(as_json({name: packed(rows) for name, rows in each.items()}) for each in (own, boxes.read(part)))
-            )
-
-
-def first_photos(tables: AuditTables) -> Ints:
-    """The number of each visit's first photo."""
-    return np.searchsorted(tables.photos["visit"].to_numpy(), np.arange(len(tables.visits)))
-
-
-def with_photos(places: pa.Table, photos: pa.Table) -> pa.Table:
-    """Gaps or changes with all that it takes to show them, since their photos may lie in other parts."""
-    now = photos.select(["picture", "width", "height", "image", "aisle", "bay"]).take(places["photo"])
-    before = photos.select(["picture", "width", "height", "visit"]).take(places["before_photo"])
-    return extended(places, now, before.rename_columns([f"before_{name}" for name in before.column_names]))
+def _by_part(tables: AuditTables, name: str, query: str, count: int) -> Iterator[pa.Table]:
+    """A query's rows for each part, by the photo in `_first`. They are sorted once, and then read in slices."""
+    tables.define(f"CREATE TABLE {name} AS {query} ORDER BY _first, _n")
+    for start in range(0, count, _PARTS_AT_ONCE):
+        firsts = PART_PHOTOS * np.arange(start, min(start + _PARTS_AT_ONCE, count) + 1)
+        rows = tables.table(f"FROM {name} WHERE _first >= ? AND _first < ?", *firsts[[0, -1]].tolist())
+        cuts, rows = np.searchsorted(rows["_first"], firsts), rows.drop_columns(["_first", "_n"])
+        yield from map(rows.slice, cuts[:-1], np.diff(cuts))
 
 
 def packed(table: pa.Table) -> dict[str, Any]:
-    """By column. Small whole numbers are base64 of 16 bits each, and text is names with a code for each row."""
-    table = _in_whole_pixels(table)
-    columns = {name: _packed(table[name].combine_chunks()) for name in table.column_names}
-    return {"length": len(table), "columns": columns}
+    """By column. Small whole numbers, and corners, are base64 of 16 bits each. Text is names with a code for each row."""
+    columns = {name: table[name].combine_chunks() for name in table.column_names if not name.startswith("_")}
+    for name in filter(re.compile("(before_)?[xy][12]").fullmatch, columns):
+        if columns[name].type != pa.uint16():
+            columns[name] = pa.array((columns[name].fill_null(0).to_numpy() + 0.5).clip(0, _SMALL).astype(np.uint16))
+    return {"length": len(table), "columns": {name: _packed(values) for name, values in columns.items()}}
 
 
 def as_json(value: object) -> bytes:
     """It can stand in a script element, whatever its text."""
     return msgspec.json.encode(value).replace(b"<", rb"\u003c")
-
-
-def _visits_rows(tables: AuditTables, photos: pa.Table) -> Iterator[tuple[str, pa.Table]]:
-    columns = ["store", "date", "status", "missing_facings", "empty_since", "product", "image", "before_image"]
-    changes = tables.whole("changes", [*columns, *CORNERS, *BEFORE])
-    listed = {"gaps": tables.gaps.drop_columns("urgency")} | {
-        status: ranked(
-            changes.filter(pc.equal(changes["status"], status)).sort_by(
-                [("visit", "ascending"), ("missing_facings", "descending")]
-            )
-        )
-        for status in ("refilled", "not_seen")
-    }
-    for name, places in listed.items():
-        for start in range(0, max(len(places), 1), _BATCH_ROWS):  # the page expects an empty table too
-            batch = places.slice(start, _BATCH_ROWS)
-            yield name, with_photos(batch.filter(pc.less(batch["rank"], LISTED)), photos)
-    seen = _seen_bays(tables) if "planograms" in tables else None
-    for name, wanted in _LISTS.items():
-        for batch in tables.numbered(name, ["store", "date", *wanted]) if name in tables else ():
-            yield name, batch.filter(pc.is_in(_bay_keys(batch), seen)) if name == "compliance" else batch
-
-
-def _seen_bays(tables: AuditTables) -> pa.ChunkedArray:
-    """Only these are drawn. Most bays of a store's plan are in no photo of a visit."""
-    bays = tables.whole("planograms", ["store", "date", "bay", "planned", "not_seen"])
-    return _bay_keys(bays.filter(pc.less(bays["not_seen"], bays["planned"])))
-
-
-def _bay_keys(table: pa.Table) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(table["visit"].cast(pa.string()), table["bay"], " ", null_handling="replace")
-
-
-def _in_whole_pixels(table: pa.Table) -> pa.Table:
-    for place, field in enumerate(table.schema):
-        if field.name in (*CORNERS, *BEFORE) and field.type != pa.uint16():
-            pixels = (table[place].fill_null(0).to_numpy() + 0.5).clip(0, _SMALL).astype(np.uint16)
-            table = table.set_column(place, field.name, pa.array(pixels))
-    return table
 
 
 def _packed(values: pa.Array) -> Any:
@@ -140,30 +101,3 @@ def _packed(values: pa.Array) -> Any:
     if numbers.dtype.kind == "f" or numbers.min() < 0 or numbers.max() > _SMALL:
         return numbers.tolist()
     return base64.b64encode(numbers.astype("<u2").tobytes()).decode()
-
-
-class _Spool:
-    """Sorts tables' rows into parts, through a file: the facings of 100,000 photos would take a gigabyte."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._schemas: dict[str, pa.Schema] = {}
-        self._pieces: dict[tuple[str, int], list[tuple[int, int]]] = defaultdict(list)
-
-    def add(self, name: str, rows: pa.Table, part_of: Ints) -> None:
-        order = np.argsort(part_of, kind="stable")
-        rows = _in_whole_pixels(rows).take(order)
-        self._schemas[name] = rows.schema
-        for part, start, count in zip(*np.unique(part_of[order], return_index=True, return_counts=True), strict=True):
-            for batch in rows.slice(start, count).to_batches():
-                self._pieces[name, part].append((self._file.seek(0, 2), self._file.write(batch.serialize())))
-
-    def read(self, part: int) -> dict[str, pa.Table]:
-        def piece(schema: pa.Schema, offset: int, size: int) -> pa.RecordBatch:
-            self._file.seek(offset)
-            return pa.ipc.read_record_batch(pa.py_buffer(self._file.read(size)), schema)
-
-        return {
-            name: pa.Table.from_batches([piece(schema, *each) for each in self._pieces[name, part]], schema)
-            for name, schema in self._schemas.items()
-        }

@@ -3,15 +3,16 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from PIL import Image, ImageDraw
 
+from densedet.analytics.tables import AuditTables
 from densedet.audit import previews
-from densedet.boxes import Size, rescaled
+from densedet.boxes import CORNERS, Size, rescaled
 from densedet.errors import PhotoError
 from densedet.formats.retail.catalog import Catalog
 from densedet.media.images import decode, encode_jpeg, read_header
@@ -21,8 +22,6 @@ from densedet.pipeline.stage import Row
 from densedet.progress import track
 from densedet.report import overlay
 from densedet.report.audit.sound_pictures import keep_sound
-from densedet.report.audit_tables import AuditTables
-from densedet.retail.tables import CORNERS
 from densedet.storage.folders import REPORT_FILES
 from densedet.threads import in_threads, map_on_cores
 
@@ -44,13 +43,14 @@ class Embedded(NamedTuple):
 class Previews:
     def __init__(self, run: Run, tables: AuditTables) -> None:
         self._run, self._tables, self._folder = run, tables, run.folder / previews.FOLDER
-        contents, photos = run.contents(), tables.photos
-        self._contents = [contents[position] for position in photos["position"].to_pylist()]
-        self.names = [
-            previews.preview_name(run, content) if content and width else None
-            for content, width in zip(self._contents, photos["width"].to_pylist(), strict=True)
-        ]
-        """By photo. One that is not counted has none."""
+        self._contents, unrotated = run.contents(), run.attempt.ignore_exif_rotation
+        names = [content and previews.preview_name(content, unrotated) for content in self._contents]
+        tables.add("pictures", pa.table({"position": np.arange(len(names)), "picture": pa.array(names, pa.string())}))
+
+    @cached_property
+    def names(self) -> list[str | None]:
+        """By the photos' numbers. One that is not counted has none."""
+        return self._tables.column("SELECT picture FROM shown_photos ORDER BY photo")
 
     def update(self) -> None:
         """Remove those of photos that are gone, and make those that are missing or damaged."""
@@ -77,9 +77,9 @@ class Previews:
 
     def _by_need(self) -> list[int]:
         """Each store's first gap to refill, then each one's second, and so on; then the photos without gaps."""
-        gaps = self._tables.gaps.select(["visit", "rank", "photo", "before_photo"])
-        gaps = gaps.filter(pc.less(gaps["visit"], min(self._tables.latest, _MOST_EMBEDDED))).sort_by("rank")
-        numbers = dict.fromkeys([*_photos_of(gaps.slice(0, 20 * _MOST_EMBEDDED)), *range(len(self.names))])
+        needed = "SELECT photo, before_photo FROM shown_places WHERE kind = 'gaps' AND latest AND visit < ?"
+        gaps = self._tables.table(f"{needed} ORDER BY rank, visit LIMIT ?", _MOST_EMBEDDED, 20 * _MOST_EMBEDDED)
+        numbers = dict.fromkeys([*_photos_of(gaps), *range(len(self.names))])
         return [number for number in numbers if self.names[number]]
 
     def _read(self, numbers: Iterable[int], limit: int) -> Iterator[tuple[str, bytes]]:
@@ -99,8 +99,8 @@ class Previews:
                 yield name, data
 
     def _make(self, number: int) -> None:
-        [photo] = self._tables.photos.slice(number, 1).to_pylist()
-        result = PhotoResult(photo["position"], {"id": photo["image"], "content": self._contents[number]})
+        photo = self._tables.row("FROM shown_photos WHERE photo = ?", number)
+        result = PhotoResult(photo["_photo"], {"id": photo["image"], "content": self._contents[photo["_photo"]]})
         size = Size(photo["width"], photo["height"])
         with suppress(PhotoError):  # the page then draws its boxes on a blank
             picture = decode(self._run.read_photo(result), size.scaled(min(_SHORT_SIDE / min(size), 1)))

@@ -129,4 +129,5 @@ def _alignment(field: pa.Field) -> Style:
 def _width(name: str, values: pa.ChunkedArray) -> int:
     """In characters, with room for the filter's button."""
     longest = pc.max(pc.utf8_length(values)).as_py() or 0 if pa.types.is_string(values.type) else 0
+    longest = len(f"{pc.max(values).as_py() or 0}") + 2 if pa.types.is_integer(values.type) else longest
     return min(max(len(name) + 5, longest + 2, 12 if pa.types.is_date32(values.type) else 11), _WIDEST)

@@ -6,15 +6,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from densedet.report.audit.overview import PRODUCT_SOURCES, Overview
+from densedet.analytics.tables import AuditTables
+from densedet.report.audit.overview import Overview
 from densedet.report.audit.sheets import COUNT, DATE, HEADER, INK, SHARE, TEXT, Style, Workbook, workbook
-from densedet.report.audit_tables import AuditTables
 from densedet.storage.location import Location
 
 WORKBOOK = "audit.xlsx"
 MAX_ROWS = 200_000
 """A longer table is left to its Parquet file. A sheet could hold five times as many, but would take minutes to open."""
 TABLES = {
+    "refill": "The gaps of each store's latest visit, in the order in which to refill them",
     "stores": "Each store's latest visit, the emptiest first",
     "visits": "Every visit, with its changes since the one before",
     "changes": "Places that are newly empty, still empty, refilled or not seen",
@@ -36,17 +37,17 @@ _SOFT: Style = {"font_color": "#5b6573"}
 
 
 def write_workbook(file: Location, tables: AuditTables, overview: Overview, notices: Sequence[str]) -> None:
-    refill = _refill(tables)
-    lengths = {"refill": len(refill)} | {name: tables.length(name) for name in TABLES if name in tables}
+    lengths = {name: tables.length(name) for name in TABLES if name in ("refill", *tables.names)}
     with file.writing() as stream, workbook(stream) as book:
         _write_summary(_Summary(book), overview, notices, lengths)
         for name, length in lengths.items():
             if length > MAX_ROWS:
                 book.book.add_worksheet(name).write_string(0, 0, _left_out(name, length))
             else:
-                table = refill if name == "refill" else tables.read(name)
+                table = pa.concat_tables(tables.slices(name))
                 leading = [column for column in _LEADING if column in table.column_names]
                 rest = [column for column in table.column_names if column not in leading]
+                rest = [column for column in rest if name != "refill" or table[column].null_count < max(length, 1)]
                 book.add_table(name, table.select(leading + rest), _style, frozen=len(leading))
 
 
@@ -55,36 +56,13 @@ def _left_out(name: str, length: int) -> str:
     return f"Not in this workbook: {length:,} rows are too many. All are in {source}.parquet and {source}.csv."
 
 
-def _refill(tables: AuditTables) -> pa.Table:
-    gaps = tables.gaps.filter(pc.less(tables.gaps["visit"], tables.latest))
-    visits = tables.visits.select(["store", "date"]).take(gaps["visit"])
-    photos = tables.photos.select(["aisle", "bay", "image"]).take(gaps["photo"])
-    sources = pc.index_in(gaps["product_source"], pa.array(PRODUCT_SOURCES))
-    columns = {
-        "store": visits["store"],
-        "date": visits["date"],
-        "priority": pc.add(gaps["rank"], 1),
-        "aisle": photos["aisle"],
-        "bay": photos["bay"],
-        "row": gaps["row"],
-        "missing_facings": gaps["missing_facings"],
-        "product": gaps["product"],
-        "because": pa.array(PRODUCT_SOURCES.values()).take(sources),
-        **{name: gaps[name] for name in ("status", "empty_since", "confidence")},
-        "image": photos["image"],
-    }
-    return pa.table(
-        {name: own for name, own in columns.items() if name in _LEADING or own.null_count < len(own) or not own}
-    )
-
-
 def _style(field: pa.Field) -> Style:
     if pa.types.is_string(field.type):
         return TEXT
     if pa.types.is_date(field.type):
         return DATE
     if pa.types.is_integer(field.type):
-        return COUNT
+        return {"num_format": "0"} if field.name in ("facing", "gap", "before_gap") else COUNT
     is_share = "share" in field.name or field.name in ("confidence", "occupancy", "score", "compliance")
     return SHARE if is_share else {}
 
@@ -159,9 +137,8 @@ def _write_summary(summary: _Summary, overview: Overview, notices: Sequence[str]
     summary.line(("Files, of all visits", {"top": 1}), (sum(count for _, count in overview.files), COUNT | {"top": 1}))
 
     summary.heading("Sheets")
-    holds = {"refill": "The gaps of each store's latest visit, in the order in which to refill them"} | TABLES
     for name, length in lengths.items():
-        note = _left_out(name, length) if length > MAX_ROWS else holds[name]
+        note = _left_out(name, length) if length > MAX_ROWS else TABLES[name]
         summary.line((name, {}), (length, {"num_format": '[=1]0 "row";#,##0 "rows"'}), (note, _SOFT | {"indent": 1}))
         summary.link(name)
 

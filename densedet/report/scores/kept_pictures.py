@@ -28,7 +28,7 @@ class KeptPictures:
 
     def of(self, result: PhotoResult, shown: bytes, draw: Callable[[], Jpegs | None]) -> Jpegs | None:
         """What `draw` gives for a photo, which `shown` must decide. None, for a photo not at hand, is not kept."""
-        if self._run.spec.kind == "score" or not (content := result.row.get("content")):
+        if not self._run.attempt.stages or not (content := result.row.get("content")):
             return draw()
         key = hashlib.sha256(f"{__version__} {content} {self._run.attempt.ignore_exif_rotation}".encode() + shown)
         if (jpegs := self._stored.get(key.digest()) or draw()) is not None:

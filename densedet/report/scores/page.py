@@ -47,7 +47,7 @@ def write_report(
         **(_errors(finished, originals) if labelled else {}),
     )
     (folder / REPORT).publish(page.encode())
-    if folder.path_below(run.folder) == "" and run.spec.format_version > 1:
+    if folder.path_below(run.folder) == "":
         originals.kept.save()
 
 

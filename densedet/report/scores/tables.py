@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from densedet.boxes import CORNERS
 from densedet.evaluation.by_class import ClassScores
 from densedet.evaluation.error_log import overlaps_of
 from densedet.evaluation.mistakes import KINDS
@@ -17,9 +18,8 @@ from densedet.storage.location import Location
 
 FILES = {"photos": "photos.csv", "classes": "classes.csv", "errors": "errors.parquet"}
 ALL_FILES = (*FILES.values(), "photos.parquet", "classes.parquet")
-_CORNERS = ("x1", "y1", "x2", "y2")
 _TEXTS = ("image", "kind", "labelled_class", "predicted_class")
-_NUMBERS = ("score", "iou", *_CORNERS, *(f"label_{corner}" for corner in _CORNERS))
+_NUMBERS = ("score", "iou", *CORNERS, *(f"label_{corner}" for corner in CORNERS))
 _ERRORS = pa.schema(dict.fromkeys(_TEXTS, pa.string()) | dict.fromkeys(_NUMBERS, pa.float64()))
 _TYPES: dict[object, pa.DataType] = {int: pa.int64(), str | None: pa.string()}
 _CLASSES = pa.schema(

@@ -1,27 +1,51 @@
 """How the spot of each product in one photo looks in a photo of another visit."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from densedet.boxes import Floats, areas_of, as_boxes, typical_side
-from densedet.multiview.geometry import Link, Looks, covered, moved_boxes
-from densedet.multiview.registration import Evidence, View, correlation
+from densedet.multiview.geometry import covered, warp_boxes
+from densedet.multiview.registration import Registration, SmallCopy, correlation
 
 _MIDDLE, _UNDER = (0.2, 0.2, 0.8, 0.8), (-0.5, 1.05, 1.5, 1.4)
 """Parts of a box, in its own widths and heights."""
-_STEADY = 0.96
-"""If the usual product's spot correlates this well, the views are alike enough to be compared pixel by pixel."""
-_PLAIN, _LOST = 0.4, 0.4
-"""A bare pixel has at most this share of the usual product's detail, and this share of what it had."""
 _LOGS = (45 * np.log(np.arange(256) + 2)).round().astype(np.uint8)
-_GLARE = 235
-_SMALLEST = 0.15
-"""Of a bare patch, as a share of the usual product's area."""
 
 
-def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Looks]:
-    """For the first view's products, and for the second's."""
-    overlap, link = found.overlap, Link(0, 1, found.homography, found.ties)
+class AppearanceThresholds(NamedTuple):
+    steady: float = 0.96
+    """If the usual product's spot correlates this well, the views are alike enough to be compared pixel by pixel."""
+    plain: float = 0.4
+    lost: float = 0.4
+    glare: int = 235
+    """A bare pixel has at most this share of the usual product's detail and of what it had, and is darker than this."""
+    smallest: float = 0.15
+    """Of a bare patch, as a share of the usual product's area."""
+
+
+APPEARANCE = AppearanceThresholds()
+
+
+class Appearance(NamedTuple):
+    """How the spots of a photo's detections, best first, and then its `patches` look in another. NaN is not seen."""
+
+    correlation: Floats
+    """As a share of that of the spots that have not changed."""
+    under: Floats
+    """The correlation of what lies under it, which is mostly the shelf's edge."""
+    kept: Floats
+    """The share of its detail that it still has."""
+    detail: Floats
+    """That detail as a share of the usual product's."""
+    patches: Floats
+    """The boxes of what has gone plain, in the photo's own pixels."""
+
+
+def appearances(first: SmallCopy, second: SmallCopy, found: Registration) -> tuple[Appearance, Appearance]:
+    """That of the first photo's spots in the second, and that of the second's in the first."""
+    overlap, link = found.overlap, found.geometry
     start = np.tile(overlap.start, 2)
     moments = cv2.integral(cv2.merge(overlap.moments), sdepth=cv2.CV_64F)
     # Logarithms of the finest detail, in which the sharp sides of a hole and the shading within it count for little.
@@ -30,29 +54,30 @@ def compare_looks(first: View, second: View, found: Evidence) -> tuple[Looks, Lo
     sums = [cv2.integral(each) for each in maps]
 
     def measured(boxes: Floats) -> Floats:
-        likeness, under = (correlation(*_means(moments, _part(boxes, part) / 2).T) for part in (_MIDDLE, _UNDER))
-        return np.array([likeness, under, *(_detail(_means(each, _part(boxes, _MIDDLE))) for each in sums)])
+        middle, under = (correlation(*_means(moments, _part(boxes, part) / 2).T) for part in (_MIDDLE, _UNDER))
+        return np.array([middle, under, *(_detail(_means(each, _part(boxes, _MIDDLE))) for each in sums)])
 
-    products = link.moved(first.landmarks.products.astype(float)) - start, second.landmarks.products - start
+    products = link.warp(first.features.objects.astype(float)) - start, second.features.objects - start
     onward, back = map(measured, products)
-    clear = np.hstack([onward[:, : first.landmarks.clear], back[:, : second.landmarks.clear]])
+    clear = np.hstack([onward[:, : first.features.clear], back[:, : second.features.clear]])
     clear = clear[:, np.isfinite(clear).all(axis=0)]
     same = clear[:, clear[0] >= np.sort(clear[0])[len(clear[0]) // 3]] if clear.size else np.ones((4, 1))
     usual, _, had, has = np.median(same, axis=1)  # the spots that changed least show what the view alone does
 
     patches = as_boxes([])
-    if usual > _STEADY and first.landmarks.clear:
+    if usual > APPEARANCE.steady and first.features.clear:
         was, now = (cv2.LUT(cv2.blur(each, (5, 5)), _detail(np.arange(256, dtype=np.float32))) for each in maps)
-        bare = (now < float(_PLAIN * has)) & (now < float(_LOST * has / had) * was) & (pixels[1] < _GLARE)
-        patches = _patches(bare, _SMALLEST * typical_side(products[0][: first.landmarks.clear]) ** 2)
+        bare = (now < float(APPEARANCE.plain * has)) & (now < float(APPEARANCE.lost * has / had) * was)
+        bare &= pixels[1] < APPEARANCE.glare
+        patches = _patches(bare, APPEARANCE.smallest * typical_side(products[0][: first.features.clear]) ** 2)
         patches = patches[covered(patches, products[0]) > 0.4]  # a sign that has gone is no product
         own = measured(patches)
-        whole = (own[3] * had < _LOST * own[2] * has) & (own[2] > _PLAIN * had)
+        whole = (own[3] * had < APPEARANCE.lost * own[2] * has) & (own[2] > APPEARANCE.plain * had)
         patches, onward = patches[whole], np.hstack([onward, own[:, whole]])
-    in_photo = moved_boxes(link.reversed().moved(patches + start), first.to_photo)
+    in_photo = warp_boxes(link.reversed().warp(patches + start), first.features.to_photo)
     return (
-        Looks(onward[0] / usual, onward[1], onward[3] / onward[2] * had / has, onward[3] / has, in_photo),
-        Looks(back[0] / usual, back[1], back[2] / back[3] * has / had, back[2] / had, as_boxes([])),
+        Appearance(onward[0] / usual, onward[1], onward[3] / onward[2] * had / has, onward[3] / has, in_photo),
+        Appearance(back[0] / usual, back[1], back[2] / back[3] * has / had, back[2] / had, as_boxes([])),
     )
 
 

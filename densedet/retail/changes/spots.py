@@ -11,50 +11,73 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Flags, Floats
-from densedet.multiview.features import FAINT_SCORE
-from densedet.multiview.geometry import IN_VIEW, Link, covered, moved_boxes, share_in_view
-from densedet.retail.fusion.sections import view_quality
-from densedet.retail.model import ShelfPhoto
+from densedet.multiview.features import FEATURES
+from densedet.multiview.geometry import IN_VIEW, TwoView, covered, share_in_view, warp_boxes
+from densedet.retail.changes.appearance import Appearance
+from densedet.retail.fusion.tracks import view_quality
+from densedet.retail.model import PlacedPhoto, lasting_id
 
-_UNLIKE, SAME, _UNTOUCHED = 0.15, 0.75, 0.9
-"""Likenesses: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
-_STEADY, _SURE_SCORE = 1.45, 0.5
-"""Unless a link has this likeness, only a facing with this score is missed without a detected gap."""
-_BARE, _PLAIN, _BLANK = 0.6, 0.45, 0.3
-"""The share of detail that is left in an empty spot: if no product is detected in it, if one is, and if its outline
-still correlates."""
-_EDGE_SEEN, _EDGE_WHOLE = 0.15, 0.85
-"""Correlations under a spot: below the first something stands in the way, and below the second it may."""
+
+class SpotThresholds(NamedTuple):
+    unlike: float = 0.15
+    same: float = 0.75
+    untouched: float = 0.9
+    """Correlations: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
+    steady: float = 1.45
+    sure_score: float = 0.5
+    """Unless a link has this support, only a facing with this score is missed without a detected gap."""
+    left: tuple[float, float, float] = (0.6, 0.45, 0.3)
+    """The share of detail that is left in an empty spot: if no product is detected in it, if one is, and if its outline
+    still correlates."""
+    edge_seen: float = 0.15
+    edge_whole: float = 0.85
+    """Correlations under a spot: below the first something stands in the way, and below the second it may."""
+    occupied: float = 0.4
+    """The share of a spot that other products cover, if it is not vacated."""
+
+
+SPOTS = SpotThresholds()
+
+
+class Revisit(NamedTuple):
+    """A link between the photos of two visits."""
+
+    geometry: TwoView
+    appearances: tuple[Appearance, Appearance]
+    sure: bool
+
+    def reversed(self) -> "Revisit":
+        return Revisit(self.geometry.reversed(), self.appearances[::-1], self.sure)
 
 
 class Pair:
     """A photo, as an `other` shows it. Its arrays have a row for each counted detection, and then each bare patch."""
 
-    def __init__(self, photo: ShelfPhoto, other: ShelfPhoto, link: Link) -> None:
-        self.photo, self.other, self.link = photo, other, link
-        looks, counted = link.looks[0], len(photo.boxes)
+    def __init__(self, photo: PlacedPhoto, other: PlacedPhoto, link: Revisit) -> None:
+        self.photo, self.other, self.geometry = photo, other, link.geometry
+        looks, counted, (most_bare, most_plain, most_blank) = link.appearances[0], len(photo.boxes), SPOTS.left
         boxes, detected = np.concatenate([photo.boxes, looks.patches]), len(looks.kept) - len(looks.patches)
-        # Under a very low count threshold, the last facings have no looks.
-        likeness, under, kept, detail = (
+        # Under a very low count threshold, the last facings have no appearance.
+        correlation, under, kept, detail = (
             np.r_[each[:detected][:counted], np.full(max(counted - detected, 0), np.nan), each[detected:]]
             for each in looks[:-1]
         )
-        self.moved = moved = link.moved(boxes)
-        in_view = share_in_view(moved, other.size) > IN_VIEW
-        self.quality = in_view * view_quality(other, moved) * view_quality(photo, boxes) * link.likeness**2
-        self.steady = link.likeness >= _STEADY
-        self.same = in_view & (likeness > _UNTOUCHED) & (kept > _BARE)
-        self.vacated = in_view & ((likeness < SAME) | (kept < _BARE))
-        self.vacated[self.vacated] = covered(moved[self.vacated], other.boxes) < 0.4
-        unlike, in_gap = likeness < _UNLIKE, covered(moved, other.gap_boxes) > 0.5
-        most = np.select([unlike | self.vacated, likeness < SAME], [_BARE, _PLAIN], _BLANK)
-        bare = in_view & (kept < most) | self.vacated & unlike & (detail < _PLAIN)
+        self.warped = warped = link.geometry.warp(boxes)
+        in_view = share_in_view(warped, other.size) > IN_VIEW
+        self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
+        self.steady = link.geometry.support >= SPOTS.steady
+        self.same = in_view & (correlation > SPOTS.untouched) & (kept > most_bare)
+        self.vacated = in_view & ((correlation < SPOTS.same) | (kept < most_bare))
+        self.vacated[self.vacated] = covered(warped[self.vacated], other.boxes) < SPOTS.occupied
+        unlike, in_gap = correlation < SPOTS.unlike, covered(warped, other.gap_boxes) > 0.5
+        most = np.select([unlike | self.vacated, correlation < SPOTS.same], [most_bare, most_plain], most_blank)
+        bare = in_view & (kept < most) | self.vacated & unlike & (detail < most_plain)
         if not self.steady:  # from elsewhere, what stands far back or is no product moves out of its spot
-            sure = (photo.scores >= _SURE_SCORE) & ((photo.row_of > 0) | (not photo.assessed))
+            sure = (photo.scores >= SPOTS.sure_score) & ((photo.row_of > 0) | bool(photo.survey.not_assessed))
             bare[:counted] &= sure
             self.vacated[:counted] &= sure | in_gap[:counted]
         whole = covered(looks.patches, photo.boxes[self.same[:counted]]) < 0.5
-        patches = bare[counted:] & whole & (under[counted:] > _EDGE_SEEN)
+        patches = bare[counted:] & whole & (under[counted:] > SPOTS.edge_seen)
         facings = _unhidden(photo.boxes, bare[:counted], under[:counted])
         self.emptied = np.concatenate([facings, patches]) | self.vacated & in_gap
         self.quality[bare & ~self.emptied] = 0  # hidden, and so not seen
@@ -67,24 +90,34 @@ class Spot(NamedTuple):
     @property
     def score(self) -> float:
         scores = self.pair.photo.scores
-        return float(scores[self.at]) if self.at < len(scores) else FAINT_SCORE
+        return float(scores[self.at]) if self.at < len(scores) else FEATURES.faint_score
 
     @property
-    def moved(self) -> Floats:
+    def id(self) -> int:
+        """Its facing's. A bare patch has one like it."""
+        photo = self.pair.photo
+        return (
+            int(photo.facing[self.at])
+            if self.at < len(photo.facing)
+            else lasting_id(photo.content, self.pair.other.content, self.at)
+        )
+
+    @property
+    def warped(self) -> Floats:
         """In the other photo."""
-        return np.asarray(self.pair.moved[self.at])
+        return np.asarray(self.pair.warped[self.at])
 
     @property
     def placed(self) -> Floats:
         """In the frame of the other photo's section."""
-        return np.asarray(moved_boxes(self.moved[None], self.pair.other.to_section)[0])
+        return np.asarray(warp_boxes(self.warped[None], self.pair.other.to_section)[0])
 
 
 class Spots(NamedTuple):
     """Of one visit's facings, each in the other visit's best view of it."""
 
     seen: list[int]
-    """The numbers of those that are in view."""
+    """The ids of those that are in view."""
     gone: list[Spot]
     """Those that have changed, and have no product in them."""
     emptied: list[Spot]
@@ -92,6 +125,7 @@ class Spots(NamedTuple):
 
 
 def spots_of(pairs: Sequence[Pair]) -> Spots:
+    """From all the pairs that lead from one visit's photos to the other's."""
     best: dict[int, tuple[float, Pair, int]] = {}
     for pair in pairs:
         for at, (facing, quality) in enumerate(zip(pair.photo.facing.tolist(), pair.quality.tolist(), strict=False)):
@@ -114,12 +148,12 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
 
 
 def _unhidden(boxes: Floats, bare: Flags, under: Floats) -> Flags:
-    """A coat is as plain as an empty shelf, but it also hides the shelf's edge. A stack is judged at its foot."""
-    shown = bare & ~(under < _EDGE_SEEN)
+    """Which `bare` spots have their shelf's edge in view, which a plain coat would hide. A stack goes by its foot."""
+    shown = bare & ~(under < SPOTS.edge_seen)
     for at in sorted(np.flatnonzero(bare & ~shown).tolist(), key=lambda at: -boxes[at, 3]):
         x1, y1, x2, y2 = boxes[at]
         shown[at] = covered(np.array([[x1, y2, x2, y2 + 0.3 * (y2 - y1)]]), boxes[shown])[0] > 0.5
     if (hidden := bare & ~shown).any():  # those at its sides have a part of their edge
         reach = boxes[hidden] + np.diff(boxes[hidden][:, ::2]) * (-1, 0, 1, 0)
-        shown &= ~((under < _EDGE_WHOLE) & (covered(boxes, reach) > 0.4))
+        shown &= ~((under < SPOTS.edge_whole) & (covered(boxes, reach) > 0.4))
     return shown

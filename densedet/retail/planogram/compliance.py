@@ -1,6 +1,5 @@
 """The status of each planned facing at a visit, and the facings that no plan accounts for."""
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,17 +12,23 @@ from densedet.formats.names import place_key
 from densedet.formats.retail.planogram.bay import Bay
 from densedet.retail.planogram.lineup import BLANK, GAP, UNKNOWN, Lineup, Slot
 from densedet.retail.planogram.placing import Layout, PlacedLine, Placing, PlannedLine, place
-from densedet.retail.visits.places import Place
 
 Status = Literal["ok", "empty", "wrong_product", "unknown", "not_seen"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 
-_FEWEST_IN_PLACE, _SHARE_OF_NAMED, _SHARE_OF_ALL = 3, 0.3, 0.15
-"""Shelves are taken for a planned bay if so many of their facings are where it has them."""
-_SQUEEZED = 0.6
-"""The share of its width that a facing needs between its neighbours' boxes."""
-_RIVALS = 6
-"""Of the bays that share the most products with a section, so many are tried before the best is chosen."""
+
+class ComplianceThresholds(NamedTuple):
+    fewest_in_place: int = 3
+    share_of_named: float = 0.3
+    share_of_all: float = 0.15
+    """Shelves are taken for a planned bay if so many of their facings are where it has them."""
+    squeezed: float = 0.6
+    """The share of its width that a facing needs between its neighbours' boxes."""
+    rivals: int = 6
+    """Of the bays that share the most products with a section, so many are tried before the best is chosen."""
+
+
+COMPLIANCE = ComplianceThresholds()
 
 
 class Verdict(NamedTuple):
@@ -65,12 +70,6 @@ class BayCheck:
         ]
 
 
-def score(counts: Counter[Status]) -> float | None:
-    """The share that is ok of what could be judged."""
-    judged = counts["ok"] + counts["empty"] + counts["wrong_product"]
-    return round(counts["ok"] / judged, 4) if judged else None
-
-
 def check_sections(layouts: Sequence[Layout], lineups: Sequence[Lineup]) -> list[BayCheck]:
     """Every bay that each section shows. A bay may be in several."""
     checks: list[BayCheck] = []
@@ -95,16 +94,16 @@ def merged(checks: Sequence[BayCheck]) -> dict[Layout, BayCheck]:
 
 def _bays_in(lineup: Lineup, layouts: Sequence[Layout], shown: set[Layout]) -> Iterator[BayCheck]:
     """The best fit first. Its facings are then taken, so that one of two like bays does not claim the other's."""
-    places = {photo.place for photo in lineup.section.photos}
-    named = [[layout for layout in layouts if _is_named(layout.bay, where)] for where in places]
+    places = dict.fromkeys((photo.aisle, photo.bay) for photo in lineup.section.photos)
+    named = [[layout for layout in layouts if _is_named(layout.bay, *where)] for where in places]
     left = dict.fromkeys([layout for own in named for layout in own] if all(named) else layouts)
-    certain = all(named) and len(left) == 1 and any(where.bay for where in places)
+    certain = all(named) and len(left) == 1 and any(bay for _, bay in places)
     taken = np.zeros(len(lineup.products), bool)
     while left:
         free = set(lineup.guesses[~taken].tolist())
-        rivals = heapq.nlargest(_RIVALS, left, key=lambda each: len(each.assortment & free) ** 2 / len(each.assortment))
+        rivals = sorted(left, key=lambda each: -(len(each.assortment & free) ** 2) / len(each.assortment))
         fits = []
-        for layout in rivals:
+        for layout in rivals[: COMPLIANCE.rivals]:
             placing = place(layout, lineup, taken, certain=certain)
             if placing and _is_there(check := _judged(placing, taken)) | certain:
                 fits.append((round(placing.score, 6), layout not in shown, check))
@@ -119,18 +118,18 @@ def _bays_in(lineup: Lineup, layouts: Sequence[Layout], shown: set[Layout]) -> I
         yield check
 
 
-def _is_named(bay: Bay, where: Place) -> bool:
+def _is_named(bay: Bay, aisle: str | None, name: str | None) -> bool:
     """Whether a photo's metadata points to this bay, or to its aisle."""
-    pairs = [(ours, theirs) for ours, theirs in ((bay.name, where.bay), (bay.aisle, where.aisle)) if ours and theirs]
+    pairs = [(ours, theirs) for ours, theirs in ((bay.name, name), (bay.aisle, aisle)) if ours and theirs]
     return bool(pairs) and all(place_key(ours) == place_key(theirs) for ours, theirs in pairs)
 
 
 def _is_there(check: BayCheck) -> bool:
     counts = Counter(verdict.status for verdict in check.verdicts if verdict.slot and verdict.slot.holds >= UNKNOWN)
     return counts["ok"] >= max(
-        min(_FEWEST_IN_PLACE, check.layout.pictured.sum() / 2),
-        _SHARE_OF_NAMED * (counts["ok"] + counts["wrong_product"]),
-        _SHARE_OF_ALL * counts.total(),
+        min(COMPLIANCE.fewest_in_place, check.layout.pictured.sum() / 2),
+        COMPLIANCE.share_of_named * (counts["ok"] + counts["wrong_product"]),
+        COMPLIANCE.share_of_all * counts.total(),
         1,
     )
 
@@ -189,7 +188,7 @@ def _dropped(placing: Placing, facing: int, line: PlacedLine, before: int) -> Ve
         return NOT_SEEN
     if GAP in beside:
         return Verdict("empty", lineup, beside[GAP])
-    if BLANK in beside or right - left - line.seen.spacing > _SQUEEZED * narrowest:
+    if BLANK in beside or right - left - line.seen.spacing > COMPLIANCE.squeezed * narrowest:
         return _in_room(lineup, line, beside.get(BLANK, Slot(left, right, BLANK)))
     return Verdict("wrong_product", lineup, None, "its neighbours leave no room for it")
 

@@ -11,16 +11,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints, areas_of
-from densedet.multiview.geometry import moved_boxes
-from densedet.retail.model import Section
+from densedet.boxes import Floats, Ints, areas_of, as_boxes
+from densedet.multiview.geometry import warp_boxes
+from densedet.retail.model import Observation, Section
 
 UNKNOWN, GAP, BLANK = -1, -2, -3
 """What a slot holds, where that is no product's code."""
-_ROOM = 0.7
-"""The share of a facing's width from which free room is a blank."""
-_SAME_PLACE = 0.75
-"""The share of its width that a box must have in common with another, or with a gap, to stand in its place."""
+
+
+class LineupThresholds(NamedTuple):
+    room: float = 0.7
+    """The share of a facing's width from which free room is a blank."""
+    same_place: float = 0.75
+    """The share of its width that a box must have in common with another, or with a gap, to stand in its place."""
+    stacked: float = 0.4
+    """A box on another shares this much of their width, and under this much of their height."""
+    cut: float = 0.75
+    """A box at a photo's border is cut if it has under this share of the usual width or height."""
+
+
+LINEUP = LineupThresholds()
 
 
 class Slot(NamedTuple):
@@ -53,10 +63,10 @@ def tiers(boxes: Floats) -> Ints:
     """For each box of one shelf, how many are stacked under it."""
     x1, y1, x2, y2 = boxes.T
     result = np.zeros(len(boxes), np.int64)
-    above = y2[:, None] < y1 + 0.4 * np.minimum((y2 - y1)[:, None], y2 - y1)
+    above = y2[:, None] < y1 + LINEUP.stacked * np.minimum((y2 - y1)[:, None], y2 - y1)
     if above.any():
         shared = np.minimum(x2[:, None], x2) - np.maximum(x1[:, None], x1)
-        above &= shared > 0.4 * np.minimum((x2 - x1)[:, None], x2 - x1)
+        above &= shared > LINEUP.stacked * np.minimum((x2 - x1)[:, None], x2 - x1)
         for box in sorted(np.flatnonzero(above.any(axis=1)).tolist(), key=lambda box: -y2[box]):
             result[box] = result[above[box]].max() + 1
     return result
@@ -67,9 +77,9 @@ def _with_a_place(facings: Ints, boxes: Floats, products: Ints, holes: list[Slot
     boxes, products = boxes[facings], products[facings]
     spans, areas, unknown = boxes[:, ::2], areas_of(boxes), products == UNKNOWN
     widths = spans[:, 1] - spans[:, 0]
-    together = _shared(spans, spans) > _SAME_PLACE * np.minimum(widths[:, None], widths)
+    together = _shared(spans, spans) > LINEUP.same_place * np.minimum(widths[:, None], widths)
     lesser = (unknown[:, None] & ~unknown) | ((products[:, None] == products) & (areas[:, None] < areas))
-    in_gaps = _shared(spans, np.reshape([hole[:2] for hole in holes], (-1, 2))).sum(axis=1) > _SAME_PLACE * widths
+    in_gaps = _shared(spans, np.reshape([hole[:2] for hole in holes], (-1, 2))).sum(axis=1) > LINEUP.same_place * widths
     return np.extract(~((together & lesser).any(axis=1) | (unknown & in_gaps)), facings)
 
 
@@ -79,18 +89,21 @@ def _shared(spans: Floats, others: Floats) -> Floats:
 
 
 class Lineup:
-    def __init__(self, section: Section, products: Ints, rivals: list[list[int]]) -> None:
-        """For each facing, its product's code or `UNKNOWN`, and the codes of those it may be, the nearest first."""
-        self.section, self.products, self.rivals = section, products, rivals
-        self.guesses = np.array([own[0] if own else UNKNOWN for own in rivals], np.int64)
+    def __init__(self, section: Section, codes: dict[str | None, int]) -> None:
+        """Products go by their `codes` here, which are quicker to compare. One that has none yet is added."""
+        self.section = section
+        self.products = np.array([codes.setdefault(name, len(codes)) for name in section.facings.products], np.int64)
+        self.rivals = [[codes.setdefault(name, len(codes)) for name in own] for own in section.rivals]
+        self.guesses = np.array([own[0] if own else UNKNOWN for own in self.rivals], np.int64)
         self.boxes = boxes = section.facings.boxes
         self._usual_size: list[float] = np.median(boxes[:, 2:] - boxes[:, :2], axis=0).tolist() if len(boxes) else []
         self._frames = [
-            moved_boxes(np.array([[0.0, 0.0, *photo.size]]), photo.to_section)[0].tolist() for photo in section.photos
+            warp_boxes(np.array([[0.0, 0.0, *photo.size]]), photo.to_section)[0].tolist() for photo in section.photos
         ]
-        self._holes = np.concatenate(
-            [moved_boxes(np.vstack([photo.faint_gaps, photo.gap_boxes]), photo.to_section) for photo in section.photos]
+        holes = (
+            (np.vstack([as_boxes(each.survey.faint_gaps), each.gap_boxes]), each.to_section) for each in section.photos
         )
+        self._holes = np.concatenate(list(itertools.starmap(warp_boxes, holes)))
         self._corners: list[list[float]] = boxes.tolist()
         self.lines = [*self._shelves(), *self._unshelved()]
         self.slivers = {
@@ -98,7 +111,7 @@ class Lineup:
             for line in self.lines
             for slot in (line.slots[0], line.slots[-1])
             if slot.holds == UNKNOWN
-            and (slot.right - slot.left < _ROOM * _pitch(line.slots) or self.is_cut(slot.number, line))
+            and (slot.right - slot.left < LINEUP.room * _pitch(line.slots) or self.is_cut(slot.number, line))
         }
         """The unknown facings at a line's end that are narrow or cut off: often a pack's side, or the next bay's."""
 
@@ -138,11 +151,11 @@ class Lineup:
             *line.slots,
             *_blanks(stop, min(right, last - width / 2), width),
         ]
-        start, stop, reach = slots[0].left, slots[-1].right, (_ROOM + 0.5) * width
+        start, stop, reach = slots[0].left, slots[-1].right, (LINEUP.room + 0.5) * width
         return (
             slots,
-            start - first < (reach if left < start - _ROOM * width else width / 4),
-            last - stop < (reach if right > stop + _ROOM * width else width / 4),
+            start - first < (reach if left < start - LINEUP.room * width else width / 4),
+            last - stop < (reach if right > stop + LINEUP.room * width else width / 4),
         )
 
     def looks_empty(self, line: Line, left: float, right: float) -> bool:
@@ -151,18 +164,17 @@ class Lineup:
         y = line.floor_at((left + right) / 2) - line.height / 3
         return bool(((np.minimum(x2, right) - np.maximum(x1, left) > 0.3 * (right - left)) & (y1 < y) & (y < y2)).any())
 
-    def sighting(self, facing: int) -> tuple[str, int, list[float]]:
-        """The photo in which a facing counts, its number in the visit, and its box in that photo."""
-        facings = self.section.facings
-        photo, detection = self.section.photos[facings.photo[facing]], facings.detection[facing]
-        return photo.image, int(photo.facing[detection]), photo.boxes[detection].tolist()
+    def observation(self, facing: int) -> Observation:
+        """The one that counts."""
+        photo = self.section.photos[self.section.facings.photo[facing]]
+        return Observation.of(photo.content, photo.boxes[self.section.facings.detection[facing]])
 
     def is_cut(self, facing: int, line: Line) -> bool:
         """Whether the photo's border leaves too little of it to trust its name."""
         size = self.section.photos[self.section.facings.photo[facing]].size
-        (x1, y1, x2, y2), whole = self.sighting(facing)[2], self._corners[facing]
+        (x1, y1, x2, y2), whole = self.observation(facing).box, self._corners[facing]
         width, height = max(self._usual_size[0], _pitch(line.slots)), max(self._usual_size[1], line.height)
-        narrow, low = whole[2] - whole[0] < 0.75 * width, whole[3] - whole[1] < 0.75 * height
+        narrow, low = whole[2] - whole[0] < LINEUP.cut * width, whole[3] - whole[1] < LINEUP.cut * height
         margin = 0.005 * max(size)
         return (narrow and min(x1, size.width - x2) < margin) or (low and min(y1, size.height - y2) < margin)
 
@@ -229,7 +241,7 @@ def _with_blanks(line: Line) -> Line:
 
 
 def _blanks(left: float, right: float, width: float) -> list[Slot]:
-    return _split(left, right, min(int((right - left) / width + 1 - _ROOM), 100), BLANK)
+    return _split(left, right, min(int((right - left) / width + 1 - LINEUP.room), 100), BLANK)
 
 
 def _split(left: float, right: float, count: int, holds: int, number: int = -1) -> list[Slot]:

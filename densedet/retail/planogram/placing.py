@@ -17,23 +17,35 @@ from densedet.formats.retail.planogram.bay import Bay
 from densedet.retail.planogram.alignment import align, overlap_scores
 from densedet.retail.planogram.lineup import BLANK, GAP, UNKNOWN, Line, Lineup, Slot, tiers
 
-# The gains of pairing a planned facing with a slot, and the costs of leaving either out. Two neighbours that have
-# changed places are two wrong products, but one that has moved past two others leaves those right.
-_SAME, _NEAREST, _RIVAL, _OTHER = 2.0, 1.5, 1.2, -1.0
-_UNPICTURED = (-0.5, 0.5)
-"""For a product without a picture: with a named facing, and with an unknown one."""
-_GAINS = {UNKNOWN: -0.7, GAP: 0.0, BLANK: -0.3}
-_SKIPS = {UNKNOWN: 2.2, GAP: 2.1, BLANK: 0.3}
-_LEFT_OUT, _DROPPED_IN_ROOM = 2.5, 1.2
-_ASTRAY = 0.08
-"""The cost of each facing's width between a slot and the planned place. It settles runs of one product."""
-_OVERHANG = 1.2
-"""In facings."""
 
-_HALF_SURE = 6.0
-"""The score of two lines that counts as half of all that a pair of shelves can gain, which is 1."""
-_SHELF_LEFT_OUT, _SHELF_IN_ROOM, _TIER_LEFT_OUT = 0.8, 0.2, 0.02
-_SEEDS = 3
+class PlacingThresholds(NamedTuple):
+    """Gains and costs. Two neighbours that have changed places are two wrong products, but one that has moved past two
+    others leaves those right."""
+
+    named: tuple[float, float, float, float] = (2.0, 1.5, 1.2, -1.0)
+    """Of pairing a planned facing with a named one: its own product, its nearest, a rival, or another."""
+    unpictured: tuple[float, float] = (-0.5, 0.5)
+    """For a product without a picture: with a named facing, and with an unknown one."""
+    gains: dict[int, float] = {UNKNOWN: -0.7, GAP: 0.0, BLANK: -0.3}  # noqa: RUF012
+    skips: dict[int, float] = {UNKNOWN: 2.2, GAP: 2.1, BLANK: 0.3}  # noqa: RUF012
+    """Of pairing with any other slot, and of leaving it out."""
+    left_out: float = 2.5
+    dropped_in_room: float = 1.2
+    astray: float = 0.08
+    """For each facing's width between a slot and the planned place. It settles runs of one product."""
+    overhang: float = 1.2
+    """In facings."""
+    half_sure: float = 6.0
+    """The score of two lines that counts as half of all that a pair of shelves can gain, which is 1."""
+    lines_left_out: tuple[float, float, float] = (0.8, 0.2, 0.02)
+    """A shelf, a shelf where there is room for it, and a tier."""
+    seeds: int = 3
+
+
+PLACING = PlacingThresholds()
+_SAME, _NEAREST, _RIVAL, _OTHER = PLACING.named
+_SHELF_LEFT_OUT, _SHELF_IN_ROOM, _TIER_LEFT_OUT = PLACING.lines_left_out
+_GAINS, _SKIPS, _LEFT_OUT, _UNPICTURED = PLACING.gains, PLACING.skips, PLACING.left_out, PLACING.unpictured
 
 
 class PlannedLine(NamedTuple):
@@ -124,7 +136,7 @@ class _Aligner:
                 shared = [len(held & products) for products in self._layout.line_products]
                 seeds.append((max(shared), self._layout.lines[shared.index(max(shared))], line))
         stretches: list[tuple[float, float]] = []
-        for _, planned, line in sorted(seeds, key=lambda seed: -seed[0])[:_SEEDS]:
+        for _, planned, line in sorted(seeds, key=lambda seed: -seed[0])[: PLACING.seeds]:
             if not (ends := self._ends(planned, line.slots)):
                 continue
             if not any(abs(ends[0] - left) + abs(ends[1] - right) < (right - left) / 2 for left, right in stretches):
@@ -167,7 +179,8 @@ class _Aligner:
         sizes = np.array([sum(slot.holds != BLANK for slot in line.slots) for line in seen])
         weights = np.minimum(sizes / (0.6 * np.median(sizes[~stacked] if not stacked.all() else sizes)), 1)
         # Without evidence, a full line is still the next shelf. A stray box or another tier is not.
-        gains = fits / (fits + _HALF_SURE) + np.where(planned_stacked[:, None] == stacked, 0.2 * weights - 0.15, -0.2)
+        gains = fits / (fits + PLACING.half_sure)
+        gains += np.where(planned_stacked[:, None] == stacked, 0.2 * weights - 0.15, -0.2)
         skips = np.where(stacked, _TIER_LEFT_OUT, _SHELF_LEFT_OUT * weights**2)
         gains -= 0.01 * np.array([[line.tier] for line in layout.lines])
         floors, heights = np.array([(line.floor_at(x), line.height) for line in seen]).T
@@ -211,13 +224,14 @@ class _Aligner:
         gains = self._gains(planned.facings, slots)
 
         roomy = [slot.holds < UNKNOWN for slot in slots]
-        drops = [_DROPPED_IN_ROOM if any(sides) else _LEFT_OUT for sides in itertools.pairwise([False, *roomy, False])]
+        sides = itertools.pairwise([False, *roomy, False])
+        drops = [PLACING.dropped_in_room if any(own) else _LEFT_OUT for own in sides]
         drops[0], drops[-1] = drops[0] * (not cut_left), drops[-1] * (not cut_right)
         # A line that ends just beyond a border does not go on into another bay.
-        slack = _OVERHANG * float(np.mean(stop - start))
+        slack = PLACING.overhang * float(np.mean(stop - start))
         inside = ((across > 0) | (across[0] > -slack)) & ((across < 1) | (across[-1] < 1 + slack))
         skips = self._skips(slots)
-        score, places = align(gains - _ASTRAY * astray, np.tile(drops, (len(gains), 1)), skips, skips * inside)
+        score, places = align(gains - PLACING.astray * astray, np.tile(drops, (len(gains), 1)), skips, skips * inside)
         return score, PlacedLine(
             planned, line._replace(slots=slots), (left, right), places, (cut_left, cut_right), inside, above
         )

@@ -1,91 +1,96 @@
 """Which product is probably missing from a gap."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Ints
-from densedet.retail.model import Change, Gap, Section, Sighting, Visit
-from densedet.retail.products.stock import Names
+from densedet.records import Record
+from densedet.retail.model import Change, GapTrack, Realogram, Section
 
 LAST_VISIT, PLAN, NEIGHBOURS = "last_visit", "plan", "neighbours"
-_BESIDE = 0.7
-"""A neighbour stands within so much of its own width of the gap."""
+Names = list[str | None]
+"""A product for each facing."""
 
 
-def name_gaps(visit: Visit, planned: Mapping[Gap, Names], earlier: Mapping[Gap, Names]) -> dict[Gap, Names]:
-    """Each gap's missing facings by product. `earlier` is this result for the visits before.
+class NeighbourThresholds(NamedTuple):
+    beside: float = 0.7
+    raised: float = 0.7
+    """A neighbour stands within so much of its own width of the gap, and of its own height above the gap's floor."""
 
-    It also names the visit's gaps and changes, each after the product with the most facings.
-    """
+
+NEIGHBOUR = NeighbourThresholds()
+
+
+class Missing(Record, frozen=True):
+    gap: int
+    product: str | None
+    """That with the most facings."""
+    source: str | None
+    facings: tuple[str | None, ...]
+
+
+def name_gaps(
+    realogram: Realogram, changes: Sequence[Change], planned: Mapping[int, Names], earlier: Mapping[int, Missing]
+) -> tuple[list[Missing], Names]:
+    """What each gap lacks, and each change's product. `planned` and the `earlier` visits' results are by gap."""
+
+    def inherited(change: Change) -> Names:
+        return _filled(earlier[change.earlier_gap].facings if change.earlier_gap else (), change.missing_facings)
+
+    def remembered(change: Change) -> Names:
+        """What some visit saw standing in the place."""
+        was_seen = change.earlier_gap and earlier[change.earlier_gap].source == LAST_VISIT
+        return inherited(change) if was_seen else _filled(change.stood, change.missing_facings)
+
     parts, missing = defaultdict(list), {}
-    for change in visit.changes:
+    for change in changes:
         parts[change.gap].append(change)
-    for section in visit.sections:
-        for gap in section.gaps:
-            remembered = [_remembered(change, earlier) for change in parts[gap]]
-            inherited = [_inherited(change, earlier) for change in parts[gap]]
-            either = sum((one or other for one, other in zip(remembered, inherited, strict=True)), Names())
-            clues = [
-                (LAST_VISIT, any(remembered) and either),
-                (PLAN, planned.get(gap)),
-                (NEIGHBOURS, _filled([_between(gap, section)], gap.missing_facings)),
-                (next((each.earlier_gap.product_source for each in parts[gap] if each.earlier_gap), None), either),
-            ]
-            unknown = None, Names({None: gap.missing_facings})
-            gap.product_source, missing[gap] = next(((source, names) for source, names in clues if names), unknown)
-            gap.product = _most(missing[gap])
-    for change in visit.changes:
-        hole = change.gap or change.earlier_gap
-        seen = _remembered(change, earlier) or _filled(_names(change.after, change.stands), 1)
-        change.product = _most(seen) or (hole.product if hole else None)
-    return missing
-
-
-def _remembered(change: Change, earlier: Mapping[Gap, Names]) -> Names:
-    """What some visit saw standing in the place."""
-    if change.earlier_gap and change.earlier_gap.product_source == LAST_VISIT:
-        return _inherited(change, earlier)
-    return _filled(_names(change.before, change.stood), change.missing_facings)
-
-
-def _inherited(change: Change, earlier: Mapping[Gap, Names]) -> Names:
-    return _filled(earlier[change.earlier_gap].elements() if change.earlier_gap else (), change.missing_facings)
-
-
-def _names(place: Sighting | None, detections: Ints) -> list[str | None]:
-    return [] if place is None or place.photo.products is None else place.photo.products[detections].tolist()
+    for section, gap in ((each, gap) for each in realogram.sections for gap in each.gaps):
+        own = parts[gap.id]
+        either = [name for change in own for name in remembered(change) or inherited(change)]
+        clues = [
+            (LAST_VISIT, either if any(map(remembered, own)) else []),
+            (PLAN, planned.get(gap.id, [])),
+            (NEIGHBOURS, _filled([_between(gap, section)], gap.missing_facings)),
+            (next((earlier[each.earlier_gap].source for each in own if each.earlier_gap), None), either),
+        ]
+        source, names = next((clue for clue in clues if clue[1]), (None, [None] * gap.missing_facings))
+        missing[gap.id] = Missing(gap.id, _most(names), source, tuple(names))
+    holes = [missing[each.gap] if each.gap else earlier.get(each.earlier_gap or 0) for each in changes]
+    seen = [_most(remembered(change) or _filled(change.stands, 1)) for change in changes]
+    return list(missing.values()), [
+        name or (hole.product if hole else None) for name, hole in zip(seen, holes, strict=True)
+    ]
 
 
 def _filled(facings: Iterable[str | None], room: int) -> Names:
-    """A lone product is missing from all of the room."""
-    names = Names(filter(None, facings))
-    return Names(dict.fromkeys(names, room)) if len(names) == 1 else names
+    """The known ones. A lone product is missing from all of the room."""
+    names: Names = list(filter(None, facings))
+    return names[:1] * room if len(set(names)) == 1 else names
 
 
 def _most(names: Names) -> str | None:
-    return max(names, key=names.__getitem__, default=None)
+    return max(names, key=Counter(names).__getitem__, default=None)
 
 
-def _between(gap: Gap, section: Section) -> str | None:
+def _between(gap: GapTrack, section: Section) -> str | None:
     """The product on both sides of a gap, or at a shelf's end the one of which two or more lead up to it.
 
     Between two products, a gap is as likely to be a third that has sold out.
     """
-    facings = section.facings
-    own = np.flatnonzero(facings.shelf == gap.shelf)
-    x1, y1, x2, y2 = facings.boxes[own].T
+    own = np.flatnonzero(section.facings.shelf == gap.shelf)
+    x1, y1, x2, y2 = section.facings.boxes[own].T
     past = (x1 + x2 - gap.box[0] - gap.box[2]) / 2
     distances = (np.abs(past) - (x2 - x1 + gap.box[2] - gap.box[0]) / 2) / np.maximum(x2 - x1, 1)
-    standing = gap.box[3] - y2 < 0.7 * (y2 - y1)
-    sides = []
+    standing = gap.box[3] - y2 < NEIGHBOUR.raised * (y2 - y1)
+    sides: list[Names] = []
     for side in (past < 0, past > 0):
         nearest = sorted(np.flatnonzero(side & standing).tolist(), key=distances.__getitem__)[:2]
-        if nearest and distances[nearest[0]] > _BESIDE:
+        if nearest and distances[nearest[0]] > NEIGHBOUR.beside:
             return None
-        sightings = [(section.photos[facings.photo[at]].products, facings.detection[at]) for at in own[nearest]]
-        sides.append([names[detection] for names, detection in sightings if names is not None])
+        sides.append(section.facings.products[own[nearest]].tolist())
     left, right = sides
     pair = [left[0], right[0]] if left and right else left + right
     return pair[0] if len(pair) == 2 and pair[0] == pair[1] else None

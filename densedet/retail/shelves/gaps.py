@@ -1,6 +1,7 @@
 """Gaps: stretches above a shelf's edge that the network sees as empty, and in which no counted product stands."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -8,17 +9,29 @@ import numpy as np
 from densedet.boxes import Flags, Floats
 from densedet.nets.architecture import SHELF_STRIDE
 
-FAINTEST = 0.2
-"""The least probability of a stretch that is kept."""
 _HEIGHTS, _ACROSS_EDGE = np.arange(8, 400, 4, dtype=np.float32), np.array([-4, 0, 4], np.float32)
 """Where the maps of empty space and of edges are read, in pixels above an edge."""
-_STEP, _NARROWEST_PRODUCT = 2, 14
-_PRIOR_ODDS, _TEMPERING = 0.78, 0.6
-"""On real shelves the network is surer than it should be: stock that stands far back, in shadow, looks like none."""
+_STEP = 2
 _POINTS = 200
 """A stretch is compared with the products' boxes in this many steps."""
 
 Run = tuple[int, int]
+
+
+class StretchThresholds(NamedTuple):
+    faintest: float = 0.2
+    """The least probability of a stretch that is kept."""
+    narrowest_product: int = 14
+    """In pixels of the network's input."""
+    prior_odds: float = 0.78
+    tempering: float = 0.6
+    """On real shelves the network is surer than it should be: stock far back, in shadow, looks like none."""
+    roomy: float = 1.15
+    clear: float = 0.6
+    """The odds fall under so many facings' width, and under this clarity of the edge."""
+
+
+STRETCHES = StretchThresholds()
 
 
 def empty_stretches(
@@ -29,7 +42,7 @@ def empty_stretches(
     floor = np.interp(x, edge[:, 0], edge[:, 1])
     low = _HEIGHTS[max(0.9 * product_height, 16) >= _HEIGHTS]
     profile = _sampled(probabilities, x, floor, low).sum(axis=0) / len(low)
-    for start, stop in _bridged(stretches(profile > FAINTEST)):
+    for start, stop in _bridged(stretches(profile > STRETCHES.faintest)):
         # A stretch ends where the probability has fallen to half its peak.
         for first, last in _bridged(stretches(profile[start:stop] > profile[start:stop].max() / 2)):
             part = slice(start + first, start + last)
@@ -45,8 +58,8 @@ def gap_probability(emptiness: float, clarity: float, facings: float, headroom: 
 
     The network's odds that the space is empty fall where no product would fit in it, or no clear edge runs under it.
     """
-    odds = _PRIOR_ODDS * (emptiness / max(1 - emptiness, 0.005)) ** _TEMPERING
-    odds *= (min(facings / 1.15, 1) * min(headroom, 1) * min(clarity / 0.6, 1)) ** 1.5
+    odds = STRETCHES.prior_odds * (emptiness / max(1 - emptiness, 0.005)) ** STRETCHES.tempering
+    odds *= (min(facings / STRETCHES.roomy, 1) * min(headroom, 1) * min(clarity / STRETCHES.clear, 1)) ** 1.5
     return float(odds / (1 + odds))
 
 
@@ -73,7 +86,7 @@ def _bridged(runs: list[Run]) -> list[Run]:
     """With those joined that lie too close for a product between them, as on two sides of a divider."""
     joined = runs[:1]
     for start, stop in runs[1:]:
-        if (start - joined[-1][1]) * _STEP > _NARROWEST_PRODUCT:
+        if (start - joined[-1][1]) * _STEP > STRETCHES.narrowest_product:
             joined.append((start, stop))
         else:
             joined[-1] = joined[-1][0], stop

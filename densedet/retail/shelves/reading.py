@@ -1,6 +1,6 @@
 """What the network and the pixels show of a photo's shelves, whatever the count threshold."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ from densedet.retail.shelves.gaps import empty_stretches
 from densedet.retail.shelves.orientation import Reader, is_turned
 from densedet.retail.shelves.quality import faults
 from densedet.retail.shelves.rows import row_numbers
-from densedet.retail.visits.copies import likeness_hash
+from densedet.retail.visits.copies import perceptual_hash
 
 TURNED = "turned"
 _CLEAR_SCORE = 0.3
@@ -23,8 +23,7 @@ _USUAL_HEIGHT = 40.0
 """Of a small product in the network's input, in pixels. It stands in on a bare shelf."""
 
 
-@dataclass(frozen=True)
-class Observation:
+class ShelfReading(NamedTuple):
     """In pixels of the upright original photo."""
 
     edges: list[Floats]
@@ -32,17 +31,17 @@ class Observation:
     empty: Floats
     """N x 6, a row for each stretch of empty space: its edge's place in `edges`, then as `empty_stretches` gives it."""
     flags: list[str]
-    likeness: str
+    perceptual_hash: str
 
 
-def observe(
+def read_shelves(
     picture: Image.Image,
     logits: np.ndarray,
     detections: Detections,
     photo: Size,
     read: Reader,
     first: Image.Image | None = None,
-) -> Observation:
+) -> ShelfReading:
     """`logits` are what `read` gave for `picture`, and `detections` lie in the pixels of the original `photo`.
 
     `first` is the picture of an earlier first pass. Copies are told by it, since its size depends on no detection.
@@ -62,9 +61,9 @@ def observe(
     for number, edge in enumerate(edges):
         height = median(own) if len(own := heights[numbers == number]) else _USUAL_HEIGHT
         empty += [(number, *stretch) for stretch in empty_stretches(empty_map, edge_map, edge, height)]
-    return Observation(
+    return ShelfReading(
         edges=[edge * factor for edge in edges],
         empty=np.reshape(empty, (-1, 6)) * (1, factor[0], factor[0], factor[1], 1, 1),
         flags=faults(grey, products) + [TURNED] * is_turned(picture, logits, products, read),
-        likeness=likeness_hash(Image.fromarray(shrunk(hashed, Size(*(first or picture).size).scaled(0.5)))),
+        perceptual_hash=perceptual_hash(Image.fromarray(shrunk(hashed, Size(*(first or picture).size).scaled(0.5)))),
     )

@@ -1,13 +1,14 @@
 """A photo's rows and gaps, from what was observed of its shelves and from its counted products."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from densedet.boxes import Floats, Ints, Size, median, typical_side
+from densedet.retail.model import Box, GapCandidate, ShelfRow, Survey
 from densedet.retail.shelves.gaps import gap_probability, unoccupied
-from densedet.retail.shelves.reading import TURNED, Observation
+from densedet.retail.shelves.reading import TURNED, ShelfReading
 from densedet.retail.shelves.rows import (
     bays_of,
     count_levels,
@@ -17,62 +18,31 @@ from densedet.retail.shelves.rows import (
     obliqueness,
     row_numbers,
 )
-from densedet.settings import Settings
 
-STEEP_RATIO = 2.0
-"""How much larger products look at one end of a shelf than at the other."""
-STEEP_DEGREES = 20
-MIN_SHARE_IN_ROWS = 0.5
 NO_SHELF, STEEP = "no shelf", "steep angle"
-_STOCKED = 20
-"""A photo with this many products shows what its stocked shelves look like."""
-_SURE = 0.82
-"""Above or below stocked shelves, a bare edge is mostly a sign, a roof or a plinth. Its gaps must be this likely."""
-_SLIVER = 0.55
-"""A row that the photo's top or bottom cuts counts if this much of the usual product's height is seen."""
-_FACING_ASPECT = 0.45
-"""Width over height, for a shelf in a photo without any product to measure by."""
-
-Box = tuple[float, float, float, float]
 
 
-class ShelfRow(Settings):
-    row: int
-    """From 1, bay by bay and from the top down."""
-    bay: int
-    facings: int
-    occupancy: float | None
-    """The share of its length that is no gap. None where the shelf lies below the picture."""
-    line: Box
-    """The shelf's edge, from its left end to its right."""
+class SurveyThresholds(NamedTuple):
+    steep_ratio: float = 2.0
+    steep_degrees: float = 20
+    """A view is too steep if products look so much larger at one end of a shelf, or its rows slope so."""
+    stocked: int = 20
+    in_rows: float = 0.5
+    """A photo with so many products shows what its stocked shelves look like. This share must stand in rows."""
+    used: float = 0.35
+    """The share of an edge's length that products and gaps take up, if it is a shelf's."""
+    sure: float = 0.82
+    """Above or below stocked shelves, a bare edge is mostly a sign, a roof or a plinth. Its gaps must be this likely."""
+    sliver: float = 0.55
+    """A row that the photo's top or bottom cuts counts if this much of the usual product's height is seen."""
+    facing_aspect: float = 0.45
+    """Width over height, for a shelf in a photo without any product to measure by."""
 
 
-class GapCandidate(Settings):
-    row: int
-    box: Box
-    missing_facings: int
-    confidence: float
-    """The probability that a product is missing there."""
-    at_row_end: bool
+SURVEY = SurveyThresholds()
 
 
-class Survey(Settings):
-    """In pixels of the upright original photo."""
-
-    flags: list[str]
-    not_assessed: str | None = None
-    """Why it has no rows or gaps. Its count still stands."""
-    levels: int | None = None
-    rows: tuple[ShelfRow, ...] = ()
-    gaps: tuple[GapCandidate, ...] = ()
-    faint_gaps: tuple[Box, ...] = ()
-    """Those under the threshold. They count nowhere, but tell what became of a planned product that was not found."""
-    row_of: tuple[int, ...] = ()
-    """Each counted detection's row, or 0."""
-
-
-@dataclass(frozen=True)
-class _Row:
+class _Row(NamedTuple):
     edge: Floats
     members: Ints
     """The places of its products among the counted ones."""
@@ -81,45 +51,40 @@ class _Row:
     faint_gaps: Sequence[Box] = ()
 
 
-def survey(seen: Observation, products: Floats, photo: Size, gap_threshold: float) -> Survey:
-    """`products` are the counted boxes. Only gaps with a probability of at least `gap_threshold` are kept."""
-    if TURNED in seen.flags:
-        return Survey(flags=seen.flags, not_assessed="the photo lies on its side or upside down")
+def survey(seen: ShelfReading, products: Floats, photo: Size, gap_threshold: float) -> tuple[Survey, Ints]:
+    """The survey, with the gaps from a probability of `gap_threshold`, and each of the N x 4 `products`' row, or 0."""
+    flags, row_of = tuple(seen.flags), np.zeros(len(products), np.int64)
+    if TURNED in flags:
+        return Survey(flags, "the photo lies on its side or upside down"), row_of
     rows = list(_rows(seen, products, photo, gap_threshold))
     if not rows:
-        return Survey(flags=[*seen.flags, NO_SHELF], not_assessed="no shelf was found")
+        return Survey((*flags, NO_SHELF), "no shelf was found"), row_of
     degrees, ratio = obliqueness([row.edge for row in rows])
-    if degrees > STEEP_DEGREES or ratio > STEEP_RATIO:
-        return Survey(flags=[*seen.flags, STEEP], not_assessed="the view is too steep")
+    if degrees > SURVEY.steep_degrees or ratio > SURVEY.steep_ratio:
+        return Survey((*flags, STEEP), "the view is too steep"), row_of
     rows += _cut_row(rows, products, photo)
-    if len(products) >= _STOCKED and sum(len(row.members) for row in rows) < MIN_SHARE_IN_ROWS * len(products):
-        return Survey(flags=seen.flags, not_assessed="most products stand on no shelf, as on pegs or a pallet")
+    if len(products) >= SURVEY.stocked and sum(len(row.members) for row in rows) < SURVEY.in_rows * len(products):
+        return Survey(flags, "most products stand on no shelf, as on pegs or a pallet"), row_of
 
     edges = [row.edge for row in rows]
     bays = bays_of(edges, typical_side(products) if len(products) else photo.width / 20)
     in_order = sorted(
         zip(bays, rows, strict=True), key=lambda pair: (pair[0], float(floor_at(pair[1].edge, photo.width / 2)))
     )
-    records, gaps, row_of = [], [], np.zeros(len(products), int)
+    records, gaps = [], []
     for number, (bay, row) in enumerate(in_order, 1):
         empty = sum(gap.box[2] - gap.box[0] for gap in row.gaps or ()) / length_of(row.edge)
         occupancy = None if row.gaps is None else round(max(1 - empty, 0), 3) * bool(len(row.members))
         line = _rounded(*row.edge[0].tolist(), *row.edge[-1].tolist())
         records.append(ShelfRow(row=number, bay=bay, facings=len(row.members), occupancy=occupancy, line=line))
-        gaps += [gap.model_copy(update={"row": number}) for gap in row.gaps or ()]
+        gaps += [gap.but(row=number) for gap in row.gaps or ()]
         row_of[row.members] = number
     gaps.sort(key=lambda gap: -gap.confidence)
-    return Survey(
-        flags=seen.flags,
-        levels=count_levels(edges),
-        rows=tuple(records),
-        gaps=tuple(gaps),
-        faint_gaps=tuple(box for row in rows for box in row.faint_gaps),
-        row_of=tuple(row_of.tolist()),
-    )
+    faint = tuple(box for row in rows for box in row.faint_gaps)
+    return Survey(flags, None, count_levels(edges), tuple(records), tuple(gaps), faint), row_of
 
 
-def _rows(seen: Observation, products: Floats, photo: Size, gap_threshold: float) -> Iterator[_Row]:
+def _rows(seen: ShelfReading, products: Floats, photo: Size, gap_threshold: float) -> Iterator[_Row]:
     """An edge is a shelf's if products or gaps lie along much of it."""
     numbers, sizes = row_numbers(products, seen.edges), products[:, 2:] - products[:, :2]
     usual = _median_size(sizes) if len(products) else None
@@ -128,13 +93,14 @@ def _rows(seen: Observation, products: Floats, photo: Size, gap_threshold: float
         (members,) = (numbers == number).nonzero()
         own = [stretch for owner, *stretch in stretches if owner == number]
         gaps = list(_gaps(own, edge, products[members], usual)) if own else []
-        doubtful = len(members) < 2 and len(products) >= _STOCKED and is_outermost(edge, seen.edges)
-        least = max(gap_threshold, _SURE * doubtful)
+        doubtful = len(members) < 2 and len(products) >= SURVEY.stocked and is_outermost(edge, seen.edges)
+        least = max(gap_threshold, SURVEY.sure * doubtful)
         faint = [gap.box for gap in gaps if gap.confidence < least]
         gaps = [gap for gap in gaps if gap.confidence >= least]
         used = sizes[members, 0].sum() + sum(gap.box[2] - gap.box[0] for gap in gaps)
-        in_view = usual is None or edge[:, 1].sum() / len(edge) > _SLIVER * usual[1]
-        if in_view and used > 0.35 * length_of(edge) and len(members) + sum(g.missing_facings for g in gaps) >= 2:
+        room = sum(gap.missing_facings for gap in gaps)
+        in_view = usual is None or edge[:, 1].sum() / len(edge) > SURVEY.sliver * usual[1]
+        if in_view and used > SURVEY.used * length_of(edge) and len(members) + room >= 2:
             yield _Row(edge, members, gaps, faint)
 
 
@@ -149,7 +115,7 @@ def _gaps(
             if len(own) >= 2:
                 facing = _median_size(sizes[np.maximum(left - x, x - right).argsort()[:4]])
             else:
-                facing = usual or (_FACING_ASPECT * height, height)
+                facing = usual or (SURVEY.facing_aspect * height, height)
             facings, headroom = (right - left) / facing[0], height / facing[1]
             floor = float(floor_at(edge, (left + right) / 2))
             yield GapCandidate(
@@ -180,7 +146,7 @@ def _cut_row(rows: list[_Row], products: Floats, photo: Size) -> list[_Row]:
     at_bottom = products[:, 3] > photo.height - 0.3 * usual
     at_bottom[placed] = False
     members = np.flatnonzero(at_bottom)
-    if len(members) < 4 or median(heights[members]) < _SLIVER * usual:
+    if len(members) < 4 or median(heights[members]) < SURVEY.sliver * usual:
         return []
     edge = np.array([[products[members, 0].min(), photo.height], [products[members, 2].max(), photo.height]])
     return [_Row(edge, members, None)]

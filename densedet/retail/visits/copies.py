@@ -1,23 +1,24 @@
 """Photos that repeat an earlier one."""
 
-from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
 
-from densedet.multiview.union_find import Groups
+from densedet.boxes import Ints
+from densedet.compiled import compiled
+from densedet.multiview.matching import count_bits
+from densedet.multiview.union_find import UnionFind
 
-_BANDS, _BAND_BITS = 16, 16
 NEAR = 20
-"""Of a likeness hash's 256 bits, at most this many differ between near-copies."""
-_COMPARED = 16
-"""The latest photos of a bucket. It bounds the work where many pictures are blank."""
+"""Of a perceptual hash's 256 bits, at most this many differ between near-copies."""
+_BANDS, _COMPARED = 16, 16
+"""A hash's pieces of 16 bits, and the latest photos of a piece's bucket. It bounds the work where many are blank."""
 _TURNS = np.array([np.roll(np.arange(16), 4 * quarters) for quarters in range(4)])
 """Where the words of a photo's four hashes lie once it is turned."""
 
 
-def likeness_hash(grey: Image.Image) -> str:
+def perceptual_hash(grey: Image.Image) -> str:
     """Four hashes of 256 bits, in hex: of the picture, and of it after each quarter turn.
 
     A bit tells which of two neighbouring cells of a grid is brighter, so it survives resizing and recompression.
@@ -27,39 +28,51 @@ def likeness_hash(grey: Image.Image) -> str:
     return np.packbits(turns[..., 1:] > turns[..., :-1]).tobytes().hex()
 
 
-def turned_copies(likenesses: Sequence[str]) -> list[list[int]]:
+def turned_copies(hashes: Sequence[str]) -> list[list[int]]:
     """The places of each group of photos that are one picture, lying different ways up. The cost is quadratic."""
-    hashes = np.array([np.resize(np.frombuffer(bytes.fromhex(each), np.uint64), 16) for each in likenesses])
-    groups = Groups(len(hashes))
-    for at in range(1, len(hashes)):
-        alike = np.bitwise_count(hashes[:at, None] ^ hashes[at][_TURNS]).sum(axis=2) <= 4 * NEAR
-        for other in np.flatnonzero(alike.any(axis=1) & ~alike[:, 0]).tolist():
-            groups.join(at, other)
-    return [members for members in groups.members() if len(members) > 1]
+    groups, turned = UnionFind(len(hashes)), np.zeros((len(hashes),) * 2, bool)
+    _mark_turned(_words(hashes), turned)
+    for one, other in np.argwhere(turned).tolist():
+        groups.union(one, other)
+    return [members for members in groups.groups() if len(members) > 1]
 
 
-class NearCopies:
-    def __init__(self) -> None:
-        self._hashed: list[tuple[int, str]] = []
-        # Each band's buckets are linked lists in flat arrays, which take a tenth of the memory of dicts.
-        self._latest, self._before = array("i", [-1]) * (_BANDS << _BAND_BITS), array("i")
+def near_copies(hashes: Sequence[str]) -> Ints:
+    """For each photo, the place of an earlier one that looks the same, or -1."""
+    words, originals = _words(hashes), np.full(len(hashes), -1)
+    _find_near(words, words.view(">u2")[:, _BANDS - 1 :: -1].astype(np.int64, order="C"), originals)
+    return originals
 
-    def near_copy_of(self, photo: str, likeness: str) -> str | None:
-        """An earlier photo that looks the same. Two such hashes nearly always agree in one whole band."""
-        bits, match = int(likeness[:64], 16), None
-        for band in range(_BANDS):
-            bucket = band << _BAND_BITS | bits >> band * _BAND_BITS & 0xFFFF
-            near = (name for other, name in self._in(bucket) if (other ^ bits).bit_count() <= NEAR)
-            match = match or next(near, None)
-            self._before.append(self._latest[bucket])
-            self._latest[bucket] = len(self._before) - 1
-        self._hashed.append((bits, photo))
-        return match
 
-    def _in(self, bucket: int) -> Iterator[tuple[int, str]]:
-        link = self._latest[bucket]
-        for _ in range(_COMPARED):
-            if link < 0:
-                return
-            yield self._hashed[link // _BANDS]
-            link = self._before[link]
+def _words(hashes: Sequence[str]) -> np.ndarray:
+    return np.frombuffer(bytes.fromhex("".join(hashes)), np.uint64).reshape(-1, 16)
+
+
+@compiled
+def _mark_turned(words: np.ndarray, turned: np.ndarray) -> None:
+    for one in range(len(words)):
+        for other in range(one):
+            for turn in range(4):
+                distance = 0
+                for word in range(16):
+                    distance += int(count_bits(words[other, word] ^ words[one, _TURNS[turn, word]]))
+                if distance <= 4 * NEAR:
+                    turned[one, other] = turn > 0
+                    break
+
+
+@compiled
+def _find_near(words: np.ndarray, bands: Ints, originals: Ints) -> None:
+    """Two such hashes nearly always agree in one whole band. Each band's buckets are linked lists."""
+    for band in range(_BANDS):
+        latest, before = np.full(1 << 16, -1), np.full(len(words), -1)
+        for photo in range(len(words)):
+            other = before[photo] = latest[bands[photo, band]]
+            latest[bands[photo, band]] = photo
+            for _ in range(_COMPARED):
+                if other < 0 or originals[photo] >= 0:
+                    break
+                distance = 0
+                for word in range(4):
+                    distance += int(count_bits(words[photo, word] ^ words[other, word]))
+                originals[photo], other = other if distance <= NEAR else -1, before[other]

@@ -2,20 +2,18 @@
 
 import datetime
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Literal, NamedTuple
 
 from densedet.boxes import Floats
 from densedet.errors import some_of
 from densedet.formats.dates import dates_in_names
 from densedet.formats.understood import Understood
 from densedet.options.files import DateOrder
-from densedet.retail.shelves.reading import TURNED
-from densedet.retail.visits.copies import NearCopies, turned_copies
-from densedet.retail.visits.places import Located, Place
+from densedet.retail.visits.copies import near_copies, turned_copies
+from densedet.retail.visits.places import Place
 
-READ = ("id", "error", "content", "likeness", "faults", "taken")
 MOST_LINKED = 2000
 """The photos of a visit that are linked at once. It bounds memory, and the work that one more photo causes."""
 
@@ -27,17 +25,19 @@ class Listed:
     image: str
     content: str
     place: Place
-    row: dict[str, Any]
-    """What is known so far of its row in the photos table, apart from its place."""
-    likeness: str
+    status: Literal["ok", "duplicate", "failed"]
+    reason: str | None
+    perceptual_hash: str
     is_turned: bool
     taken: datetime.date | None
     """By its EXIF."""
+    date_source: str | None = None
+    near_copy_of: str | None = None
 
 
 @dataclass
-class Call:
-    """A visit's files."""
+class StoreVisit:
+    """One store's files of one date."""
 
     store: str | None
     date: datetime.date | None
@@ -48,58 +48,47 @@ class Call:
         return list(_parts(_counting(self.files)))
 
 
-@dataclass
-class Roster:
+class Roster(NamedTuple):
     files: list[Listed]
     """In the run's order."""
-    stores: list[list[Call]]
+    stores: list[list[StoreVisit]]
     """Each store's visits, the oldest first. Photos without a store are taken as one more store's."""
     understood: Understood
 
 
-def roster(photos: Iterable[Mapping[str, Any]], located: Located, scores_of: Callable[[str], Floats]) -> Roster:
-    """`photos` are rows with the `READ` columns. `scores_of` gives the detections' scores for a photo's content."""
-    files = [_listed(photo, located) for photo in photos]
-    _fill_in_dates(files, located.date_order)
-    calls: dict[str | None, dict[datetime.date | None, Call]] = defaultdict(dict)
+def roster(files: list[Listed], order: DateOrder | None, scores_of: Callable[[str], Floats]) -> Roster:
+    """The files in visits, with their dates and copies filled in. `scores_of` gives a content's detections' scores."""
+    _fill_in_dates(files, order)
+    visits: dict[str | None, dict[datetime.date | None, StoreVisit]] = defaultdict(dict)
     for file in files:
         store, date = file.place.store, file.place.date
-        calls[store].setdefault(date, Call(store, date)).files.append(file)
-    by_name = (calls[store].values() for store in sorted(calls, key=lambda store: store or ""))
-    stores = [sorted(own, key=lambda call: call.date or datetime.date.min) for own in by_name]
+        visits[store].setdefault(date, StoreVisit(store, date)).files.append(file)
+    by_name = (visits[store].values() for store in sorted(visits, key=lambda store: store or ""))
+    stores = [sorted(own, key=lambda visit: visit.date or datetime.date.min) for own in by_name]
 
     shared = _mark_same_files(_counting(files))
-    for part in (part for own in stores for call in own for part in call.parts()):
+    for part in (part for own in stores for visit in own for part in visit.parts()):
         _mark_turned_copies(part, scores_of)
-    copies = NearCopies()
-    for file in _counting(files):
-        file.row["near_copy_of"] = copies.near_copy_of(file.image, file.likeness)
+    counting = _counting(files)
+    for file, original in zip(counting, near_copies([file.perceptual_hash for file in counting]).tolist(), strict=True):
+        file.near_copy_of = counting[original].image if original >= 0 else None
     warning = f"Some files lie in two stores, and count in both. Remove the misplaced ones: {some_of(shared)}."
     return Roster(files, stores, Understood(warnings=(warning,) if shared else ()))
 
 
-def _listed(photo: Mapping[str, Any], located: Located) -> Listed:
-    place = located.places.get(photo["id"]) or Place()
-    row: dict[str, Any] = {"status": "failed", "reason": photo["error"]} if photo["error"] else {"status": "ok"}
-    if located.fitting is not None:
-        row["fits_pattern"] = photo["id"] in located.fitting
-    is_turned = TURNED in (photo["faults"] or ())
-    file = Listed(photo["id"], photo["content"], place, row, photo["likeness"], is_turned, photo["taken"])
-    if place.date:
-        row["date_source"] = "given"
-    elif file.taken:
-        _date(file, file.taken, "photo")
-    return file
-
-
 def _fill_in_dates(files: list[Listed], order: DateOrder | None) -> None:
     """A photo with neither a given date nor one in its EXIF has that in its name, or else that of its folder."""
+    for file in files:
+        if file.place.date:
+            file.date_source = "given"
+        elif file.taken:
+            _date(file, file.taken, "photo")
     named = dates_in_names((file.image for file in files if not file.place.date), order)
     folders: dict[tuple[str | None, str], set[datetime.date]] = defaultdict(set)
     for file in files:
         if file.image in named:
             _date(file, named[file.image], "name")
-        if file.place.date and file.row["date_source"] != "given":
+        if file.place.date and file.date_source != "given":
             folders[_folder(file)].add(file.place.date)
     for file in files:
         if not file.place.date and len(days := folders.get(_folder(file), ())) == 1:
@@ -107,7 +96,7 @@ def _fill_in_dates(files: list[Listed], order: DateOrder | None) -> None:
 
 
 def _date(file: Listed, day: datetime.date, source: str) -> None:
-    file.place, file.row["date_source"] = replace(file.place, date=day), source
+    file.place, file.date_source = replace(file.place, date=day), source
 
 
 def _mark_same_files(files: list[Listed]) -> list[str]:
@@ -126,7 +115,7 @@ def _mark_same_files(files: list[Listed]) -> list[str]:
     for file in sorted(files, key=claim):
         anywhere = first.setdefault((None, file.content), file)
         if (original := first.setdefault((file.place.store, file.content), file)) is not file:
-            file.row |= {"status": "duplicate", "reason": f"the same file as {original.image}"}
+            file.status, file.reason = "duplicate", f"the same file as {original.image}"
         elif anywhere is not file:
             shared.append(f"{file.image} is {anywhere.image}")
     return shared
@@ -134,17 +123,17 @@ def _mark_same_files(files: list[Listed]) -> list[str]:
 
 def _mark_turned_copies(files: list[Listed], scores_of: Callable[[str], Floats]) -> None:
     """Linking takes photos to be upright, so it would count each of them."""
-    for members in turned_copies([file.likeness for file in files]):
+    for members in turned_copies([file.perceptual_hash for file in files]):
         # Not every photo that is upside down is flagged, but the detector is surer of the upright one.
         upright, *others = sorted(
             (files[at] for at in members), key=lambda file: (file.is_turned, -(scores_of(file.content) ** 2).sum())
         )
         for file in others:
-            file.row |= {"status": "duplicate", "reason": f"a turned copy of {upright.image}"}
+            file.status, file.reason = "duplicate", f"a turned copy of {upright.image}"
 
 
 def _counting(files: list[Listed]) -> list[Listed]:
-    return [file for file in files if file.row["status"] == "ok"]
+    return [file for file in files if file.status == "ok"]
 
 
 def _folder(file: Listed) -> tuple[str | None, str]:

@@ -1,4 +1,4 @@
-// The report's data and pictures, from inside the page or from the folder beside it. See audit_parts.py.
+// The report's data and pictures, from inside the page or from the folder beside it. See report/audit/parts.py.
 "use strict";
 
 const inPage = (name) => document.getElementById(name)?.textContent;

@@ -32,7 +32,7 @@ function placeCard(place, page, aspect, priority) {
   const room = isGap ? `Room for ${place.missing_facings}` : `Had room for ${place.missing_facings}`;
   const where = place.image && joined(placeName(place), place.row && `Row ${place.row}`, fileName(place.image));
   const product = place.product && place.status !== "refilled" && h("p.product", thumbnail(place.product), h("span",
-    h("b", `Probably ${place.product}`), place.product_source && h("small", `because ${index.sources[place.product_source]}`)));
+    h("b", `Probably ${place.product}`), place.because && h("small", `because ${place.because}`)));
   const status = place.status && (place.grown ? badge("newly_empty", "Has grown") : badge(place.status, STATUS_WORDS[place.status](place)));
   return h("article.card",
     h("div.crops", beforeAndNow(place, page, aspect)),

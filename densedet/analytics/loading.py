@@ -1,0 +1,110 @@
+"""Filling the database from a run's store: the relations that `views/*.sql` start from."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from densedet.analytics.database import Database
+from densedet.audit.plan import Plans
+from densedet.formats.retail.catalog import Catalog
+from densedet.formats.retail.planogram import Planogram
+from densedet.pipeline.store import StoredTable
+from densedet.pipeline.visit_tasks import VisitSpec
+from densedet.records import table_of
+from densedet.retail.visits.places import FIELDS, Located
+from densedet.retail.visits.roster import Roster
+from densedet.threads import map_on_cores
+
+_BATCH_PHOTOS = 2048
+_TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
+_FACTS = ("product", "brand", "category", "gtin")
+_PLANNED = {
+    "shelf": _TEXT,
+    "position": _TEXT,
+    "product": _TEXT,
+    "level": _COUNT,
+    "tier": _COUNT,
+    "left": _REAL,
+    "right": _REAL,
+}
+
+
+def load_files(database: Database, roster: Roster, located: Located) -> None:
+    """`files` has a row for each, and `parts` one for each unit that the visit stages ran on: a visit, or a part of one."""
+    visits = [(shop, visit) for shop, own in enumerate(roster.stores) for visit in own]
+    parts = [
+        {"visit": number, "shop": shop, "store": visit.store, "date": visit.date, "photos": len(part)}
+        for number, (shop, visit) in enumerate(visits)
+        for part in visit.parts()
+    ]
+    schema = pa.schema({"visit": _COUNT, "shop": _COUNT, "store": _TEXT, "date": pa.date32(), "photos": _COUNT})
+    database.add("parts", table_of(parts, schema).append_column("part", pa.array(range(len(parts)))))
+    files, visit_of = roster.files, {(visit.store, visit.date): number for number, (_, visit) in enumerate(visits)}
+    texts = ("image", "content", "status", "reason", "near_copy_of", "date_source")
+    columns = {name: pa.array([getattr(file, name) for file in files], _TEXT) for name in texts}
+    columns |= {name: pa.array([getattr(file.place, name) for file in files], _TEXT) for name in FIELDS[1:3]}
+    columns["fits_pattern"] = pa.array(
+        [located.fitting and file.image in located.fitting for file in files], pa.bool_()
+    )
+    columns["visit"] = [visit_of[file.place.store, file.place.date] for file in files]
+    database.add("files", pa.table(columns | {"position": np.arange(len(files))}))
+
+
+def load_stage(
+    database: Database, name: str, stored: StoredTable, tables: list[str], parts: Sequence[VisitSpec]
+) -> None:
+    """Some of a visit stage's tables, as `name.table`. Each row gains its `part`, and its place `n` among that one's."""
+
+    def read(span: np.ndarray) -> list[pa.Table]:
+        rows = stored.select([parts[part].key for part in span]).read(tables)
+        return [flattened(rows[table], span) for table in tables]
+
+    batches = np.cumsum([len(part.contents) for part in parts]) // _BATCH_PHOTOS
+    spans = np.split(np.arange(len(parts)), np.flatnonzero(np.diff(batches)) + 1)
+    for batch in map_on_cores(read, spans, min(len(spans), 2)):
+        for table, rows in zip(tables, batch, strict=True):
+            database.add(f"{name}.{table}", rows)
+
+
+def flattened(lists: pa.ChunkedArray, parts: np.ndarray) -> pa.Table:
+    """The structs in a list for each of the parts, as rows."""
+    lengths = pc.list_value_length(lists).to_numpy().astype(np.int32)
+    places = np.arange(lengths.sum(), dtype=np.int32) - np.repeat(np.cumsum(lengths, dtype=np.int32) - lengths, lengths)
+    rows = pa.Table.from_struct_array(pc.list_flatten(lists))
+    return rows.append_column("part", pa.array(np.repeat(parts.astype(np.int32), lengths))).append_column(
+        "n", pa.array(places)
+    )
+
+
+def load_products(
+    database: Database, classes: Sequence[str], catalog: Catalog | None, planogram: Planogram | None
+) -> None:
+    """`classes`, `catalog` with each product's facts, and `planned` with the facings of each bay that a visit has."""
+    database.add("classes", pa.table({"labels": range(len(classes)), "class": pa.array(classes, _TEXT)}))
+    plans, used = planogram and Plans(planogram), set(database.column("SELECT DISTINCT number FROM plan.bays"))
+    bays = [bay for bay, number in plans.numbers.items() if number in used] if plans else []
+
+    def planned() -> Iterator[dict[str, Any]]:
+        for bay in bays:
+            assert plans
+            left, right = bay.boxes[:, ::2].round(4).T.tolist()
+            columns = bay.shelves, bay.positions, bay.products, bay.levels.tolist(), plans.layout(bay).tiers.tolist()
+            facings = list(zip(*columns, left, right, strict=True))
+            yield {"number": plans.numbers[bay], "bay": bay.label, "lowest": bay.levels.max(), "facings": facings}
+
+    schema = pa.schema({"number": _COUNT, "bay": _TEXT, "lowest": _COUNT, "facings": pa.list_(pa.struct(_PLANNED))})
+    database.add("planned", pa.Table.from_pylist(list(planned()), schema))
+    names = {
+        *database.column("SELECT DISTINCT product FROM stock.products"),
+        *(name for bay in bays for name in bay.products),
+    }
+    found = {name: catalog.find(name) for name in names if name} if catalog else {}
+    facts = [
+        dict(zip(_FACTS, (name, each.brand, each.category, each.gtin), strict=True))
+        for name, each in found.items()
+        if each
+    ]
+    database.add("catalog", table_of(facts, pa.schema(dict.fromkeys(_FACTS, _TEXT))))

@@ -1,0 +1,73 @@
+-- What the photos show. A view's columns that start with _ are not written: its rows are in the order of _part and _n,
+-- _visit is their visit's number, and _photo and _before are positions among the files.
+
+-- Half-way cases go to the even neighbour, as in NumPy.
+CREATE MACRO rounded(x, steps) AS (x * steps)::BIGINT / steps;
+CREATE MACRO corners(box) AS
+    {x1: rounded(box[1], 10), y1: rounded(box[2], 10), x2: rounded(box[3], 10), y2: rounded(box[4], 10)};
+CREATE MACRO reported(name) AS TABLE
+    SELECT store, date, own.* EXCLUDE (part, n), part AS _part, n AS _n FROM query_table(name) own JOIN parts USING (part);
+
+-- The photos that count. Sections are numbered on through the parts of a very large visit.
+CREATE TABLE placed AS
+SELECT part, n AS photo, visit, shop, store, date, content, position, image, files.aisle, files.bay,
+    dense_rank() OVER (PARTITION BY visit ORDER BY part, section) AS section
+FROM fuse.photos JOIN parts USING (part) JOIN files USING (visit, content) WHERE status = 'ok';
+
+CREATE VIEW detections AS
+SELECT image, unnest(corners([x1, y1, x2, y2])), class, rounded(scores, 10000) AS score, nullif(row_of, 0) AS row,
+    products AS product, rounded(product_scores, 10000) AS product_score, store, date, section,
+    nullif(facing, 0) AS facing, counted, part AS _part, n AS _n, position AS _photo
+FROM fuse.observations JOIN placed USING (part, photo) JOIN classes USING (labels);
+
+CREATE VIEW rows AS
+SELECT image, own.row, own.bay, own.facings, own.occupancy, unnest(corners(own.line)), store, date, section,
+    shelf_of[own.row + 1] AS shelf, part AS _part, photo::BIGINT << 32 | own.row AS _n, position AS _photo
+FROM (SELECT part, n AS photo, shelf_of, unnest(survey.rows) AS own FROM fuse.photos) JOIN placed USING (part, photo);
+
+CREATE VIEW sections AS
+SELECT store, date, placed.section, image, size[1] AS width, size[2] AS height,
+    to_section[1] AS h11, to_section[2] AS h12, to_section[3] AS h13, to_section[4] AS h21, to_section[5] AS h22,
+    to_section[6] AS h23, to_section[7] AS h31, to_section[8] AS h32, to_section[9] AS h33,
+    part AS _part, n AS _n, position AS _photo
+FROM fuse.photos JOIN placed USING (part, content);
+
+CREATE VIEW gap_sightings AS
+SELECT image, seen.row, seen.missing_facings, seen.confidence, seen.at_row_end, unnest(corners(seen.box)), store, date,
+    section, gap, counted, part AS _part, n AS _n, position AS _photo
+FROM compare.gap_observations JOIN placed USING (part, content);
+
+CREATE VIEW gaps AS
+SELECT image, best.row, own.missing_facings, best.confidence, best.at_row_end, unnest(corners(best.box)), store, date,
+    aisle, bay, placed.section, shelf, id AS gap, len(observations) AS sightings, status,
+    if(status IS NULL, NULL, since) AS empty_since, product, source AS product_source,
+    part AS _part, n AS _n, visit AS _visit, position AS _photo
+FROM (SELECT *, observations[1].photo AS content FROM compare.gaps) own
+JOIN placed USING (part, content) LEFT JOIN missing.gaps USING (part, n);
+
+CREATE VIEW changes AS
+SELECT parts.store, parts.date, was.date AS previous_date, status, since AS empty_since, missing_facings, product,
+    if(after IS NULL, was.aisle, now.aisle) AS aisle, if(after IS NULL, was.bay, now.bay) AS bay, now.section, gap,
+    now.image, unnest(corners(after.box)), was.image AS before_image,
+    corners(before.box).x1 AS before_x1, corners(before.box).y1 AS before_y1, corners(before.box).x2 AS before_x2,
+    corners(before.box).y2 AS before_y2, earlier_gap AS before_gap,
+    own.part AS _part, n AS _n, parts.visit AS _visit, now.position AS _photo, was.position AS _before
+FROM compare.changes own JOIN parts USING (part) LEFT JOIN missing.changes USING (part, n)
+JOIN placed was ON was.shop = parts.shop AND was.content = before.photo
+LEFT JOIN placed now ON now.part = own.part AND now.content = after.photo;
+
+CREATE TABLE photos AS
+WITH shown AS (
+    SELECT part, content, count(*) AS gaps, sum(seen.missing_facings) AS missing FROM compare.gap_observations GROUP BY ALL
+)
+SELECT files.image, status, count, survey.levels AS rows, if(assessed, coalesce(gaps, 0), NULL) AS gaps,
+    coalesce(reason, 'not assessed: ' || survey.not_assessed) AS reason,
+    if(assessed, coalesce(missing, 0), NULL) AS missing_facings, nullif(array_to_string(survey.flags, '; '), '') AS flags,
+    if(count > 0, near_copy_of, NULL) AS near_copy_of, -- blank photos all look alike, and are no copies
+    visits.store, files.aisle, files.bay, visits.date, date_source, fits_pattern, placed.section, counted_facings,
+    other.image AS may_overlap, 0 AS _part, files.position AS _n, files.visit AS _visit
+FROM files JOIN (SELECT DISTINCT visit, store, date FROM parts) visits USING (visit)
+LEFT JOIN placed ON placed.position = files.position
+LEFT JOIN (SELECT *, survey.not_assessed IS NULL AS assessed FROM fuse.photos) own ON own.part = placed.part AND n = photo
+LEFT JOIN shown ON shown.part = own.part AND shown.content = own.content
+LEFT JOIN placed other ON other.part = own.part AND other.content = own.may_overlap;

@@ -1,0 +1,76 @@
+"""How one photo lies on another. Whether that is proof enough of the same shelves is for a visit's stage to decide."""
+
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from densedet.audit.features import ExtractFeatures
+from densedet.boxes import Floats
+from densedet.media.opencv_threads import one_opencv_thread
+from densedet.multiview.geometry import TwoView
+from densedet.multiview.matching import MATCHING
+from densedet.multiview.pairs import PAIRS, Link, may_be_same
+from densedet.multiview.registration import REGISTRATION, SmallCopy, register
+from densedet.pipeline.stage import Frame, PairStage, Row, Visit
+from densedet.retail.changes.appearance import APPEARANCE, Appearance, appearances
+from densedet.retail.changes.spots import Revisit
+
+_RATIOS = ("photometric", "weakest_band", "epipolar", "overlap")
+
+
+class Register(PairStage):
+    """Of two photos of one visit. All columns are null where no homography fits."""
+
+    name = "register"
+    thresholds: ClassVar = (MATCHING, REGISTRATION)
+    columns: ClassVar[dict[str, pa.DataType]] = {
+        "homography": pa.list_(pa.float64()),
+        "correspondences": pa.binary(),
+        **dict.fromkeys(_RATIOS, pa.float64()),
+        "appearances": pa.list_(pa.binary()),
+    }
+    restocked: ClassVar[bool] = False
+
+    features: ExtractFeatures
+
+    @one_opencv_thread
+    def run(self, first: Frame, second: Frame) -> Row:
+        one, other = (
+            frame.once(SmallCopy, lambda own=frame: SmallCopy(self.features.of(own))) for frame in (first, second)
+        )  # type: ignore[misc]
+        if not (found := register(one, other, restocked=self.restocked)):
+            return {}
+        geometry = found.in_photos(one.features, other.features)
+        both = appearances(one, other, found) if self.restocked and may_be_same(geometry) else ()
+        return {name: getattr(geometry, name) for name in _RATIOS} | {
+            "homography": geometry.homography.ravel(),
+            "correspondences": geometry.correspondences.astype(np.float32).tobytes(),
+            "appearances": [values.astype(np.float32).tobytes() for each in both for values in each],
+        }
+
+    def geometry(self, visit: Visit, first: str, second: str) -> TwoView | None:
+        """Of two photos, by their content keys."""
+        if (row := visit.pair(self, first, second))["homography"] is None:
+            return None
+        ends = _floats(row["correspondences"]).reshape(-1, 2, 2)
+        return TwoView(first, second, row["homography"].reshape(3, 3), ends, *(row[name] for name in _RATIOS))
+
+
+class RegisterRevisit(Register):
+    """Of an earlier visit's photo and a later one's, with how each spot of one looks in the other."""
+
+    name = "revisit"
+    thresholds: ClassVar = (MATCHING, REGISTRATION, APPEARANCE, PAIRS.doubtful)
+    restocked = True
+
+    def of(self, visit: Visit, link: Link) -> Revisit:
+        geometry = self.geometry(visit, link.first, link.second)
+        assert geometry
+        values = np.split(visit.pair(self, link.first, link.second)["appearances"], 2)
+        onward, back = (Appearance._make([*map(_floats, each), _floats(last).reshape(-1, 4)]) for *each, last in values)
+        return Revisit(geometry, (onward, back), link.sure)
+
+
+def _floats(data: bytes) -> Floats:
+    return np.frombuffer(data, np.float32).astype(float)

@@ -1,0 +1,86 @@
+"""From a run's frames to the visits that its visit stages run on."""
+
+import datetime
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from densedet.audit.observe import Observe
+from densedet.boxes import Floats
+from densedet.errors import PhotoError
+from densedet.media.images import date_taken
+from densedet.pipeline.detect import Detect
+from densedet.pipeline.results import PhotoResult
+from densedet.pipeline.run import Run
+from densedet.pipeline.sources import Source
+from densedet.pipeline.visit_tasks import VisitSpec, chain_of
+from densedet.progress import say
+from densedet.retail.shelves.reading import TURNED
+from densedet.retail.visits import roster as rosters
+from densedet.retail.visits.places import Located, Place
+from densedet.retail.visits.roster import Listed, Roster
+
+
+class VisitFacts(NamedTuple):
+    """An audit's `Visit.facts`."""
+
+    store: str | None
+    store_id: str | None
+    date: datetime.date | None
+    places: tuple[tuple[str | None, str | None], ...]
+    """Each frame's aisle and bay."""
+    arrivals: tuple[int, ...]
+    """Each frame's `ShelfPhoto.arrival`."""
+
+
+def list_visits(run: Run, source: Source, located: Located) -> Roster:
+    """A damaged photo has no stored results, but belongs to the visit that its EXIF gives."""
+
+    def scores_of(content: str) -> Floats:
+        [scores] = run.stored(Detect.name, Detect.columns).select([content]).read(["scores"])["scores"].to_pylist()
+        return np.array(scores)
+
+    stored = run.stored(Observe.name, Observe.columns).select(
+        [None if each.error else each.content for each in source.entries]
+    )
+    columns, files = stored.read(["error", "perceptual_hash", "faults", "taken"]).to_pydict().values(), []
+    for position, (entry, error, hashed, faults, taken) in enumerate(zip(source.entries, *columns, strict=True)):
+        content, place, reason = entry.content or "", located.places.get(entry.id) or Place(), entry.error or error
+        if error:
+            with suppress(PhotoError):
+                taken = date_taken(run.read_photo(PhotoResult(position, {"id": entry.id, "content": content})))
+        files.append(
+            Listed(
+                entry.id, content, place, "failed" if reason else "ok", reason, hashed, TURNED in (faults or ()), taken
+            )
+        )
+    return rosters.roster(files, located.date_order, scores_of)
+
+
+def chains_of(roster: Roster, arrivals: Mapping[str, int]) -> Iterator[list[VisitSpec]]:
+    """Runs of a store's visits, in the roster's order. One without a date stands alone, as does each part of a large one."""
+    for visits in roster.stores:
+        ids = (file.place.store_id for visit in visits for file in visit.files)
+        chain, store = [], (visits[0].store, next(ids))
+        for visit in visits:
+            specs = []
+            for files in (parts := visit.parts()):
+                contents = tuple(file.content for file in files)
+                order = {key: at for at, key in enumerate(sorted(contents, key=lambda key: (arrivals[key], key)))}
+                places = tuple((file.place.aisle, file.place.bay) for file in files)
+                specs.append(
+                    (contents, VisitFacts(*store, visit.date, places, tuple(map(order.__getitem__, contents))))
+                )
+            if len(parts) > 1:
+                say(
+                    f"A visit has over {rosters.MOST_LINKED:,} photos. It is linked in {len(parts)} parts, between which "
+                    "overlaps count twice, and is compared with no other. Give its photos' stores and dates."
+                )
+            if len(parts) == 1 and visit.date:
+                chain += specs
+            else:
+                yield from map(chain_of, [chain, *([spec] for spec in specs)])
+                chain = []
+        yield chain_of(chain)

@@ -1,0 +1,69 @@
+"""A visit's gaps by their places, to which a comparison may add those that no photo showed by itself."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from densedet.boxes import as_boxes
+from densedet.multiview.geometry import centres, warp_boxes
+from densedet.retail.changes.spots import Spot
+from densedet.retail.fusion.tracks import same_holes
+from densedet.retail.model import GapCandidate, GapTrack, Observation, Realogram, ShelfRow, lasting_id
+
+
+class Holes:
+    def __init__(self, realogram: Realogram) -> None:
+        self._realogram, self.photos = realogram, realogram.photos
+        self._sections = [list(section.gaps) for section in realogram.sections]
+
+    @property
+    def gaps(self) -> list[GapTrack]:
+        return [gap for own in self._sections for gap in own]
+
+    def at(self, place: Observation) -> list[GapTrack]:
+        """The gaps there. A photo's own view of one is more exact than the section's frame."""
+        photo = self.photos[place.photo]
+        gaps = self._sections[photo.section - 1]
+        shown = [(gap, seen.box) for gap in gaps for seen in gap.observations if seen.photo == place.photo]
+        if shown and (same := same_holes(place.boxes, as_boxes([box for _, box in shown]))[0]).any():
+            return list(dict.fromkeys(shown[at][0] for at in np.flatnonzero(same)))
+        meets = same_holes(warp_boxes(place.boxes, photo.to_section), as_boxes([gap.box for gap in gaps]))
+        return [gaps[at] for at in np.flatnonzero(meets)]
+
+    def holding(self, spots: Iterable[Spot]) -> dict[int, list[Spot]]:
+        """By gap, the other visit's spots that lie in it."""
+        inside = defaultdict(list)
+        for spot in (spot for spot in spots if self._sections[spot.pair.other.section - 1]):
+            middle = (spot.warped + np.tile(centres(spot.warped[None])[0], 2) * 3) / 4
+            for gap in self.at(Observation.of(spot.pair.other.content, middle))[:1]:
+                inside[gap.id].append(spot)
+        return inside
+
+    def add(self, place: Observation, missing_facings: int, confidence: float, origin: int) -> GapTrack:
+        """A new gap, in the nearest row. `origin` is the id of what was there at the visit before."""
+        photo, (x1, y1, x2, y2) = self.photos[place.photo], place.boxes[0].round(1).tolist()
+
+        def distance(row: ShelfRow) -> float:
+            floor = np.interp((x1 + x2) / 2, row.line[::2], row.line[1::2])
+            return float(max(floor - y2, 5 * (y2 - floor)) + max(row.line[0] - x1, x2 - row.line[2], 0))
+
+        row = min(photo.survey.rows, key=distance).row if photo.survey.rows else None
+        beside = photo.boxes[photo.row_of == row]
+        at_end = not ((beside[:, 0] < x1).any() and (beside[:, 2] > x2).any())
+        best = GapCandidate(row, (x1, y1, x2, y2), missing_facings, round(confidence, 3), at_end)
+        box, seen = tuple(warp_boxes(place.boxes, photo.to_section)[0].tolist()), (Observation(place.photo, best.box),)
+        where = photo.section, photo.shelf_of[row or 0], box
+        gap = GapTrack(lasting_id(origin), *where, missing_facings, seen, best, self._realogram.date)
+        self._sections[photo.section - 1].append(gap)
+        return gap
+
+
+def with_gaps(realogram: Realogram, gaps: Iterable[GapTrack]) -> Realogram:
+    """With these gaps in place of its own. Those that a comparison added join their photos' surveys."""
+    photos, gaps = dict(realogram.photos), list(gaps)
+    for gap in gaps:
+        if gap.best not in (photo := photos[gap.observations[0].photo]).survey.gaps:
+            photos[photo.content] = replace(photo, survey=photo.survey.but(gaps=(*photo.survey.gaps, gap.best)))
+    return Realogram.of(realogram.date, photos.values(), gaps)
