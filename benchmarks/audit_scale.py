@@ -1,10 +1,11 @@
-"""Adding 100 photos to an audit of 100,000 in 2,000 stores, and then using its report in Chromium, if there is one.
+"""An audit of 100,000 photos in 2,000 stores: adding a visit to 100 of the stores, or checking a new plan.
 
-python -m benchmarks.audit_scale [PHOTOS]
+python -m benchmarks.audit_scale grow|plan [PHOTOS]
+
+`grow` then uses the report in Chromium, if there is one. `plan` runs with one worker and with two.
 
 The 100,000 are simulated: links to one photo, each with a made-up content whose stored results are that photo's. A
 store has two visits of 25 photos. None overlaps another of its visit, and each is matched with one of the other visit.
-They are audited once before the 100 are added, which takes as long as a new plan or count threshold would.
 """
 
 import json
@@ -13,10 +14,9 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
 from random import Random
-from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
@@ -25,25 +25,27 @@ import pyarrow.parquet as pq
 
 from benchmarks.measuring import measure
 from densedet.audit import previews
-from densedet.audit.features import FindLandmarks, landmarks_of
+from densedet.audit.compare import Compare
+from densedet.audit.link import LinkPhotos
+from densedet.boxes import CORNERS
 from densedet.jobs import audit as audit_job
-from densedet.media.images import encode_jpeg
-from densedet.multiview.pairs import links_between
+from densedet.media.images import decode, encode_jpeg
+from densedet.multiview.pairs import Link
 from densedet.options.audits import AuditJob
 from densedet.pipeline.driver import FILE_COLUMNS
-from densedet.pipeline.links import Links, Question
 from densedet.pipeline.publisher import PART_PHOTOS
 from densedet.pipeline.run import Run
 from densedet.pipeline.sources import FolderSource
+from densedet.pipeline.visit_tasks import pair_key
 from densedet.storage.folders import list_photos
 from densedet.storage.location import Location
-from densedet.storage.shards import rows_of
 from densedet.training.scenes import draw_scene
 
-ADDED, STORES_AT_ONCE = 100, 20
+ADDED = 100
+UNREAD = ("keypoints", "descriptors", "small_copy", "embeddings")
 
 
-def audited(folder: Path) -> dict[str, Any]:
+def audited(folder: Path, options: dict[str, Any]) -> dict[str, Any]:
     """With the photos whose files were opened, apart from the new ones."""
     opened, plain, write_report, reporting = set(), Location.open, audit_job.write_report, []
 
@@ -53,7 +55,7 @@ def audited(folder: Path) -> dict[str, Any]:
         reporting.append(time.process_time())
 
     job, started = (
-        AuditJob(images=folder / "photos", out=folder / "audit", pattern="{store}/{date}/*"),
+        AuditJob(images=folder / "photos", out=folder / "audit", pattern="{store}/{date}/*", **options),
         time.monotonic(),
     )
     with (
@@ -65,56 +67,84 @@ def audited(folder: Path) -> dict[str, Any]:
     return outcome.model_dump(include={"images", "facings", "gaps", "changes"}) | {
         "other_photos_read": len(others),
         "seconds": round(time.monotonic() - started, 1),
-        "seconds_in_stages": round(sum(outcome.worker_seconds.values()), 1),
+        "seconds_in_stages": {name: round(seconds, 1) for name, seconds in outcome.worker_seconds.items()},
         "cpu_seconds_in_report_and_workbook": round(reporting[1] - reporting[0], 1),
     }
 
 
-def simulate(folder: Path, photo: bytes, photos: int) -> None:
-    first = folder / "photos/store 0/2026-03-01/first.jpg"
-    Location.of(first).publish(photo)
-    audited(folder)
-    for number in range(photos - 1):
+def simulate(folder: Path, photo: bytes, photos: int, options: dict[str, Any]) -> dict[str, Any]:
+    """Returns the figures of the first audit, in which all visits are new."""
+    first, second = (folder / f"photos/store 0/2026-03-0{day}/first.jpg" for day in (1, 2))
+    for file, ending in ((first, b""), (second, b"\0")):  # bytes after a JPEG's end make it another file
+        Location.of(file).publish(photo + ending)
+    audited(folder, options)
+    for number in range(2, photos):
         link = folder / f"photos/store {number // 50}/2026-03-0{1 + number % 2}/{number}.jpg"
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(first)
 
-    run, rng = Run.open(Location.of(folder / "audit")), Random(0)
-    place = Location.of(folder / "photos")
+    run, rng, place = Run.open(Location.of(folder / "audit")), Random(0), Location.of(folder / "photos")
     entries = [entry for entry in FolderSource(place, list_photos(place)).entries if "first" not in entry.id]
-    visits = defaultdict(list, {"store 0/2026-03-01": run.contents()})
-    rows = {name: pq.read_table(*folder.glob(f"audit/store/{name}-*/*")) for name in run.attempt.stages}
-    [marks] = map(landmarks_of, rows_of(rows[FindLandmarks.name]))
-    [match] = links_between([marks, marks], 1)
-    [preview] = (folder / "audit" / previews.FOLDER).iterdir()
-    unread = [name for name, kind in FindLandmarks.columns.items() if kind == pa.binary()]
+    stored = {path.name.partition("-")[0]: pq.read_table(path) for path in folder.glob("audit/store/*-*")}
+    frames = {name: rows for name, rows in stored.items() if run.contents()[0] in rows["key"].to_pylist()}
+    preview, visits = next((folder / "audit" / previews.FOLDER).iterdir()), defaultdict(list)
+
+    def copy(name: str, keys: list[str], **own: list[Any]) -> None:
+        rows, own = stored[name].take([0] * len(keys)), own | {"key": keys} | dict.fromkeys(UNREAD, [b""] * len(keys))
+        run.stored(name, {}).add(pa.table({key: own.get(key) or rows[key] for key in rows.column_names}, rows.schema))
+
     for start in range(0, len(entries), PART_PHOTOS):
         some = entries[start : start + PART_PHOTOS]
-        contents = pa.array([f"{rng.randbytes(32).hex()}-{len(photo)}" for _ in some])
-        own = {"key": contents, "likeness": pa.array([rng.randbytes(32).hex() for _ in some])}
-        own |= dict.fromkeys(unread, pa.array([b""] * len(some)))
-        for entry, content in zip(some, contents.to_pylist(), strict=True):
+        contents = [f"{rng.randbytes(32).hex()}-{len(photo)}" for _ in some]
+        for entry, content in zip(some, contents, strict=True):
             visits[entry.id.rpartition("/")[0]].append(content)
-            preview.with_name(previews.preview_name(run, content)).symlink_to(preview)
-        for name, row in rows.items():
-            columns = {key: own.get(key) or row[key].take([0] * len(some)) for key in row.column_names}
-            run.stored(name, {}).add(pa.table(columns))
-        stamps = [entry.stamp for entry in some]
-        files = {"key": stamps, "error": pa.nulls(len(some), pa.string()), "content": contents}
-        files["header"] = pa.nulls(len(some), FILE_COLUMNS["header"])
-        run.stored("files", FILE_COLUMNS).add(pa.table(files))
+            preview.with_name(previews.preview_name(content, unrotated=False)).symlink_to(preview)
+        for name in frames:
+            copy(name, contents, perceptual_hash=[rng.randbytes(128).hex() for _ in some])
+        files = run.stored("files", FILE_COLUMNS)
+        files.add(
+            pa.Table.from_pylist(
+                [{"key": e.stamp, "content": c} for e, c in zip(some, contents, strict=True)], files.schema
+            )
+        )
+    contents = [visits[name] for name in sorted(visits)]
+    earlier = {
+        b: a
+        for before, after in zip(contents[::2], contents[1::2], strict=True)
+        for a, b in zip(before, after, strict=True)
+    }
+    keys = [pair_key(a, b) for b, a in earlier.items()]
+    for start in range(0, len(keys), PART_PHOTOS):
+        copy("revisit", keys[start : start + PART_PHOTOS])
 
-    def matched(photos: list[Any], earlier: int, _threads: int) -> list[Any]:
-        return [replace(match, first=n, second=earlier + n) for n in range(min(earlier, len(photos) - earlier))]
+    def linked(_: LinkPhotos, visit: Any) -> dict[str, Any]:
+        return {"within": [], "between": [Link(earlier[key], key, True) for key in visit.contents if key in earlier]}
 
-    with mock.patch.multiple("densedet.pipeline.links", links_within=lambda *_: [], links_between=matched):
-        links = Links(Run.open(run.folder), SimpleNamespace(map=lambda function, items, _: map(function, items)))
-        contents = [tuple(sorted(visits[name])) for name in sorted(visits)]
-        pairs = [Question(later, earlier) for earlier, later in zip(contents[::2], contents[1::2], strict=True)]
-        for start in range(0, len(pairs), STORES_AT_ONCE):
-            some = pairs[start : start + STORES_AT_ONCE]
-            links.answer([each for pair in some for each in (Question(pair.earlier), Question(pair.photos), pair)])
-            links.save()
+    with mock.patch.object(LinkPhotos, "run", linked), mock.patch.object(Compare, "run", None), suppress(TypeError):
+        audited(folder, options | {"workers": 0})  # it ends once the made-up links are stored
+    return measure(audited, folder, options)._asdict()
+
+
+def plan(folder: Path, photo: bytes, photos: int) -> dict[str, Any]:
+    """Each store's one bay is planned as the photo shows it, but for one product."""
+    Location.of(folder / "one/photos/a/2026-03-01/a.jpg").publish(photo)
+    audited(folder / "one", {})
+    facings = [row for row in pq.read_table(folder / "one/audit/detections.parquet").to_pylist() if row["row"]]
+    for number, row in enumerate(facings[::4]):
+        Location.of(folder / f"catalog/{number}.jpg").publish(
+            encode_jpeg(decode(photo).crop([row[c] for c in CORNERS]), 90)
+        )
+    audited(folder / "one", options := {"catalog": folder / "catalog"})
+    facings = [row for row in pq.read_table(folder / "one/audit/detections.parquet").to_pylist() if row["row"]]
+    simulate(folder, photo, photos, options)
+    figures = {}
+    for workers in (1, 2):
+        rows = [f"{row['row']},{round(row['x1'])},{row['product'] or workers}\n" for row in facings]
+        (folder / "plan.csv").write_text("".join(["shelf,position,product\n", *rows[workers:]]))
+        figures[workers] = measure(
+            audited, folder, options | {"planogram": folder / "plan.csv", "workers": workers}
+        ).result
+    return figures | {"ratio": figures[2]["seconds"] / figures[1]["seconds"]}
 
 
 def browsed(report: Path, photo: str) -> dict[str, float]:
@@ -139,27 +169,20 @@ def browsed(report: Path, photo: str) -> dict[str, float]:
     return seconds
 
 
-def main(photos: int) -> None:
-    photo = encode_jpeg(draw_scene(1).image, 90)
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        simulate(folder, photo, photos)
-        first = measure(audited, folder)
-        for number in range(ADDED):  # bytes after a JPEG's end make it another file
-            Location.of(folder / f"photos/store {number * 7}/2026-03-08/new {number}.jpg").publish(
-                photo + bytes(1 + number)
-            )
-        outcome, seconds, peak = measure(audited, folder)
-        assert not outcome["images"]["duplicate"], "the made-up contents were not used"
-        assert outcome["changes"]["still_empty"], "the simulated links were not used, so no visits were compared"
-        outcome |= {"cpu_seconds": seconds, "peak_mib": peak}
-        outcome["with_no_rows_kept"] = {"seconds": first.result["seconds"], "peak_mib": first.peak_mib}
-        outcome |= {
-            f"{n}_mb": round((folder / "audit" / n).stat().st_size / 1e6, 1) for n in ("report.html", "audit.xlsx")
-        }
-        outcome |= browsed(folder / "audit/report.html", f"/{photos - 2}.jpg")
-    print(json.dumps(outcome, indent=1))
+def grow(folder: Path, photo: bytes, photos: int) -> dict[str, Any]:
+    first = simulate(folder, photo, photos, {})
+    for number in range(ADDED):
+        store = number * 7 % max(photos // 50, 1)
+        Location.of(folder / f"photos/store {store}/2026-03-08/new {number}.jpg").publish(photo + bytes(2 + number))
+    outcome, seconds, peak = measure(audited, folder, {})
+    assert not outcome["images"]["duplicate"], "the made-up contents were not used"
+    assert first["result"]["changes"]["still_empty"], "the simulated links were not used, so no visits were compared"
+    sizes = {f"{n}_mb": round((folder / "audit" / n).stat().st_size / 1e6, 1) for n in ("report.html", "audit.xlsx")}
+    outcome |= {"cpu_seconds": seconds, "peak_mib": peak, "comparing_all_visits": first} | sizes
+    return outcome | browsed(folder / "audit/report.html", f"/{photos - 2}.jpg")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100_000)
+    with tempfile.TemporaryDirectory() as name:
+        trial, photos = {"grow": grow, "plan": plan}[sys.argv[1]], int(sys.argv[2]) if sys.argv[2:] else 100_000
+        print(json.dumps(trial(Path(name), encode_jpeg(draw_scene(1).image, 90), photos), indent=1))

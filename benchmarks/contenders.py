@@ -22,11 +22,11 @@ from torchvision.ops import batched_nms
 
 from benchmarks.coco import coco_labels, coco_results
 from benchmarks.scorers import MAX_DETECTIONS, average_precision
-from densedet.media.pixels import Pixels
 from densedet import score_arrays
 from densedet.boxes import Detections, Size, Targets, rescaled
 from densedet.inference.loading import open_model
 from densedet.inference.scaling import Scaling
+from densedet.media.pixels import Pixels
 from densedet.merge import Em, Nms
 from densedet.nets.decoding import decode_candidates
 from densedet.pipeline.ray import cluster

@@ -25,7 +25,6 @@ from unittest import mock
 import numpy as np
 import psutil
 
-from densedet.media.pixels import Pixels
 from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
 from densedet.inference.runtimes.devices import Device, Precision, Runtime, torch_runtime
@@ -35,8 +34,9 @@ from densedet.inference.scaling import Scaling
 from densedet.inference.tiles import SIDE_STEP
 from densedet.jobs import registry
 from densedet.media.images import decode, read_header
+from densedet.media.pixels import Pixels
 from densedet.pipeline.driver import Driver
-from densedet.pipeline.frame_tasks import StageTask
+from densedet.pipeline.frame_tasks import FrameTask
 from densedet.pipeline.ray import cluster
 from densedet.threads import cores
 
@@ -124,7 +124,7 @@ def stages(name: str, model: StandIn, folder: Path) -> np.ndarray:
     """The seconds for each photo in the per-photo stages, as `_clock` gives them, without the start and the tail."""
     photos, clocks, accept = [], [], Driver._accept
 
-    def timed(driver: Driver, task: StageTask, *others: Any) -> None:
+    def timed(driver: Driver, task: FrameTask, *others: Any) -> None:
         accept(driver, task, *others)
         photos.append(len(task.entries))
         clocks.append(_clock() if len(task.entries) >= LEAST_TASK else None)

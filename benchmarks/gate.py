@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.measuring import run_module
+from benchmarks.simulated import detect
 from densedet import score_arrays
 from densedet.boxes import Detections, Size
 from densedet.evaluation.gate import Evaluated, Setup, compare_runs
@@ -26,7 +27,6 @@ from densedet.jobs.scoring import summarise
 from densedet.options.runs import Tolerances
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
-from tests.simulated import detect
 
 JITTER, DROP = 0.06, 0.01
 

@@ -28,18 +28,17 @@ import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 
+from densedet.audit.plan import Plans
 from densedet.boxes import as_boxes
 from densedet.formats.retail.catalog import read_catalog
 from densedet.formats.retail.planogram import read_planogram
 from densedet.jobs.audit import audit
-from densedet.media.images import read_header
+from densedet.media.pixels import Pixels
 from densedet.options.audits import AuditJob
 from densedet.recognition.references import References, load_references
-from densedet.retail.assortment import Assortment
-from densedet.retail.fusion.sections import link_visit
-from densedet.retail.model import ShelfPhoto
+from densedet.retail.fusion.sections import fuse
+from densedet.retail.model import ShelfPhoto, Survey
 from densedet.retail.planogram.compliance import STATUSES
-from densedet.retail.visits.places import Place
 from densedet.storage.location import Location
 
 ALARMS = ("empty", "wrong_product")
@@ -150,20 +149,39 @@ def end_to_end(images: Path, catalog: Path, run: Path, plan: Location) -> dict[s
 
 def labelled_photo(file: Path, labels: list[Label], references: References | None) -> ShelfPhoto:
     """It has no shelf edges and no gaps. Without `references`, the names are the labels' own."""
-    data, boxes, zeros = file.read_bytes(), as_boxes([label.box for label in labels]), np.zeros(len(labels), np.int64)
-    size, scores = read_header(data).upright, np.ones(len(labels))
-    photo = ShelfPhoto(file.name, file.name, Place(file.stem), size, boxes, scores, zeros, zeros, [], [], True)
-    photo.products = np.array([label.name for label in labels], object)
+    pixels, boxes = Pixels(file.read_bytes()), as_boxes([label.box for label in labels])
+    products, rivals = [label.name for label in labels], [[label.name] for label in labels]
     if references:
-        names = references.identify(data, size, boxes)
-        photo.products, photo.rivals = np.array(names.products, object), np.fromiter(names.rivals, object)
-    return photo
+        products, _, rivals = references.identify(pixels, boxes)
+    zeros, ones = np.zeros(len(labels), np.int64), np.ones(len(labels))
+    arrays = {"boxes": boxes, "scores": ones, "labels": zeros, "row_of": zeros, "product_scores": ones}
+    return ShelfPhoto(
+        content=file.stem,
+        size=pixels.size,
+        survey=Survey(),
+        products=np.array(products, object),
+        rivals=rivals,
+        **arrays,
+    )
 
 
 def in_process(photos: list[ShelfPhoto], plan: Location, classes: list[str]) -> dict[str, Rows]:
-    assortment = Assortment(None, read_planogram(plan, None, classes))
-    tables = [assortment([link_visit(photo.place.store, None, [photo], [])]) for photo in photos]
-    return {name: [row for each in tables for row in each[name].to_pylist()] for name in TABLES}
+    """The cells of the audit's tables that are used here. Each photo's content is its store."""
+    plans, tables = Plans(read_planogram(plan, None, classes)), defaultdict(list)
+    for photo in photos:
+        [bay], [checked] = (
+            plans.planogram.bays_of(store := photo.content),
+            plans.check(fuse(None, [photo], []), store)["bays"],
+        )
+        statuses = [verdict.status for verdict in checked.verdicts] or ["not_seen"] * len(bay.positions)
+        for position, status in zip(bay.positions, statuses, strict=True):
+            tables["compliance"].append({"store": store, "position": position, "status": status})
+        tables["unplanned"] += [{"store": store}] * len(checked.extras)
+        for product, count in Counter(photo.products).items():
+            tables["products"].append(
+                {"store": store, "product": product, "facings": count, "share": count / len(photo.boxes)}
+            )
+    return tables
 
 
 def share_errors(products: Rows, labels: dict[str, list[Label]]) -> dict[str, float]:

@@ -27,11 +27,10 @@ from PIL import Image
 import densedet
 from benchmarks.measuring import run_module
 from benchmarks.planograms import Label, read_labels, share_errors
-from densedet.media.pixels import Pixels
 from densedet.boxes import as_boxes
 from densedet.evaluation.matching import overlap_of
 from densedet.formats.retail.catalog import read_catalog
-from densedet.media.images import read_header
+from densedet.media.pixels import Pixels
 from densedet.recognition.embedder import CROP, Embedder, Looks
 from densedet.recognition.gallery import Gallery
 from densedet.recognition.references import load_references

@@ -20,12 +20,11 @@ import numpy as np
 from benchmarks.coco import CATEGORIES, annotations, coco_labels, coco_results, sized
 from benchmarks.measuring import run_module
 from benchmarks.scorers import MAX_DETECTIONS, SCORERS, accumulated
+from benchmarks.simulated import detect, shelf
 from densedet import Detections, Targets, score_arrays
 from densedet.boxes import Floats
 from densedet.formats.labels.reading import read_labels
 from densedet.storage.location import Location
-from tests.merge.crowds import shelf
-from tests.simulated import detect
 
 SLOW = ("pycocotools", "faster-coco-eval")
 ROUNDS = 3

@@ -12,13 +12,14 @@ from collections import Counter
 
 from PIL import Image
 
-from densedet.media.pixels import Pixels
 from densedet.inference.base import in_photo
 from densedet.inference.file import Model
 from densedet.media.images import decode, encode_jpeg
+from densedet.media.pixels import Pixels
 from densedet.merge import Em
-from densedet.retail.shelves.reading import TURNED, observe
-from densedet.retail.shelves.survey import Survey, survey
+from densedet.retail.model import Survey
+from densedet.retail.shelves.reading import TURNED, read_shelves
+from densedet.retail.shelves.survey import survey
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 
@@ -30,8 +31,8 @@ def main(photos: Location) -> None:
     def surveyed(picture: Image.Image) -> Survey:
         proposal = predictor.propose(Pixels(encode_jpeg(picture, 95)), Em().min_objectness)
         detections = in_photo(Em()(proposal.candidates), proposal.candidates.frame, proposal.photo)
-        seen = observe(proposal.picture, proposal.shelf, detections, proposal.photo, predictor.shelf_maps)
-        return survey(seen, detections.counted(model.count_threshold()).boxes, proposal.photo, 0.5)
+        seen = read_shelves(proposal.picture, proposal.shelf, detections, proposal.photo, predictor.shelf_maps)
+        return survey(seen, detections.counted(model.count_threshold()).boxes, proposal.photo, 0.5)[0]
 
     for number, sample in enumerate(PhotoSet.open(photos)):
         picture = decode(sample.data, sample.photo.size.scaled(1400 / max(sample.photo.size)))

@@ -1,16 +1,15 @@
 """How well audits link photos and find changes, and what that costs.
 
-python -m benchmarks.visits counts|apart|changes|cost|growth PHOTOS [--glob 'test_*'] [--most N] [--labels CSV]
+python -m benchmarks.visits counts|apart|changes|cost|growth|weeks PHOTOS [--glob 'test_*'] [--most N] [--labels CSV]
 
 PHOTOS are of different shelves, such as SKU-110K's. Each figure comes from whole audits of views made from them.
 """
 
 import argparse
+import datetime
 import json
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -22,14 +21,12 @@ import pyarrow.parquet as pq
 from PIL import Image, ImageOps
 
 from benchmarks.views import painted_out, rearranged, three_views, view
-from densedet.audit import features as landmarks
-from densedet.boxes import Floats, as_boxes
+from densedet.analytics.summary import Audited
+from densedet.boxes import CORNERS, Floats, as_boxes
 from densedet.jobs import audit as audits
 from densedet.media.images import encode_jpeg
 from densedet.multiview.geometry import covered, warp_boxes
 from densedet.options.audits import AuditJob
-from densedet.pipeline import linking, links
-from densedet.retail.tables import CORNERS
 from densedet.storage.location import Location
 
 PAINTED, LONG_SIDE = 8, 2000
@@ -55,12 +52,11 @@ class Trial:
             name = self.rng.bytes(6).hex()  # so that their order is no hint
             Location.of(self.folder / "photos" / store / date / f"{name}.jpg").publish(encode_jpeg(photo, 88))
 
-    def audit(self, out: str = "audit", pattern: str | None = PATTERN) -> float:
-        """Its CPU seconds."""
-        started = time.process_time()
+    def audit(self, out: str = "audit", pattern: str | None = PATTERN) -> Audited:
+        """On one core."""
         job = AuditJob(images=self.folder / "photos", out=self.folder / out, pattern=pattern, workers=0)
-        audits.audit(job.model_copy(update={"threads_per_worker": 1}))
-        return time.process_time() - started
+        with mock.patch("densedet.pipeline.visits.cores", return_value=1):
+            return audits.audit(job.model_copy(update={"threads_per_worker": 1}))
 
     def rows(self, table: str, store: str) -> list[dict[str, Any]]:
         return list(pq.read_table(self.folder / f"audit/{table}.parquet", filters=[("store", "=", store)]).to_pylist())
@@ -131,7 +127,7 @@ def _labelled(labels: Path, name: str, photo: Image.Image) -> Floats:
 
 
 def cost(trial: Trial, _: Path | None) -> Figures:
-    """The CPU time of landmarks, links and changes over that of the rest: of a visit of 40, and of two such visits.
+    """The time of features, links and changes over that of the rest: of a visit of 40, and of two such visits.
 
     The photos are of different shelves, or are narrow views in threes, which cost the network less and linking more.
     """
@@ -144,45 +140,40 @@ def cost(trial: Trial, _: Path | None) -> Figures:
             own.add("store", date, *islice(chain.from_iterable(made), 40))
             if not figures:
                 own.audit("warm")
-            seconds: list[float] = []
-            with (
-                _timing(landmarks, "find_landmarks", seconds),
-                _timing(links.Links, "answer", seconds),
-                _timing(linking, "link_visit", seconds),
-                _timing(linking, "compare", seconds),
-            ):
-                rest = own.audit(date) - sum(seconds)
-            figures[f"{kind}, {visits}"] = {"added": sum(seconds) / rest, "seconds_of_the_rest": rest}
+            audited = own.audit(date)
+            rest = audited.seconds - (seconds := _linking(audited) + audited.worker_seconds["features"])
+            figures[f"{kind}, {visits}"] = {"added": seconds / rest, "seconds_of_the_rest": rest}
     return figures
 
 
-def _timing(owner: Any, name: str, seconds: list[float]) -> AbstractContextManager[Any]:
-    """Notes the process's CPU seconds in each call."""
-    function = getattr(owner, name)
-
-    def timed(*arguments: Any) -> Any:
-        started, result = time.process_time(), function(*arguments)
-        seconds.append(time.process_time() - started)
-        return result
-
-    return mock.patch.object(owner, name, timed)
+def _linking(audited: Audited) -> float:
+    """The seconds in the stages of pairs and visits."""
+    return sum(audited.worker_seconds.get(stage, 0) for stage in ("link", "fuse", "compare"))
 
 
 def growth(trial: Trial, _: Path | None) -> Figures:
-    """The CPU seconds in which a visit of 400 is linked, against the same photos as ten visits of 40."""
+    """The seconds in which a visit of 400 is linked, against the same photos as ten visits of 40."""
     views = (each for _name, photo in trial.photos() for each in three_views(photo, trial.rng))
     for number, each in enumerate(islice(views, 400)):
         trial.add(str(number // 40), FIRST, each)
-    tens: list[float] = []
-    whole: list[float] = []
-    for seconds, pattern in ((tens, PATTERN), (whole, None)):
-        with _timing(links.Links, "answer", seconds), _timing(linking, "link_visit", seconds):
-            trial.audit(pattern=pattern)
-    return {"of_40": sum(tens) / 10, "of_400": sum(whole), "ratio": 10 * sum(whole) / sum(tens)}
+    tens, whole = _linking(trial.audit("tens")), _linking(trial.audit("whole", pattern=None))
+    return {"of_40": tens / 10, "of_400": whole, "ratio": 10 * whole / tens}
+
+
+def weeks(trial: Trial, _: Path | None) -> Figures:
+    """The seconds in which a store's 2nd and 53rd weekly visits are added, without the page and the workbook."""
+    photos, seconds = [photo for _name, photo in trial.photos()], {}
+    with mock.patch.object(audits, "write_report"):
+        for week in range(1, 54):
+            date = datetime.date(2026, 1, 1) + datetime.timedelta(weeks=week)
+            trial.add("store", str(date), *(view(photo, trial.rng)[0] for photo in photos))
+            if week in (1, 2, 52, 53):
+                seconds[week] = trial.audit().seconds
+    return {"photos_a_visit": len(photos), "second": seconds[2], "53rd": seconds[53], "ratio": seconds[53] / seconds[2]}
 
 
 def main() -> None:
-    trials = {each.__name__: each for each in (counts, apart, changes, cost, growth)}
+    trials = {each.__name__: each for each in (counts, apart, changes, cost, growth, weeks)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=trials)
     parser.add_argument("photos", type=Path)

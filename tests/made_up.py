@@ -5,7 +5,6 @@ import numpy as np
 from densedet.boxes import Candidates, Size
 from densedet.inference.base import BasePredictor, DetectionModel, Proposal
 from densedet.inference.runtimes.devices import Runtime
-from densedet.media.images import decode
 from densedet.nets.architecture import EDGE, EMPTY, SHELF_MAPS, TURNS
 from densedet.pipeline.given import run_of
 from densedet.storage.photos import Photo

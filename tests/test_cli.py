@@ -55,7 +55,7 @@ main()
 
 
 def test_a_reader_that_leaves_early_is_no_failure():
-    run = Path(__file__).parent / "stored/v1/run"
+    run = Path(__file__).parent / "stored/v2/run"
     reader, writer = os.pipe()
     os.close(reader)
     result = subprocess.run([sys.executable, "-m", "densedet", "status", run], stdout=writer, stderr=subprocess.PIPE)

@@ -16,6 +16,7 @@ from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
 from tests.driving import densedet, refusal, write_files
 from tests.made_up import GridModel
+from tests.pipeline.grids import grid
 
 VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
 
@@ -77,17 +78,26 @@ def its_model(stored, monkeypatch):
 
 
 @pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
-def test_a_finished_run_of_version_1_is_scored_again_as_it_is(stored, its_model):
-    before = json.loads((stored / "run/results.json").read_text())
-    densedet("compare", stored / "run", stored / "run")
-    result = densedet("eval", stored / "set", "--out", stored / "run", "--count-threshold", 0.99)
-    assert not (stored / "run/junit.xml").exists()
-    assert (result["metrics"]["ap"], result["objects"]) == (pytest.approx(before["metrics"]["ap"]), 0)
-    assert (result["images"]["reused"], its_model.seen) == (1, [])
-    assert Run.open(Location.of(stored / "run")).spec.merger.rounds == 1
-    assert "'em' -> 'nms'" in refusal(
-        "eval", stored / "set", "--out", stored / "run", "--merger", "nms", "--count-threshold", 0.5
-    )
+def test_a_run_of_version_1_is_converted_once_and_still_tells_other_photos(stored, its_model):
+    assert densedet("status", stored / "run")["state"] == "finished"
+    converted = {file: file.read_bytes() for file in (stored / "run").rglob("*") if file.is_file()}
+    run = Run.open(Location.of(stored / "run"))
+    assert converted == {file: file.read_bytes() for file in (stored / "run").rglob("*") if file.is_file()}
+    assert (run.spec.format_version, run.spec.merger.rounds) == (2, 1)
+    assert run.pixels_sha256() == PhotoSet.open(Location.of(stored / "set")).manifest.pixels_sha256
+
+
+@pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
+def test_a_run_of_version_1_that_cannot_be_written_serves_as_a_baseline(stored, monkeypatch):
+    def writing(place, **options):
+        if place.path_below(Location.of(stored / "run")) is not None:
+            raise PermissionError
+        return usual(place, **options)
+
+    usual, other = Location.writing, shutil.copytree(stored / "run", stored / "other")
+    monkeypatch.setattr(Location, "writing", writing)
+    assert densedet("compare", stored / "run", other)["passed"]
+    assert json.loads((stored / "run/run.json").read_text())["format_version"] == 1
 
 
 @pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
@@ -97,8 +107,9 @@ def test_new_work_in_a_folder_of_version_1_keeps_the_old_run_whole(stored, its_m
     assert [densedet("audit", stored / "set", "--out", stored / "audit")["images"]["reused"] for _ in "12"] == [0, 1]
     assert Run.open(Location.of(stored / "audit")).spec.merger.rounds == 0
     [kept] = Run.open(Location.of(stored / "audit/before-0.4")).results()
-    assert kept.row["survey"] == before.row["survey"]
-    assert json.loads(kept.row["survey"])["levels"] == 2
+    assert kept.detections.tobytes() == before.detections.tobytes()
+    shard = "predictions/shard-000000.parquet"
+    assert (stored / "audit/before-0.4" / shard).read_bytes() == (VERSIONS[0] / "audit" / shard).read_bytes()
     assert list(stored.rglob("removed.*")) == [stored / "audit/before-0.4/overlays/north/removed.jpg.jpg"]
 
 
@@ -108,6 +119,16 @@ def test_a_run_of_version_1_with_a_damaged_page_is_made_again(stored, its_model)
     data = shard.read_bytes()
     shard.write_bytes(data[:500] + bytes(300) + data[800:])
     assert densedet("eval", stored / "set", "--out", stored / "run")["images"]["reused"] == 0
+
+
+@pytest.mark.slow
+def test_an_audit_goes_on_growing(stored, its_model):
+    [sample] = PhotoSet.open(Location.of(stored / "set"))
+    photos = write_files(stored / "photos", {"shelf.jpg": sample.data, "new.bmp": grid(0)})
+    assert densedet("audit", photos, "--out", stored / "audit")["images"]["ok"] == 2
+    stages = json.loads((stored / "audit/attempt.json").read_text())["stages"]
+    folders = {each.name for each in (stored / "audit/store").iterdir() if each.is_dir()}
+    assert folders <= {"files", "arrivals", *(f"{name}-{own['fingerprint']}" for name, own in stages.items())}
 
 
 @pytest.mark.slow

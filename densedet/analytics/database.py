@@ -49,7 +49,7 @@ class Database(ExitStack):
     def table(self, query: str, *parameters: object) -> pa.Table:
         """The query's rows. Sums of whole numbers are `int64`."""
         with self._connection.cursor() as cursor:
-            table = cursor.execute(query, parameters).to_arrow_table()
+            table: pa.Table = cursor.sql(query, params=parameters or None).to_arrow_table()
         return table.cast(
             pa.schema(each.with_type(pa.int64()) if pa.types.is_decimal(each.type) else each for each in table.schema)
         )

@@ -33,7 +33,7 @@ _PLANNED = {
 
 
 def load_files(database: Database, roster: Roster, located: Located) -> None:
-    """`files` has a row for each, and `parts` one for each unit that the visit stages ran on: a visit, or a part of one."""
+    """`files`, and `parts` with a row for each unit that the visit stages ran on: a visit, or a part of one."""
     visits = [(shop, visit) for shop, own in enumerate(roster.stores) for visit in own]
     parts = [
         {"visit": number, "shop": shop, "store": visit.store, "date": visit.date, "photos": len(part)}
@@ -56,7 +56,7 @@ def load_files(database: Database, roster: Roster, located: Located) -> None:
 def load_stage(
     database: Database, name: str, stored: StoredTable, tables: list[str], parts: Sequence[VisitSpec]
 ) -> None:
-    """Some of a visit stage's tables, as `name.table`. Each row gains its `part`, and its place `n` among that one's."""
+    """Some of a visit stage's tables, as `name.table`. Each row gains its `part`, and its place `n` in that."""
 
     def read(span: np.ndarray) -> list[pa.Table]:
         rows = stored.select([parts[part].key for part in span]).read(tables)

@@ -11,8 +11,6 @@ import pyarrow as pa
 from densedet.analytics.database import Database, script
 from densedet.analytics.files import remove_tables, write_table
 from densedet.analytics.loading import flattened, load_files, load_products, load_stage
-from densedet.audit.compare import Compare
-from densedet.audit.fuse import Fuse
 from densedet.audit.missing import NameGaps
 from densedet.audit.plan import CheckPlan
 from densedet.audit.stock import CountStock
@@ -26,6 +24,7 @@ from densedet.storage.location import Location
 from densedet.threads import map_on_cores
 
 _SCRIPTS = ("shelves", "visits", "products")
+_OPTIONAL: list[type[VisitStage]] = [CountStock, CheckPlan, NameGaps]
 _SLICE_ROWS = 100_000
 
 
@@ -48,8 +47,8 @@ class AuditTables(Database):
         self.empty()  # a load that met a damaged part is done again
         self.understood = roster.understood
         load_files(self, roster, located)
-        present = [stage for stage in stages if isinstance(stage, VisitStage)]
-        for kind in dict.fromkeys([Fuse, Compare, CountStock, CheckPlan, NameGaps, *map(type, present)]):
+        present = [type(stage) for stage in stages if isinstance(stage, VisitStage)]
+        for kind in dict.fromkeys([*_OPTIONAL, *present]):
             read = [table for table in kind.tables if f"{kind.name}.{table}" in views or table in kind.reported]
             for table in read:
                 self.add(f"{kind.name}.{table}", flattened(pa.chunked_array([], kind.columns[table]), np.arange(0)))
@@ -90,7 +89,8 @@ class AuditTables(Database):
     def _add_columns(self, run: Run, roster: Roster, stages: Sequence[FrameStage]) -> None:
         """These stay out of SQL, in which names that differ only in case are one."""
         files, visits = roster.files, [visit for own in roster.stores for visit in own]
-        counted, of_files, of_visits = [file.content if file.status == "ok" else None for file in files], {}, {}
+        counted = [file.content if file.status == "ok" else None for file in files]
+        of_files, of_visits = dict[str, pa.Array](), dict[str, pa.Array]()
         for stage in stages:
             table = run.stored(stage.name, stage.columns).select(counted).read(list(stage.reported))
             of_files |= {name: table[name] for name in stage.reported}

@@ -1,6 +1,7 @@
 """How one photo lies on another. Whether that is proof enough of the same shelves is for a visit's stage to decide."""
 
-from typing import ClassVar
+from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +24,7 @@ class Register(PairStage):
     """Of two photos of one visit. All columns are null where no homography fits."""
 
     name = "register"
-    thresholds: ClassVar = (MATCHING, REGISTRATION)
+    thresholds: ClassVar[tuple[tuple[Any, ...], ...]] = (MATCHING, REGISTRATION)
     columns: ClassVar[dict[str, pa.DataType]] = {
         "homography": pa.list_(pa.float64()),
         "correspondences": pa.binary(),
@@ -36,9 +37,7 @@ class Register(PairStage):
 
     @one_opencv_thread
     def run(self, first: Frame, second: Frame) -> Row:
-        one, other = (
-            frame.once(SmallCopy, lambda own=frame: SmallCopy(self.features.of(own))) for frame in (first, second)
-        )  # type: ignore[misc]
+        one, other = (each.once(SmallCopy, partial(self._small_copy, each)) for each in (first, second))
         if not (found := register(one, other, restocked=self.restocked)):
             return {}
         geometry = found.in_photos(one.features, other.features)
@@ -48,6 +47,9 @@ class Register(PairStage):
             "correspondences": geometry.correspondences.astype(np.float32).tobytes(),
             "appearances": [values.astype(np.float32).tobytes() for each in both for values in each],
         }
+
+    def _small_copy(self, frame: Frame) -> SmallCopy:
+        return SmallCopy(self.features.of(frame))
 
     def geometry(self, visit: Visit, first: str, second: str) -> TwoView | None:
         """Of two photos, by their content keys."""
@@ -61,7 +63,7 @@ class RegisterRevisit(Register):
     """Of an earlier visit's photo and a later one's, with how each spot of one looks in the other."""
 
     name = "revisit"
-    thresholds: ClassVar = (MATCHING, REGISTRATION, APPEARANCE, PAIRS.doubtful)
+    thresholds = (MATCHING, REGISTRATION, APPEARANCE, PAIRS.doubtful)
     restocked = True
 
     def of(self, visit: Visit, link: Link) -> Revisit:

@@ -18,7 +18,7 @@ class CountStock(VisitStage):
     compare: Compare
 
     def run(self, visit: Visit) -> Tables:
-        seen_before, seen_again = (), Counter[str | None]()
+        seen_before, seen_again = tuple[int, ...](), Counter[str | None]()
         for both in Comparison.all_in(visit.results(self.compare)["comparison"]):
             assert visit.before
             seen_before, seen_again = both.seen_before, products_among(self.fuse.of(visit.before), both.seen_again)

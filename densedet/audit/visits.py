@@ -60,7 +60,7 @@ def list_visits(run: Run, source: Source, located: Located) -> Roster:
 
 
 def chains_of(roster: Roster, arrivals: Mapping[str, int]) -> Iterator[list[VisitSpec]]:
-    """Runs of a store's visits, in the roster's order. One without a date stands alone, as does each part of a large one."""
+    """Runs of a store's visits, in order. One without a date stands alone, as does each part of a large one."""
     for visits in roster.stores:
         ids = (file.place.store_id for visit in visits for file in visit.files)
         chain, store = [], (visits[0].store, next(ids))
@@ -75,8 +75,8 @@ def chains_of(roster: Roster, arrivals: Mapping[str, int]) -> Iterator[list[Visi
                 )
             if len(parts) > 1:
                 say(
-                    f"A visit has over {rosters.MOST_LINKED:,} photos. It is linked in {len(parts)} parts, between which "
-                    "overlaps count twice, and is compared with no other. Give its photos' stores and dates."
+                    f"A visit has over {rosters.MOST_LINKED:,} photos. It is linked in {len(parts)} parts, between "
+                    "which overlaps count twice, and is compared with no other. Give its photos' stores and dates."
                 )
             if len(parts) == 1 and visit.date:
                 chain += specs

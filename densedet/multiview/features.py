@@ -20,13 +20,13 @@ class FeatureThresholds(NamedTuple):
     pixels: int = 270_000
     most_share: float = 0.6
     object_side: int = 26
-    """The small copy has so many pixels, and at most this share of the picture's, unless its objects would be smaller."""
+    """The small copy has so many pixels, and at most this share of the picture's, unless objects need more."""
     keypoints: tuple[int, ...] = (320, 220, 160, 100)
     level_step: float = 1.35
     """How many are sought at each level of the pyramid, and how much smaller each level is than the one before."""
     apart: float = 0.2
     weakest: float = 0.003
-    """The least distance of two keypoints, as a share of an even spacing, and their least strength against the best's."""
+    """The least distance of two keypoints, as a share of an even spacing, and their least relative strength."""
     faint_score: float = 0.15
     clear_score: float = 0.3
     """From these scores a detection is kept, and is likely to be an object."""

@@ -15,7 +15,7 @@ _MOST_USED, _NONE = 200, np.empty((0, 2, 2))
 
 @dataclass(frozen=True, eq=False)
 class TwoView:
-    """How one photo lies on another, in their own pixels. The ratios are of the overlap's cells that have any detail."""
+    """How one photo lies on another, in their own pixels. The ratios are of the overlap's textured cells."""
 
     first: str
     second: str

@@ -119,7 +119,7 @@ def _row(worker: Worker, stage: str, frame: Frame) -> Row:
     """A fault of the photo is its result. One of the moment is raised."""
     try:
         with worker.stopwatch(stage):
-            return worker.stages[stage].run(frame)
+            return dict(worker.stages[stage].run(frame))
     except UnavailableError:
         raise
     except PhotoError as error:

@@ -181,6 +181,7 @@ class Run:
         addresses: Sequence[Address | None] = (),
     ) -> None:
         """Record which photos the run is of now. `tables` are as `Source.tables` gives them."""
+        first = 0
 
         def completed(table: pa.Table) -> pa.Table:
             nonlocal first
@@ -190,7 +191,6 @@ class Run:
             columns = dict(zip(table.column_names, table.columns, strict=True))
             return pa.table(columns | {name: pa.array(values, pa.string()) for name, values in own.items()})
 
-        first = 0
         write_inputs(self.folder, map(completed, tables))
 
     def contents(self) -> list[str | None]:

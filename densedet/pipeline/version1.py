@@ -35,7 +35,7 @@ def convert(folder: Location, target: Location) -> None:
     with suppress(DamagedPartError, FileNotFoundError):
         old, inputs = _json(target / ARCHIVE / ATTEMPT), {key: identity[key] for key in Inputs.model_fields}
         told = {key: old[key] for key in ("densedet", "started", "model")}
-        write_document(target / ATTEMPT, Attempt(**told, source=old["set"], inputs=inputs))
+        write_document(target / ATTEMPT, Attempt(**told, source=old["set"], inputs=Inputs(**inputs)))
         write_inputs(target, _photos(folder, target, identity["shards"]))
     write_document(target / RUN_SPEC, spec.model_copy(update={"format_version": 2}))
 

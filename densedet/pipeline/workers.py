@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 RAY_FROM_PHOTOS = 1000
 """For each core. With fewer, threads finish sooner than Ray, which takes seconds to start."""
 RAY_FROM_ITEMS = 16
-"""An aggregate of fewer chunks or pages, or less work on visits than on so many photos, is not worth sending to actors."""
+"""Fewer chunks or pages of an aggregate, or photos' worth of work on visits, are not worth sending to actors."""
 
 
 class Workers(ExitStack):

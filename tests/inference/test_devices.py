@@ -71,7 +71,8 @@ def test_a_command_stops_rather_than_move_to_the_cpu(scenes, tmp_path, driver, s
 )
 def test_without_a_gpu_or_by_choice_the_cpu_runs_and_torch_is_not_imported(tmp_path, status, visible, device):
     environment = with_driver(tmp_path, status) | ({} if visible is None else {"CUDA_VISIBLE_DEVICES": visible})
-    code = f"import sys, densedet.inference.runtimes.devices as d; print(d.pick_device('{device}'), 'torch' in sys.modules)"
+    code = "import sys, densedet.inference.runtimes.devices as d\n"
+    code += f"print(d.pick_device('{device}'), 'torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "cpu False\n"
 
 

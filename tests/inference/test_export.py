@@ -4,21 +4,21 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import torch
 
-from densedet.media.pixels import Pixels
 from densedet import load_model
 from densedet.errors import InputError
 from densedet.inference.export import quantization
 from densedet.inference.file import Card, Model
 from densedet.inference.scaling import Scaling
+from densedet.media.pixels import Pixels
 from densedet.nets.architecture import Architecture
 from densedet.nets.detector import Detector
+from densedet.recognition.embedder import BUNDLED
 from densedet.storage.location import Location
 from densedet.training.scenes import draw_scene
 from tests.driving import densedet, encoded
@@ -108,8 +108,8 @@ def test_a_network_that_int8_would_change_stays_on_torch():
 
 def test_no_int8_graph_can_overflow_on_a_cpu_without_vnni(model):
     """Such a CPU adds two products of a byte and a weight in 16 bits."""
-    shipped = map(Path.read_bytes, Path(quantization.__file__).parent.glob("*.onnx"))
-    for graph in Model.load().int8_graph(), model.int8_graph(), *shipped:
+    shipped = BUNDLED.read_bytes()
+    for graph in Model.load().int8_graph(), model.int8_graph(), shipped:
         tensors = map(onnx.numpy_helper.to_array, onnx.load_model_from_string(graph).graph.initializer)
         weights = [each.astype(int) for each in tensors if each.dtype == np.int8 and each.ndim > 1]
         assert 2 * 255 * max(np.abs(each).max() for each in weights) < 1 << 15

@@ -12,14 +12,14 @@ import torch
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from densedet.media.pixels import Pixels
-from densedet.audit.identify import identify_stages
+from densedet.audit.identify import identify_stage
 from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
 from densedet.inference.runtimes.devices import torch_runtime
 from densedet.inference.runtimes.gpu import GpuNetwork, on_gpu
 from densedet.inference.runtimes.torch_network import TorchNetwork, for_inference
 from densedet.inference.scaling import Scaling
+from densedet.media.pixels import Pixels
 from densedet.nets.architecture import Architecture
 from densedet.nets.detector import Detector
 from densedet.pipeline.detect import Detect
@@ -194,7 +194,7 @@ def test_an_audit_embeds_again_on_another_runtime_and_gives_the_same_names(tmp_p
 def test_the_embedding_goes_where_the_detector_is_and_only_a_gpu_enters_its_fingerprint():
     def embed(device):
         detect = Detect(model=MODEL, weights="", runtime=torch_runtime(device, "fp32"), merger="em")
-        return identify_stages(detect, 0.5, References(None, Gallery(["a"], [1], np.ones(1, LOOK))))[0]
+        return identify_stage(detect, 0.5, References(None, Gallery(["a"], [1], np.ones(1, LOOK)))).embed
 
     assert embed("cuda").model_dump()["runtime"] == torch_runtime("cuda", "fp32").model_dump()
     assert embed("cpu").model_dump().keys() == {"detect", "weights", "least_score"}  # as 0.4.0 stored it

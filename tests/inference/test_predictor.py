@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from PIL import Image
 from torchvision.ops import box_iou
 
-from densedet.media.pixels import Pixels
 from densedet.boxes import Detections, Size
 from densedet.inference.base import in_photo
 from densedet.inference.file import BUNDLED, Model
@@ -20,7 +19,7 @@ from densedet.inference.predictor import Predictor
 from densedet.inference.runtimes.devices import Runtime
 from densedet.inference.scaling import Scaling
 from densedet.inference.tiles import SMALLEST_TILE, TILE, tiles
-from densedet.media.pixels import rgbx_of
+from densedet.media.pixels import Pixels, rgbx_of
 from densedet.merge import Em
 from densedet.training.scenes import draw_scene
 from densedet.training.scenes.paint import surface

@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
-from densedet.media.pixels import Pixels
 from densedet import load_model
-from densedet.boxes import Size
 from densedet.formats.retail.catalog import read_catalog
+from densedet.media.pixels import Pixels
 from densedet.recognition.embedder import Embedder
 from densedet.recognition.references import load_references
 from densedet.storage.location import Location

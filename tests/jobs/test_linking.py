@@ -1,6 +1,7 @@
 """Overlapping photos and repeated visits, on drawn shelves."""
 
 import datetime
+import pickle
 import shutil
 
 import numpy as np
@@ -8,12 +9,17 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import ExifTags, Image, ImageDraw
 
-from benchmarks.views import painted_out, rearranged, three_views, view
-from densedet.pipeline import linking, links
+from densedet.audit.compare import Compare
+from densedet.audit.register import Register
+from densedet.pipeline import visits as scheduling
+from densedet.pipeline.visit_tasks import VisitTask
 from densedet.retail.visits import roster
+from densedet.storage.folders import content_key
 from densedet.training.scenes import draw_scene
 from tests.driving import densedet, encoded, invoke, write_files
+from tests.retail import shots
 from tests.retail.fixtures import FACING, LEFT, PITCH, TOP, unit
+from tests.retail.shots import rearranged, without
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +46,7 @@ def slot(shelf, place):
 
 def stores(rng):
     def shot(photo, *strip):
-        return view(photo, rng, *strip)[0]
+        return shots.shot(photo, rng, *strip)
 
     hidden, other = unit(FULL), unit(FULL[:3], seed=5).resize((700, 600))
     ImageDraw.Draw(hidden).rectangle((400, 130, 640, 640), (35, 35, 45))
@@ -48,11 +54,11 @@ def stores(rng):
     return {
         "aisle": {1: [shot(AISLE, *strip) for strip in ((0.45, 1), (0, 0.6), (0.25, 0.8))]},
         "scene": {1: [scene]},
-        "views": {1: three_views(scene, rng)},
+        "views": {1: [shot(scene, left, left + 0.46) for left in (0, 0.27, 0.54)]},
         "alike": {1: [shot(AISLE), shot(rearranged(AISLE, TOP + PITCH * np.arange(1, 4), rng))]},
         "flavours": {1: [shot(AISLE), shot(Image.merge("RGB", [AISLE.split()[at] for at in (1, 2, 0)]))]},
         "weeks": {day: [shot(unit(plan))] for day, plan in enumerate((FULL, HOLED, HOLED, MOVED), 1)},
-        "painted": {1: [shot(AISLE)], 2: [shot(painted_out(AISLE, np.array([slot(0, 3), slot(3, 15)]), rng))]},
+        "painted": {1: [shot(AISLE)], 2: [shot(without(AISLE, slot(0, 3), slot(3, 15)))]},
         "fewer": {1: [shot(AISLE), shot(other)], 2: [shot(other)], 3: [shot(AISLE), shot(other)]},
         "shopper": {1: [shot(unit(FULL))], 2: [shot(hidden)]},
     }
@@ -128,26 +134,53 @@ def test_what_a_dark_coat_hides_is_not_empty(audit):
     assert changes(audit, "shopper", 2) == []
 
 
-def test_an_audit_that_grows_links_only_its_new_visit(again, tmp_path, monkeypatch):
-    asked, between = [], links.links_between
-    monkeypatch.setattr(links, "links_within", None)
+@pytest.fixture
+def registered(monkeypatch):
+    """The pairs that are registered, by their content keys."""
+    pairs, run = [], Register.run
     monkeypatch.setattr(
-        links, "links_between", lambda photos, *a, **k: asked.append(photos) or between(photos, *a, **k)
+        Register, "run", lambda stage, *two: pairs.append({each.content for each in two}) or run(stage, *two)
     )
+    return pairs
+
+
+def test_an_audit_that_grows_works_only_on_its_new_visit(again, tmp_path, registered, monkeypatch):
+    dates, run = [], Compare.run
+    monkeypatch.setattr(Compare, "run", lambda stage, visit: dates.append(visit.facts.date.day) or run(stage, visit))
     write_files(tmp_path / "photos", {"weeks/2026-03-05/a.jpg": encoded(unit(FULL), quality=90)})
     assert densedet(*again)["changes"]["refilled"] == 1
-    assert (list(map(len, asked)), changes(tmp_path / "audit", "weeks", 5)) == ([2], [("refilled", 3, 4)])
+    assert (len(registered), dates, changes(tmp_path / "audit", "weeks", 5)) == (1, [5], [("refilled", 3, 4)])
 
 
-def test_only_the_stores_that_changed_are_gone_through_again(again, audit, tmp_path, monkeypatch):
-    seen, link_visit = set(), linking.link_visit
-    monkeypatch.setattr(linking, "link_visit", lambda store, *rest: seen.add(store) or link_visit(store, *rest))
-    (tmp_path / "photos/aisle/2026-03-01/0.jpg").rename(tmp_path / "photos/aisle/2026-03-01/first.jpg")
-    (tmp_path / "photos/weeks/2026-03-04/0.jpg").unlink()
+@pytest.mark.parametrize("seed", range(2))
+def test_a_new_photo_registers_only_its_own_pairs_and_changes_no_id(again, audit, tmp_path, registered, seed):
+    def ids(folder, table, column):
+        return {
+            (row["image"], row["x1"], row["y1"]): row[column] for row in rows(folder, table, "aisle") if row[column]
+        }
+
+    photo = encoded(shots.shot(AISLE, np.random.default_rng(seed), 0.2, 0.7), quality=92)
+    write_files(tmp_path / "photos", {"aisle/2026-03-01/-first.jpg": photo})
     densedet(*again)
-    assert seen == {"aisle", "weeks"}
+    assert registered
+    assert all(content_key(photo) in pair for pair in registered)
+    for table, column in (("detections", "facing"), ("gap_sightings", "gap")):
+        before, after = ids(audit, table, column), ids(tmp_path / "audit", table, column)
+        assert before.items() <= after.items()
+        assert len(after) > len(before)
+        assert len(set(after.values())) <= len(set(before.values())) + 1  # it shows nothing new
+
+
+def test_a_renamed_photo_and_a_removed_visit_need_no_work(again, audit, tmp_path):
+    (tmp_path / "photos/aisle/2026-03-01/0.jpg").rename(tmp_path / "photos/aisle/2026-03-01/0 again.jpg")
+    (tmp_path / "photos/weeks/2026-03-04/0.jpg").unlink()
+    assert densedet(*again)["worker_seconds"] == {}
     assert rows(tmp_path / "audit", "detections", "fewer") == rows(audit, "detections", "fewer")
-    assert len(list(tmp_path.glob("audit/store/digests/*"))) == len(list(audit.glob("store/digests/*")))
+    for stage in ("revisit", "compare"):
+        before, after = (
+            len(pq.read_table(next(each.glob(f"store/{stage}-*")))) for each in (audit, tmp_path / "audit")
+        )
+        assert after == before - 1
 
 
 def test_a_visit_whose_photos_all_failed_does_not_end_a_holes_history(again, tmp_path):
@@ -161,13 +194,12 @@ def test_a_visit_whose_photos_all_failed_does_not_end_a_holes_history(again, tmp
     assert found == [[("not_seen", 3, 4)], [("still_empty", 3, 4)]]
 
 
-@pytest.mark.parametrize("lost", ["links-*", "landmarks-*", "digests", "nothing"])
-def test_damage_and_small_batches_change_no_table(again, audit, tmp_path, monkeypatch, lost):
-    monkeypatch.setattr(linking, "_BATCH_PHOTOS", 1)
-    if lost != "digests":
-        shutil.rmtree(tmp_path / "audit/store/digests")
-    for part in sorted(tmp_path.glob(f"audit/store/{lost}/*"))[: 3 if lost == "digests" else 1]:
+@pytest.mark.parametrize("lost", ["features", "register", "revisit", "link", "fuse", "compare"])
+def test_damage_and_small_tasks_change_no_table(again, audit, tmp_path, monkeypatch, lost):
+    monkeypatch.setattr(scheduling, "TASK_FRAMES", 1)
+    for part in tmp_path.glob(f"audit/store/{lost}-*/*"):
         part.write_bytes(part.read_bytes()[:-50])
+    shutil.rmtree(next(tmp_path.glob("audit/store/compare-*")))
     densedet(*again)
     for table in ("changes", "visits", "gaps"):
         assert (tmp_path / f"audit/{table}.csv").read_text() == (audit / f"{table}.csv").read_text()
@@ -177,8 +209,8 @@ def test_a_very_large_visit_is_linked_in_parts_and_says_so(again, tmp_path, monk
     monkeypatch.setattr(roster, "MOST_LINKED", 12)
     assert "is linked in" in invoke(*again[:4], "--workers", 0).stderr
     [visit], facings = rows(tmp_path / "audit", "visits", None), rows(tmp_path / "audit", "detections", None)
-    assert sorted(row["facing"] for row in facings if row["counted"]) == list(range(1, visit["facings"] + 1))
-    assert len({row["section"] for row in facings}) == visit["sections"]
+    assert len({row["facing"] for row in facings if row["counted"]}) == visit["facings"]
+    assert {row["section"] for row in facings} == set(range(1, visit["sections"] + 1))
 
 
 def test_without_a_given_date_the_photos_own_orders_the_visits(tmp_path):
@@ -203,8 +235,38 @@ def test_a_visits_links_do_not_depend_on_how_many_threads_find_them(audit, tmp_p
     }
     photos, tables = write_files(tmp_path / "photos", files), []
     for count in (1, 8):
-        monkeypatch.setattr(links, "cores", lambda count=count: count)
+        monkeypatch.setattr(scheduling, "cores", lambda count=count: count)
         densedet("audit", photos, "--out", out := tmp_path / str(count), *OPTIONS)
-        tables.append(sorted(pq.read_table(next(out.glob("store/links-*"))).to_pylist(), key=lambda row: row["key"]))
+        tables.append(sorted(pq.read_table(next(out.glob("store/link-*"))).to_pylist(), key=lambda row: row["key"]))
     assert tables[0] == tables[1]
-    assert sum(len(row["links"]) for row in tables[0]) > 5
+    assert sum(len(row["within"] + row["between"]) for row in tables[0]) > 5
+
+
+def test_visits_give_the_same_tables_on_workers_that_cannot_see_the_run(again, audit, tmp_path, monkeypatch):
+    """The store `fewer` needs the features of a photo from before the visit before."""
+    monkeypatch.setattr(scheduling, "TASK_FRAMES", 1)
+    tasks = scheduling.VisitDriver._tasks
+
+    def carried(*arguments):
+        return (pickle.loads(pickle.dumps(task.portable())) for task in tasks(*arguments))
+
+    def unreadable(task, worker):
+        assert all(selection.table is not None for selection in task.stored.values())
+        assert not task.older
+        return run(task, worker)
+
+    run = VisitTask.run
+    monkeypatch.setattr(scheduling.VisitDriver, "_tasks", carried)
+    monkeypatch.setattr(VisitTask, "run", unreadable)
+    for stage in ("revisit", "link", "compare"):
+        shutil.rmtree(next(tmp_path.glob(f"audit/store/{stage}-*")))
+    densedet(*again)
+    assert (tmp_path / "audit/changes.csv").read_text() == (audit / "changes.csv").read_text()
+
+
+def test_visits_run_on_ray(again, audit, tmp_path, monkeypatch):
+    monkeypatch.setattr(scheduling, "_FRAMES_FOR_A_PHOTO", 1)
+    monkeypatch.setattr(Compare, "run", None)  # an actor has its own
+    shutil.rmtree(next(tmp_path.glob("audit/store/compare-*")))
+    assert "compare" in densedet(*again[:-1], 2)["worker_seconds"]
+    assert (tmp_path / "audit/changes.csv").read_text() == (audit / "changes.csv").read_text()

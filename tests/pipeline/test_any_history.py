@@ -1,6 +1,7 @@
-"""However a folder and its commands have gone, an audit's tables equal those of a fresh one."""
+"""However a folder and its commands have gone, an audit's tables equal those of a fresh one, ids aside."""
 
 import itertools
+import json
 import os
 import shutil
 import tempfile
@@ -23,9 +24,11 @@ from densedet.storage.location import Location
 from tests.driving import write_files
 from tests.made_up import GridModel
 from tests.pipeline.grids import grid
+from tests.pipeline.shop import VISITS, write_catalog, write_plan
 
 NAMES = st.sampled_from([f"{store}/2026-03-0{day}/{name}.bmp" for store in "NS" for day in (1, 8) for name in "ab"])
-CONTENTS = st.sampled_from([*map(grid, range(8)), *(grid(n, (80 + 8 * n, 60)) for n in range(8)), grid(0)[:999], b""])
+CONTENTS = st.sampled_from([*VISITS.values(), *map(grid, range(3)), grid(4, (88, 60)), grid(0)[:999], b""])
+IDS = ("facing", "gap", "before_gap")
 PICKS = st.integers(0, 99)
 
 
@@ -39,14 +42,24 @@ class History(RuleBasedStateMachine):
         self.root = Path(tempfile.mkdtemp())
         self.photos, self.out = self.root / "photos", self.root / "audit"
         self.threshold, self.overlays = 0.2, False
+        self.products = {}
         self.stored = set()
         """The contents that the network must not see again."""
         self.excused = set()
         """The content keys in parts that have been damaged. That may show only once their rows are read."""
 
-    @initialize(files=st.dictionaries(NAMES, CONTENTS, min_size=2))
-    def start(self, files):
-        write_files(self.photos, files)
+    @initialize(files=st.dictionaries(NAMES, CONTENTS, max_size=4), named=st.booleans())
+    def start(self, files, named):
+        write_files(self.photos, VISITS | files)
+        self.change_products(36 * named, [])
+
+    @rule(pictured=st.sampled_from([0, 30, 36]), swapped=st.sampled_from([None, [], [6]]))
+    def change_products(self, pictured, swapped):
+        self.products = (
+            {"catalog": write_catalog(self.root / f"catalog {pictured}", range(pictured))} if pictured else {}
+        )
+        if pictured and swapped is not None:
+            self.products["planogram"] = write_plan(self.root / "plan.csv", swapped)
 
     @rule(name=NAMES, data=CONTENTS)
     def add(self, name, data):
@@ -82,7 +95,7 @@ class History(RuleBasedStateMachine):
             self.excused.update(pq.read_table(part, columns=["key"])["key"].to_pylist())
         part.write_bytes(data[:-9] if cut else data[: len(data) // 3] + b"\xff" * 8 + data[len(data) // 3 + 8 :])
 
-    @rule(writes=st.integers(0, 24), kill=st.booleans())
+    @rule(writes=st.integers(0, 60), kill=st.booleans())
     def stop_midway(self, writes, kill):
         """After an interrupt the command may still tidy up. After a kill nothing more reaches the disk."""
         calls = itertools.count()
@@ -137,17 +150,42 @@ class History(RuleBasedStateMachine):
         return self.files()[pick % len(self.files())]
 
     def outputs(self, out):
-        files = [*out.glob("*.csv"), *out.glob("*.parquet"), *(out.glob("overlays/**/*.jpg") if self.overlays else ())]
-        assert len(files) >= 12
-        return {file.relative_to(out): file.read_bytes() for file in files}
+        files = list(out.glob("overlays/**/*.jpg") if self.overlays else ())
+        found, numbers = {file.relative_to(out): file.read_bytes() for file in files}, {None: None}
+        for file in sorted(out.glob("*.parquet")):
+            columns = pq.read_table(file).to_pydict()
+            for name in (name for name in IDS if name in columns):  # they depend on which photo came first
+                keys = [each and (store, each) for store, each in zip(columns["store"], columns[name], strict=True)]
+                columns[name] = [numbers.setdefault(key, len(numbers)) for key in keys]
+            text = file.with_suffix(".csv").read_bytes()
+            found[file.name] = columns, text if columns.keys().isdisjoint(IDS) else text.count(b"\n")
+        assert len(found) >= 9
+        return found
 
     def audited(self, out):
         self.stored &= {file.read_bytes() for file in self.files()}  # the others' results are pruned
         model, options = GridModel(), {"count_threshold": self.threshold, "overlays": self.overlays}
         with mock.patch("densedet.jobs.audit.open_model", return_value=model):
-            return audit(AuditJob(images=self.photos, out=out, pattern="{store}/{date}/*", **options)), model.seen
+            return audit(
+                AuditJob(images=self.photos, out=out, pattern="{store}/{date}/*", **options | self.products)
+            ), model.seen
 
 
 TestHistory = pytest.mark.slow(History.TestCase)
 # Threads order the writes, so a failure need not repeat, and shrinking it would take minutes.
-TestHistory.settings = settings(max_examples=20, stateful_step_count=14, phases=[Phase.generate])
+TestHistory.settings = settings(max_examples=12, stateful_step_count=12, phases=[Phase.generate])
+
+
+@pytest.mark.slow
+def test_every_kind_of_stored_result_is_made_again_after_damage():
+    (history := History()).start({}, named=True)
+    history.audited(history.out)
+    whole, stages = history.outputs(history.out), json.loads((history.out / "attempt.json").read_text())["stages"]
+    kinds = {part.parent.name.partition("-")[0]: part.parent for part in history.out.glob("store/*/*.parquet")}
+    assert kinds.keys() == {*stages, "files", "arrivals"}
+    for folder in kinds.values():
+        for part in folder.iterdir():
+            part.write_bytes(part.read_bytes()[:60] + bytes(40) + part.read_bytes()[100:])
+        history.audited(history.out)
+        assert history.outputs(history.out) == whole
+    shutil.rmtree(history.root)

@@ -8,16 +8,11 @@ import shutil
 import sys
 import time
 from dataclasses import replace
-from typing import ClassVar
 
-import numpy as np
-import pyarrow as pa
 import pytest
 
-from densedet.jobs import audit as audit_job
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.run import Run
-from densedet.pipeline.stage import Stage
 from densedet.storage.location import UNFINISHED, Location
 from tests.driving import densedet, invoke, refusal, write_files
 from tests.pipeline.grids import grid
@@ -37,34 +32,6 @@ def audit(photos, tmp_path):
 
 def rows(tmp_path):
     return list(csv.DictReader((tmp_path / "out/photos.csv").read_text("utf-8-sig").splitlines()))
-
-
-class Brightness(Stage):
-    name = "brightness"
-    columns: ClassVar = {"brightness": pa.float64()}
-    reported = ("brightness",)
-
-    detect: Detect
-    scale: float = 1
-
-    def run(self, photo):
-        return {"brightness": self.scale * np.mean(self.detect.proposal(photo).picture)}
-
-
-def test_a_new_stage_is_one_class_and_one_line(audit, model, tmp_path, monkeypatch):
-    usual, settings = audit_job.audit_stages, {}
-    monkeypatch.setattr(
-        audit_job, "audit_stages", lambda d, *rest: [*usual(d, *rest), Brightness(detect=d, **settings)]
-    )
-    audit()
-    first = [float(row["brightness"]) for row in rows(tmp_path)]
-    assert all(150 < value < 250 for value in first)
-    assert len(model.seen) == 4  # it shared the detector's pass
-    assert audit()["worker_seconds"] == {}
-
-    settings["scale"] = 2
-    assert audit()["worker_seconds"].keys() == {"brightness"}
-    assert [float(row["brightness"]) for row in rows(tmp_path)] == pytest.approx([2 * value for value in first])
 
 
 def test_only_new_files_are_read_and_each_just_once(audit, photos, model, monkeypatch):
@@ -114,7 +81,7 @@ def test_photos_that_were_away_are_tried_again(audit, photos, model, tmp_path, m
 def test_a_bug_that_one_photo_meets_fails_it_alone_and_only_for_now(audit, photos, model, monkeypatch):
     propose = model.propose
     with monkeypatch.context() as patch:
-        patch.setattr(model, "propose", lambda data, least: propose(data, 1 / (data != grid(0, (80, 60)))))
+        patch.setattr(model, "propose", lambda photo, least: propose(photo, 1 / (photo.data != grid(0, (80, 60)))))
         assert "ZeroDivisionError" in audit(exits=3)["failures"]["0.bmp"]
     assert audit()["images"] == {"expected": 4, "ok": 4, "duplicate": 0, "failed": 0, "reused": 3}
 

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from densedet.pipeline.frame_tasks import StageTask
+from densedet.pipeline.frame_tasks import FrameTask
 from tests.driving import densedet, finish, launch, wait_for, write_files
 from tests.pipeline.grids import grid
 
@@ -46,8 +46,8 @@ def test_a_hang_does_not_outlast_sigterm(hanging, tmp_path):
 
 @pytest.mark.parametrize(("device", "sizes"), [("cpu", range(20, 60)), ("cuda", [2])])
 def test_tasks_are_sized_by_the_workers_that_there_are(tmp_path, model, monkeypatch, device, sizes):
-    tasks, run = [], StageTask.run
-    monkeypatch.setattr(StageTask, "run", lambda task, worker: tasks.append(task) or run(task, worker))
+    tasks, run = [], FrameTask.run
+    monkeypatch.setattr(FrameTask, "run", lambda task, worker: tasks.append(task) or run(task, worker))
     monkeypatch.setattr("densedet.pipeline.workers.pick_device", lambda _: device)
     photos = write_files(tmp_path / "photos", {f"{number}.bmp": grid(number) for number in range(114)})
     densedet(

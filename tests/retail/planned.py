@@ -1,16 +1,26 @@
 """Shelves and plans written as text, with a letter for each product."""
 
 import string
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pyarrow.parquet as pq
 
 from densedet.boxes import Size, as_boxes
 from densedet.formats.retail.planogram import read_planogram
-from densedet.retail.assortment import Assortment
-from densedet.retail.fusion.sections import link_visit
-from densedet.retail.model import ShelfPhoto
-from densedet.retail.visits.places import Place
+from densedet.jobs.audit import audit
+from densedet.jobs.products import KnownProducts
+from densedet.options.audits import AuditJob
+from densedet.retail.fusion.sections import fuse
+from densedet.retail.model import GapCandidate, ShelfPhoto, ShelfRow, Survey
+from densedet.storage.folders import content_key
 from densedet.storage.location import Location
+from tests.driving import write_files
+from tests.made_up import GridModel
+from tests.pipeline.grids import grid
 
 WIDTH, HEIGHT, PITCH = 50, 80, 200
 LETTERS = {"ok": "o", "empty": "e", "wrong_product": "w", "unknown": "u", "not_seen": "-"}
@@ -20,7 +30,7 @@ def photo(*shelves, image="a.jpg", margin=120, **place):
     """A capital is a product, a small letter an unknown one that is like its capital, and `?` one that may be any.
 
     `.` is a gap, `:` a faint one and `_` room where nothing was found. A shelf that starts with `^` is stacked on the
-    next.
+    next. Its `content` stands for its path.
     """
     boxes, names, row_of, rows, gaps, faint = [], [], [], [], [], []
     for text in shelves:
@@ -29,10 +39,11 @@ def photo(*shelves, image="a.jpg", margin=120, **place):
         for at, letter in enumerate(text.removeprefix("^")):
             x = margin + at * WIDTH
             if letter == "." and text[at - 1 : at] == ".":
-                gaps[-1] |= {"x2": x + WIDTH, "missing_facings": gaps[-1]["missing_facings"] + 1}
+                gaps[-1] = gaps[-1].but(
+                    box=(*gaps[-1].box[:2], x + WIDTH, floor), missing_facings=gaps[-1].missing_facings + 1
+                )
             elif letter == ".":
-                box = {"x1": x, "y1": floor - HEIGHT, "x2": x + WIDTH, "y2": floor}
-                gaps.append({"row": row, "missing_facings": 1, "confidence": 0.9, "at_row_end": False, **box})
+                gaps.append(GapCandidate(row, (x, floor - HEIGHT, x + WIDTH, floor), 1, 0.9, False))
             elif letter == ":":
                 faint.append((x, floor - HEIGHT, x + WIDTH, floor))
             elif letter != "_":
@@ -40,23 +51,20 @@ def photo(*shelves, image="a.jpg", margin=120, **place):
                 names.append(letter)
                 row_of.append(row)
         if not stacked:
-            rows.append({"row": row, "x1": margin, "y1": floor, "x2": margin + len(text) * WIDTH, "y2": floor})
+            rows.append(ShelfRow(row, 1, 0, None, (margin, floor, margin + len(text) * WIDTH, floor)))
     size = Size(2 * margin + WIDTH * max(len(text.removeprefix("^")) for text in shelves), PITCH * len(rows) + 50)
     return ShelfPhoto(
-        image=image,
         content=image,
-        place=Place(**place),
+        **place,
         size=size,
         boxes=as_boxes(boxes),
         scores=np.ones(len(boxes)),
         labels=np.zeros(len(boxes), np.int64),
         row_of=np.array(row_of, np.int64),
-        rows=rows,
-        gaps=gaps,
-        assessed=True,
-        faint_gaps=as_boxes(faint),
+        survey=Survey(rows=tuple(rows), gaps=tuple(gaps), faint_gaps=tuple(faint)),
+        product_scores=np.ones(len(boxes)),
         products=np.array([name if name.isupper() else None for name in names], object),
-        rivals=np.fromiter(([name.upper(), *string.ascii_uppercase * (name == "?")] for name in names), object),
+        rivals=[[name.upper(), *string.ascii_uppercase * (name == "?")] for name in names],
     )
 
 
@@ -75,10 +83,22 @@ def plan_of(folder, text, name="plan.csv"):
     return read_planogram(Location.of(folder / name), None, string.ascii_uppercase)
 
 
-def tables(planogram, *photos, links=(), catalog=None):
-    visit = link_visit(photos[0].place.store, None, photos, links)
-    made = Assortment(catalog, planogram)([visit])
-    return {name: table.to_pylist() for name, table in made.items()} | {"gaps": visit.gaps}
+def tables(planogram, *photos, links=(), **options):
+    """Those of an audit whose visits' photos are these, with these sure links."""
+    files = {photo.content: grid(number, (40, 30)) for number, photo in enumerate(photos)}
+    keys = {name: content_key(data) for name, data in files.items()}
+    given = {keys[photo.content]: replace(photo, content=keys[photo.content]) for photo in photos}
+    sure = [(replace(link, first=keys[link.first], second=keys[link.second]), True) for link in links]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.multiple("densedet.jobs.audit", open_model=lambda _: GridModel(), write_report=mock.DEFAULT),
+        mock.patch.object(KnownProducts, "read", return_value=KnownProducts(None, planogram, None, True)),
+        mock.patch(
+            "densedet.audit.fuse.fuse", lambda date, own, _: fuse(date, [given[each.content] for each in own], sure)
+        ),
+    ):
+        audit(AuditJob(images=write_files(Path(folder, "photos"), files), out=f"{folder}/out", workers=0, **options))
+        return {file.stem: pq.read_table(file).to_pylist() for file in Path(folder).glob("out/*.parquet")}
 
 
 def statuses(made):

@@ -5,12 +5,12 @@ import functools
 import pytest
 from PIL import Image, ImageEnhance, ImageFilter
 
-from densedet.media.pixels import Pixels
 from densedet.inference.base import in_photo
 from densedet.inference.file import Model
+from densedet.media.pixels import Pixels
 from densedet.merge import Em
 from densedet.options.audits import AuditJob
-from densedet.retail.shelves.reading import observe
+from densedet.retail.shelves.reading import read_shelves
 from densedet.retail.shelves.survey import survey
 from densedet.training.scenes import draw_scene
 from tests.driving import encoded
@@ -32,9 +32,9 @@ def predictor():
 def surveyed(image):
     proposal = predictor().propose(Pixels(encoded(image, quality=95)), Em().min_objectness)
     detections = in_photo(Em()(proposal.candidates), proposal.candidates.frame, proposal.photo)
-    seen = observe(proposal.picture, proposal.shelf, detections, proposal.photo, predictor().shelf_maps)
+    seen = read_shelves(proposal.picture, proposal.shelf, detections, proposal.photo, predictor().shelf_maps)
     products = detections.counted(MODEL.count_threshold()).boxes
-    return survey(seen, products, proposal.photo, AuditJob.model_fields["gap_threshold"].default)
+    return survey(seen, products, proposal.photo, AuditJob.model_fields["gap_threshold"].default)[0]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -44,7 +44,7 @@ def test_known_gaps_are_found_in_the_middle_and_at_both_ends(seed):
         (gap.row, round((gap.box[0] - LEFT) / FACING), gap.missing_facings, gap.at_row_end) for gap in result.gaps
     )
     assert gaps == [(2, 5, 3, False), (4, 14, 2, True), (5, 0, 2, True), (5, 9, 1, False)]
-    assert (result.levels, result.flags) == (5, [])
+    assert (result.levels, result.flags) == (5, ())
     assert [row.facings for row in result.rows] == pytest.approx([16, 13, 24, 14, 13], abs=2)
     assert [row.occupancy for row in result.rows] == pytest.approx([1, 13 / 16, 1, 14 / 16, 13 / 16], abs=0.04)
 

@@ -5,7 +5,7 @@ from random import Random
 import numpy as np
 import pytest
 
-from densedet.multiview.geometry import Link
+from densedet.multiview.geometry import TwoView
 from tests.retail.planned import WIDTH, photo, plan, plan_of, statuses, tables
 
 TOP, MIDDLE, BOTTOM = BAY = "AABBCD", "EFGHIJ", "KKKLLM"
@@ -47,15 +47,14 @@ def test_a_row_says_what_stands_there_and_where_the_product_went(tmp_path):
     wrong = next(row for row in made["compliance"] if row["product"] == "G")
     assert (wrong["found"], wrong["note"], wrong["image"], wrong["x1"]) == ("C", "stands on shelf 1", "a.jpg", 221)
     empty = next(row for row in made["compliance"] if row["product"] == "I")
-    assert (empty["gap"], empty["facing"], empty["x1"]) == (1, None, 320)
-    assert [(gap.product, gap.product_source) for gap in made["gaps"]] == [("I", "plan")]
+    assert (empty["gap"], empty["facing"], empty["x1"]) == (made["gaps"][0]["gap"], None, 320)
+    assert [(gap["product"], gap["product_source"]) for gap in made["gaps"]] == [("I", "plan")]
     [bay] = made["planograms"]
     assert (bay["ok"], bay["wrong_product"], bay["empty"], bay["score"]) == (15, 2, 1, 0.8333)
 
 
 def with_box(shown, box, like, named=False):
     """On the second shelf."""
-    rivals = np.fromiter([*shown.rivals, [like]], object)
     return replace(
         shown,
         boxes=np.vstack([shown.boxes, box]),
@@ -63,7 +62,8 @@ def with_box(shown, box, like, named=False):
         labels=np.append(shown.labels, 0),
         row_of=np.append(shown.row_of, 2),
         products=np.append(shown.products, like if named else None),
-        rivals=rivals,
+        product_scores=np.append(shown.product_scores, 0.5),
+        rivals=[*shown.rivals, [like]],
     )
 
 
@@ -136,7 +136,7 @@ def test_linked_photos_are_one_shelf(tmp_path):
     first, second = photo("AAAAAA", "BBB.BB", margin=0), photo("AAAAAC", ".BBBBD", margin=0, image="b.jpg")
     shift = np.array([[1, 0, -3.0 * WIDTH], [0, 1, 0], [0, 0, 1]])
     points = np.array([[160.0, 10], [290, 10], [160, 400], [290, 400]])
-    link = Link(0, 1, shift, np.stack([points, points - (3 * WIDTH, 0)], axis=1))
+    link = TwoView("a.jpg", "b.jpg", shift, np.stack([points, points - (3 * WIDTH, 0)], axis=1))
     made = tables(plan(tmp_path, "AAAAAAAAC", "BBBBBBBBD"), first, second, links=[link])
     assert statuses(made) == "ooooooooo oooeooooo"
     assert {row["product"]: row["facings"] for row in made["products"]} == {"A": 8, "B": 7, "C": 1, "D": 1, None: 0}
@@ -161,7 +161,7 @@ def test_stacked_products(tmp_path, rows, expected):
 
 def test_shelves_need_no_edges(tmp_path):
     seen = photo(TOP, "EGFHIJ", BOTTOM)
-    seen.rows, seen.row_of = [], np.zeros_like(seen.row_of)
+    seen = replace(seen, survey=seen.survey.but(rows=()), row_of=np.zeros_like(seen.row_of))
     assert statuses(tables(plan(tmp_path, *BAY), seen)) == "oooooo owwooo oooooo"
 
 
@@ -171,7 +171,8 @@ def test_a_photo_with_nothing_in_it(tmp_path):
 
 def test_a_store_has_its_own_bays_and_the_common_ones(tmp_path):
     text = "store,bay,shelf,product,facings\n,1,1,A,4\n,2,1,B,4\n7,2,1,C,3\n8,1,1,D,4"
-    made = tables(plan_of(tmp_path, text), photo("CCC", store="Main St", store_id="007"))
+    (tmp_path / "stores.csv").write_text("image,store_name,store_id\na.jpg,Main St,007")
+    made = tables(plan_of(tmp_path, text), photo("CCC"), metadata=tmp_path / "stores.csv")
     assert [(row["bay"], row["planned"], row["ok"]) for row in made["planograms"]] == [("1", 4, 0), ("2", 3, 3)]
 
 

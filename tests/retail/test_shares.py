@@ -1,11 +1,7 @@
-import datetime
-
-import numpy as np
 import pytest
 
-from densedet.retail.assortment import Assortment
-from densedet.retail.fusion.sections import link_visit
-from densedet.retail.model import Comparison
+from densedet.audit import compare
+from densedet.retail.changes.compare import Changes, Comparison
 from tests.retail.planned import photo, plan, tables
 
 
@@ -25,7 +21,7 @@ def test_shares_count_the_unknown_facings_and_wide_ones_take_more_width():
 
 def test_a_closer_photo_weighs_no_more():
     near = photo("BB", image="b.jpg")
-    near.boxes *= 2
+    near.boxes[:] *= 2
     assert tables(None, photo("AA"), near)["products"][0]["width_share"] == 0.5
 
 
@@ -34,22 +30,24 @@ def test_a_closer_photo_weighs_no_more():
 )
 def test_neighbours_name_a_gap_only_where_they_agree(shelf, product):
     made = tables(None, photo(shelf))
-    assert [(gap.product, gap.product_source) for gap in made["gaps"]] == [(product, product and "neighbours")]
+    assert [(gap["product"], gap["product_source"]) for gap in made["gaps"]] == [(product, product and "neighbours")]
     assert by_product(made["products"], "missing_facings")[product] == (2,)
 
 
 def test_a_gap_counts_for_each_product_that_is_planned_in_it(tmp_path):
     made = tables(plan(tmp_path, "ABBCDE"), photo("A...DE"))
     rows = by_product(made["products"], "facings", "planned_facings", "missing_facings")
-    assert (made["gaps"][0].product, rows["B"], rows["C"]) == ("B", (0, 2, 2), (0, 1, 1))
+    assert (made["gaps"][0]["product"], rows["B"], rows["C"]) == ("B", (0, 2, 2), (0, 1, 1))
 
 
-def test_a_product_has_gone_or_come_only_where_both_visits_looked():
-    before, after = photo("ABCD"), photo("AbEF")
-    before.seen_after = after.seen_before = np.array([True, True, True, False])
-    visits = [link_visit("S", datetime.date(2026, 3, day), [each], []) for day, each in ((1, before), (8, after))]
-    visits[1].comparison = Comparison((3, 3), (0, 0), (0, 0), 1)
-    rows = [row for row in Assortment(None, None)(visits)["products"].to_pylist() if row["date"].day == 8]
+def test_a_product_has_gone_or_come_only_where_both_visits_looked(monkeypatch):
+    def first_three(*realograms):
+        seen = (tuple(each.sections[0].facings.ids[:3].tolist()) for each in realograms[:2])
+        return Changes([], [], Comparison((3, 3), (0, 0), (0, 0), 1, False, *seen), [])
+
+    monkeypatch.setattr(compare, "changes", first_three)
+    before, after = photo("ABCD", image="2026-03-01/a.jpg"), photo("AbEF", image="2026-03-08/a.jpg")
+    rows = [row for row in tables(None, before, after, pattern="{date}/*")["products"] if row["date"].day == 8]
     assert by_product(rows, "status", "facings_change") == {
         "A": (None, 0),
         "B": (None, -1),

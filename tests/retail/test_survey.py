@@ -10,9 +10,9 @@ from PIL import Image
 
 from densedet.audit.previews import encode_preview
 from densedet.boxes import Detections, Size
-from densedet.multiview.features import find_landmarks
+from densedet.multiview.features import extract_features
 from densedet.nets.architecture import EDGE, EMPTY, SHELF_MAPS, TURNS
-from densedet.retail.shelves.reading import observe
+from densedet.retail.shelves.reading import read_shelves
 from densedet.retail.shelves.survey import survey
 from tests.merge.crowds import scattered
 
@@ -41,10 +41,10 @@ def surveyed(*bays, size=(800, 560), emptiness=6, turns=0, threshold=0.5, zoom=1
         logits[(x1 <= x) & (x < x2) & (y1 < y) & (y < y2), EMPTY] = emptiness
     logits[..., TURNS.start + turns] = 0
     boxes, photo = zoom * np.reshape(products, (-1, 4)).clip(0, size * 2), Size(*size).scaled(zoom)
-    seen = observe(
+    seen = read_shelves(
         Image.new("RGB", size, "grey"), logits, Detections.of(boxes, [0.9] * len(boxes)), photo, lambda _: logits
     )
-    return survey(seen, boxes, photo, threshold)
+    return survey(seen, boxes, photo, threshold)[0]
 
 
 FLOORS, FULL = [100, 200, 300, 400], "#" * 10
@@ -118,10 +118,10 @@ def test_a_row_at_the_pictures_edge_counts_if_most_of_it_is_seen(visible, levels
 def test_what_cannot_be_assessed_says_why():
     edges, _, products = bay([FULL] * 7, range(70, 540, 70))
     assert "pallet" in surveyed((edges[:1], [], products)).not_assessed
-    assert surveyed(([], [], products)).flags == ["no shelf"]
-    assert surveyed(bay([FULL] * 3, FLOORS[:3], slope=0.45)).flags == ["steep angle"]
+    assert surveyed(([], [], products)).flags == ("no shelf",)
+    assert surveyed(bay([FULL] * 3, FLOORS[:3], slope=0.45)).flags == ("steep angle",)
     turned = surveyed(bay([FULL] * 4, FLOORS), turns=1)
-    assert (turned.flags, turned.levels) == (["turned"], None)
+    assert (turned.flags, turned.levels) == (("turned",), None)
 
 
 @given(st.integers(0, 10**6), st.integers(0, 150), st.sampled_from([1, 60, 400]), st.sampled_from([1, 5, 20]))
@@ -131,12 +131,12 @@ def test_any_maps_and_boxes_give_a_consistent_survey(seed, count, height, smooth
     boxes = (candidates.boxes + np.array([0, 0, 1, 1])) * np.tile(np.divide(frame, 450), 2)
     logits = rng.normal(0, 4, (rows, 50, SHELF_MAPS)).repeat(smoothness, axis=1)[:, :50]
     logits[..., TURNS.start] = 99
-    seen = observe(
+    seen = read_shelves(
         Image.new("RGB", frame, "grey"), logits, Detections.of(boxes, candidates.objectness), frame, lambda _: logits
     )
-    result = survey(seen, boxes, frame, 0.2)
+    result, row_of = survey(seen, boxes, frame, 0.2)
     assert (result.levels is None) == bool(result.not_assessed)
-    assert sum(row.facings for row in result.rows) == np.count_nonzero(result.row_of)
+    assert sum(row.facings for row in result.rows) == np.count_nonzero(row_of)
     assert all(0.2 <= gap.confidence <= 1 and 0 <= gap.box[0] < gap.box[2] <= 400 for gap in result.gaps)
 
 
@@ -150,7 +150,7 @@ def test_a_picture_of_any_shape_is_read_whatever_the_network_makes_of_it(width, 
     logits[::6, :, EDGE], logits[..., TURNS.start] = 9, 30
     boxes = np.sort(rng.uniform(-0.5, 1.5, (count, 2, 2)).clip(0, 1) * size, axis=1).reshape(-1, 4)
     detections = Detections.of(boxes, [0.9] * count)
-    seen = observe(picture, logits, detections, size, lambda _: logits)
-    assert all(0 <= gap.confidence <= 1 for gap in survey(seen, boxes, size, 0).gaps)
-    assert (find_landmarks(picture, size, detections).points < size).all()
+    seen = read_shelves(picture, logits, detections, size, lambda _: logits)
+    assert all(0 <= gap.confidence <= 1 for gap in survey(seen, boxes, size, 0)[0].gaps)
+    assert (extract_features(picture, size, detections).points < size).all()
     assert Image.open(io.BytesIO(encode_preview(picture, size))).size == size

@@ -22,7 +22,7 @@ SELECT store, date, bay, len(facings) AS planned, coalesce(statuses[1], 0) AS ok
 FROM main.bays JOIN planned USING (number);
 
 CREATE VIEW judged AS
-SELECT part, n, visit, store, date, bay, own.upward, lowest, facings, verdicts, extras
+SELECT part, n, visit, store, date, bay, own.upward, own.statuses, lowest, facings, verdicts, extras
 FROM main.bays own JOIN plan.bays USING (part, n, number) JOIN planned USING (number);
 
 CREATE MACRO level(facing, upward, lowest) AS 1 + if(upward, lowest - facing.level, facing.level);
@@ -32,11 +32,11 @@ SELECT own.store, own.date, own.bay, wanted.shelf, wanted.position, wanted.produ
     coalesce(verdict.status, 'not_seen') AS status, verdict.found.product AS found, verdict.note,
     level(wanted, upward, lowest) AS level, wanted.tier, wanted."left", wanted."right", section, verdict.found.facing,
     verdict.found.gap, if(verdict.found.box IS NULL, NULL, image) AS image, unnest(corners(verdict.found.box)),
-    own.part AS _part, n::BIGINT << 32 | k AS _n, own.visit AS _visit,
+    own.part AS _part, n::BIGINT << 32 | k AS _n, own.visit AS _visit, statuses[5] < planned AS _seen,
     if(verdict.found.box IS NULL, NULL, placed.position) AS _photo
 FROM (
     SELECT * EXCLUDE (facings, verdicts, extras), unnest(facings) AS wanted, unnest(verdicts) AS verdict,
-        generate_subscripts(facings, 1) AS k
+        generate_subscripts(facings, 1) AS k, len(facings) AS planned
     FROM judged
 ) own LEFT JOIN placed ON placed.part = own.part AND content = verdict.found.content;
 

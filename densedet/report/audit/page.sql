@@ -26,11 +26,11 @@ WITH before AS (
 SELECT * EXCLUDE (_part, _n, _visit), row_number() OVER (PARTITION BY kind, _visit ORDER BY urgency DESC, _part, _n) - 1 AS rank
 FROM (
     SELECT 'gaps' AS kind, _part, _n, _visit, _photo, gap, row, missing_facings, confidence, status, empty_since, product,
-        product_source, COLUMNS('^(before_)?[xy][12]$'), _before, grown, missing_facings * confidence AS urgency
+        product_source, pixel(COLUMNS('^(before_)?[xy][12]$')), _before, grown, missing_facings * confidence AS urgency
     FROM gaps LEFT JOIN before USING (_part, gap, status)
     UNION ALL BY NAME
     SELECT status AS kind, _part, _n, _visit, _photo, missing_facings, status, empty_since, product,
-        COLUMNS('^(before_)?[xy][12]$'), _before, missing_facings AS urgency
+        pixel(COLUMNS('^(before_)?[xy][12]$')), _before, missing_facings AS urgency
     FROM changes WHERE status IN ('refilled', 'not_seen')
 ) JOIN (SELECT _visit, visit, latest, first_photo FROM shown_visits) USING (_visit);
 
@@ -48,3 +48,36 @@ CREATE VIEW refill AS
 SELECT store, date, rank + 1 AS priority, aisle, bay, row, missing_facings, product, because, status, empty_since,
     confidence, image, 0 AS _part, visit::BIGINT << 32 | rank AS _n
 FROM shown_places JOIN (SELECT visit, store, date FROM shown_visits) USING (visit) WHERE kind = 'gaps' AND latest;
+
+-- The page's data. A row goes into the part that has the photo `_first`, in the order of that and `_n`.
+CREATE VIEW numbers AS SELECT _photo, photo::INT AS photo FROM shown_photos;
+CREATE VIEW starts AS SELECT _visit, visit, first_photo AS _first FROM shown_visits;
+CREATE VIEW page_photos AS SELECT * EXCLUDE (photo), photo AS _first, 0 AS _n FROM shown_photos;
+
+-- Only so many of a visit's: the page says where the rest are.
+CREATE MACRO listed(wanted) AS TABLE
+SELECT * EXCLUDE (kind, urgency, latest, first_photo), first_photo AS _first, rank AS _n
+FROM shown_places WHERE kind = wanted AND rank < 500;
+CREATE VIEW page_gaps AS FROM listed('gaps');
+CREATE VIEW page_refilled AS FROM listed('refilled');
+CREATE VIEW page_not_seen AS FROM listed('not_seen');
+
+CREATE VIEW page_products AS SELECT * EXCLUDE (store, date, category, gtin) FROM products JOIN starts USING (_visit);
+CREATE VIEW page_brands AS SELECT * EXCLUDE (store, date) FROM brands JOIN starts USING (_visit);
+CREATE VIEW page_planograms AS SELECT * EXCLUDE (store, date) FROM planograms JOIN starts USING (_visit);
+CREATE VIEW page_unplanned AS
+SELECT _first, _n, visit, bay, shelf, level, product, pixel(COLUMNS('^[xy][12]$')), photo
+FROM unplanned JOIN starts USING (_visit) JOIN numbers USING (_photo);
+-- Most bays of a store's plan are in no photo of a visit, and are not drawn.
+CREATE VIEW page_compliance AS
+SELECT _first, _n, visit, bay, shelf, level, product, pixel(COLUMNS('^[xy][12]$')), photo, position, status, found, note,
+    tier, "left", "right"
+FROM compliance JOIN starts USING (_visit) LEFT JOIN numbers USING (_photo) WHERE _seen;
+
+CREATE MACRO drawn(name) AS TABLE
+SELECT photo AS _first, _n, pixel(COLUMNS('^[xy][12]$')), coalesce(row, 0)::USMALLINT AS row,
+    COLUMNS('^(counted|product|shelf|facings|occupancy|gap|missing_facings|confidence)$')
+FROM query_table(name) JOIN numbers USING (_photo);
+CREATE VIEW page_detections AS FROM drawn('detections');
+CREATE VIEW page_rows AS FROM drawn('rows');
+CREATE VIEW page_gap_sightings AS FROM drawn('gap_sightings');

@@ -71,7 +71,7 @@ class _Traced(NamedTuple):
 def changes(
     before: Realogram, after: Realogram, links: Iterable[Revisit], older: Sequence[GapTrack], relink: Relink
 ) -> Changes:
-    """What has changed. The `older` gaps, which `before` left unseen, are sought in the photos that show anything new."""
+    """What has changed. The `older` gaps, as yet unseen, are sought in photos that show anything new."""
     photos, holes = {**before.photos, **after.photos}, Holes(after)
     sections = {content: photo.section for content, photo in photos.items()}
     links = list(_unrivalled(links, sections))

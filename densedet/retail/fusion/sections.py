@@ -37,7 +37,7 @@ def fuse(date: datetime.date | None, photos: Sequence[ShelfPhoto], links: Sequen
         joined.union(place[link.first], place[link.second])
         outgoing[link.first].append(link)
         outgoing[link.second].append(link.reversed())
-    may_overlap = {}
+    may_overlap: dict[str, str] = {}
     for link, _ in links:
         if joined.find(place[link.first]) != joined.find(place[link.second]):
             may_overlap |= {link.first: link.second, link.second: link.first}

@@ -56,7 +56,8 @@ def name_gaps(
             (NEIGHBOURS, _filled([_between(gap, section)], gap.missing_facings)),
             (next((earlier[each.earlier_gap].source for each in own if each.earlier_gap), None), either),
         ]
-        source, names = next((clue for clue in clues if clue[1]), (None, [None] * gap.missing_facings))
+        unknown: Names = [None] * gap.missing_facings
+        source, names = next((clue for clue in clues if clue[1]), (None, unknown))
         missing[gap.id] = Missing(gap.id, _most(names), source, tuple(names))
     holes = [missing[each.gap] if each.gap else earlier.get(each.earlier_gap or 0) for each in changes]
     seen = [_most(remembered(change) or _filled(change.stands, 1)) for change in changes]

@@ -36,8 +36,8 @@ def stock(realogram: Realogram, seen_before: Collection[int], seen_again: Counte
         for name, own in zip(names, (width / max(np.sort(height)[len(names) // 2], 1)).tolist(), strict=True):
             widths[name] += own
     seen = products_among(realogram, seen_before)
-    names = sorted({*facings, *possible, *seen_again}, key=lambda name: name or "")
-    return [Stock(name, facings[name], widths[name], name in possible, seen[name], seen_again[name]) for name in names]
+    listed = sorted({*facings, *possible, *seen_again}, key=lambda name: name or "")
+    return [Stock(name, facings[name], widths[name], name in possible, seen[name], seen_again[name]) for name in listed]
 
 
 def products_among(realogram: Realogram, ids: Collection[int]) -> Counter[str | None]:

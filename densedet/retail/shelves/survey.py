@@ -32,7 +32,7 @@ class SurveyThresholds(NamedTuple):
     used: float = 0.35
     """The share of an edge's length that products and gaps take up, if it is a shelf's."""
     sure: float = 0.82
-    """Above or below stocked shelves, a bare edge is mostly a sign, a roof or a plinth. Its gaps must be this likely."""
+    """Above or below stocked shelves, a bare edge is mostly a sign, roof or plinth. Its gaps must be this likely."""
     sliver: float = 0.55
     """A row that the photo's top or bottom cuts counts if this much of the usual product's height is seen."""
     facing_aspect: float = 0.45
