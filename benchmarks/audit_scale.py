@@ -100,7 +100,7 @@ def simulate(folder: Path, photo: bytes, photos: int, options: dict[str, Any]) -
             visits[entry.id.rpartition("/")[0]].append(content)
             preview.with_name(previews.preview_name(content, unrotated=False)).symlink_to(preview)
         for name in frames:
-            copy(name, contents, perceptual_hash=[rng.randbytes(128).hex() for _ in some])
+            copy(name, contents, perceptual_hash=[rng.randbytes(128) for _ in some])
         files = run.stored("files", FILE_COLUMNS)
         files.add(
             pa.Table.from_pylist(

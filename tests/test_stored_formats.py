@@ -10,6 +10,9 @@ import pytest
 from densedet import load_model
 from densedet.inference.file import Model
 from densedet.inference.scaling import Scaling
+from densedet.jobs.audit import audit
+from densedet.merge import Em
+from densedet.options.audits import AuditJob
 from densedet.pipeline.reducing import Finished
 from densedet.pipeline.run import Run
 from densedet.storage.location import Location
@@ -79,7 +82,7 @@ def its_model(stored, monkeypatch):
 
 @pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
 def test_a_run_of_version_1_is_converted_once_and_still_tells_other_photos(stored, its_model):
-    assert densedet("status", stored / "run")["state"] == "finished"
+    assert densedet("status", stored / "run")["images"]["scored"] == 1
     converted = {file: file.read_bytes() for file in (stored / "run").rglob("*") if file.is_file()}
     run = Run.open(Location.of(stored / "run"))
     assert converted == {file: file.read_bytes() for file in (stored / "run").rglob("*") if file.is_file()}
@@ -125,7 +128,7 @@ def test_a_run_of_version_1_with_a_damaged_page_is_made_again(stored, its_model)
 def test_an_audit_goes_on_growing(stored, its_model):
     [sample] = PhotoSet.open(Location.of(stored / "set"))
     photos = write_files(stored / "photos", {"shelf.jpg": sample.data, "new.bmp": grid(0)})
-    assert densedet("audit", photos, "--out", stored / "audit")["images"]["ok"] == 2
+    assert audit(AuditJob(images=photos, out=stored / "audit", merger=Em(rounds=1))).images.ok == 2
     stages = json.loads((stored / "audit/attempt.json").read_text())["stages"]
     folders = {each.name for each in (stored / "audit/store").iterdir() if each.is_dir()}
     assert folders <= {"files", "arrivals", *(f"{name}-{own['fingerprint']}" for name, own in stages.items())}

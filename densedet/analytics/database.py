@@ -11,7 +11,7 @@ import pyarrow as pa
 from densedet.threads import cores
 
 _MOST_THREADS = 4
-_THREAD_MIB, _PHOTO_KIB = 100, 1
+_THREAD_MIB, _PHOTOS_FOR_A_MIB = 64, 4000
 """Its memory. What does not fit is spilled to a temporary folder."""
 
 
@@ -25,26 +25,30 @@ class Database(ExitStack):
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "threads": threads,
-            "memory_limit": f"{max(threads, 2) * _THREAD_MIB + photos * _PHOTO_KIB // 1024}MiB",
+            "memory_limit": f"{max(threads, 2) * _THREAD_MIB + photos // _PHOTOS_FOR_A_MIB}MiB",
             "temp_directory": self.enter_context(tempfile.TemporaryDirectory()),
         }
 
     def empty(self) -> None:
         """Start with no tables. Call it before any other method."""
+        pa.default_memory_pool().release_unused()  # DuckDB could not use what Arrow has freed
+        self._tables: set[str] = set()
         self._connection = self.enter_context(duckdb.connect(config=self._config))
         self._connection.execute("SET enable_progress_bar = false; SET enable_external_access = false")
 
     def add(self, name: str, rows: pa.Table) -> None:
         """Append to a table, which the first call makes. Its name is plain, or `schema.table`."""
         with self._connection.cursor() as cursor:
-            cursor.register("added", rows)
-            schema = f"CREATE SCHEMA IF NOT EXISTS {name.partition('.')[0]};" if "." in name else ""
-            cursor.execute(
-                f"{schema} CREATE TABLE IF NOT EXISTS {name} AS FROM added LIMIT 0; INSERT INTO {name} FROM added"
-            )
+            if name in self._tables:
+                cursor.from_arrow(rows).insert_into(name)
+            else:
+                cursor.execute(f"CREATE SCHEMA IF NOT EXISTS {name.rpartition('.')[0] or 'main'}")
+                cursor.from_arrow(rows).create(name)
+        self._tables.add(name)
 
     def define(self, script: str) -> None:
-        self._connection.execute(script)
+        with self._connection.cursor() as cursor:
+            cursor.execute(script)
 
     def table(self, query: str, *parameters: object) -> pa.Table:
         """The query's rows. Sums of whole numbers are `int64`."""

@@ -1,6 +1,6 @@
 """An audit's tables as files: which there are, and writing each as Parquet and as CSV."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
 
 import pyarrow as pa
@@ -16,22 +16,24 @@ TABLES = ("photos", "detections", "rows", "gaps", "gap_sightings", "sections", "
 """Those of every audit."""
 PLAN_TABLES = ("compliance", "unplanned", "planograms")
 OPTIONAL_TABLES = ("products", "brands", *PLAN_TABLES)
+_MOST_THREADS = 4
 
 
 def files_of(tables: Iterable[str]) -> list[str]:
     return [f"{name}.{suffix}" for name in tables for suffix in ("csv", "parquet")]
 
 
-def write_table(folder: Location, name: str, slices: Iterator[pa.Table]) -> None:
+def write_table(folder: Location, name: str, slices: Sequence[Callable[[], pa.Table]]) -> None:
     """Both files appear whole or not at all. A null is an empty cell in the CSV."""
-    first = next(slices)
+    encoded = map_on_cores(lambda read: (table := read(), _as_csv(table)), slices, min(len(slices), _MOST_THREADS))
+    first, _ = head = next(encoded)
     with (
         (folder / f"{name}.parquet").writing() as sink,
         csv_file(folder / f"{name}.csv") as csv,
         pq.ParquetWriter(sink, first.schema, compression="zstd") as parquet,
     ):
         csv.write(f"{','.join(map(_heading, first.column_names))}\n".encode())
-        for table, text in map_on_cores(lambda table: (table, _as_csv(table)), chain([first], slices), 2):
+        for table, text in chain([head], encoded):
             parquet.write_table(table)
             csv.write(text)
 
@@ -46,7 +48,7 @@ def remove_tables(folder: Location, kept: Collection[str]) -> None:
 
 def _as_csv(table: pa.Table) -> pa.Buffer:
     safe = [_as_text(column) if column.type == pa.string() else column for column in table.columns]
-    sink, rows_only = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False)
+    sink, rows_only = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False, batch_size=8192)
     pyarrow.csv.write_csv(pa.table(safe, table.column_names), sink, rows_only)
     return sink.getvalue()
 
@@ -56,7 +58,7 @@ def _heading(name: str) -> str:
     return name if name.isidentifier() else '"' + as_text(name).replace('"', '""') + '"'
 
 
-def _as_text(column: pa.ChunkedArray) -> pa.Array:
-    """`csv_writing.as_text` for a whole column, in which text repeats."""
-    coded = column.combine_chunks().dictionary_encode()
-    return pc.replace_substring_regex(coded.dictionary, f"^({FORMULA_START})", r"'\1").take(coded.indices)
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`csv_writing.as_text` for a whole column. Text repeats, and hardly any needs it."""
+    needs_it = pc.any(pc.match_substring_regex(column.unique(), f"^{FORMULA_START}")).as_py()
+    return pc.replace_substring_regex(column, f"^({FORMULA_START})", r"'\1") if needs_it else column

@@ -18,7 +18,7 @@ from densedet.retail.visits.places import FIELDS, Located
 from densedet.retail.visits.roster import Roster
 from densedet.threads import map_on_cores
 
-_BATCH_PHOTOS = 2048
+_BATCH_PHOTOS, _ADDED_ROWS = 1024, 50_000
 _TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
 _FACTS = ("product", "brand", "category", "gtin")
 _PLANNED = {
@@ -64,9 +64,13 @@ def load_stage(
 
     batches = np.cumsum([len(part.contents) for part in parts]) // _BATCH_PHOTOS
     spans = np.split(np.arange(len(parts)), np.flatnonzero(np.diff(batches)) + 1)
-    for batch in map_on_cores(read, spans, min(len(spans), 2)):
-        for table, rows in zip(tables, batch, strict=True):
-            database.add(f"{name}.{table}", rows)
+    waiting: dict[str, list[pa.Table]] = {table: [] for table in tables}
+    for left, batch in enumerate(map_on_cores(read, spans, min(len(spans), 2)), 1 - len(spans)):
+        for (table, own), rows in zip(waiting.items(), batch, strict=True):
+            own.append(rows)
+            if not left or sum(map(len, own)) >= _ADDED_ROWS:
+                database.add(f"{name}.{table}", pa.concat_tables(own))
+                own.clear()
 
 
 def flattened(lists: pa.ChunkedArray, parts: np.ndarray) -> pa.Table:

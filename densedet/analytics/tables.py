@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -21,11 +22,10 @@ from densedet.pipeline.visit_tasks import VisitSpec
 from densedet.retail.visits.places import Located
 from densedet.retail.visits.roster import Roster
 from densedet.storage.location import Location
-from densedet.threads import map_on_cores
 
 _SCRIPTS = ("shelves", "visits", "products")
 _OPTIONAL: list[type[VisitStage]] = [CountStock, CheckPlan, NameGaps]
-_SLICE_ROWS = 100_000
+_SLICE_ROWS = 64_000
 
 
 class AuditTables(Database):
@@ -45,6 +45,7 @@ class AuditTables(Database):
         """Read the store, and define the views. A stage that the audit does not have leaves its relations empty."""
         views = "\n".join(script("densedet.analytics", f"views/{name}.sql") for name in _SCRIPTS)
         self.empty()  # a load that met a damaged part is done again
+        self._photos_up_to = np.cumsum([len(part.contents) for part in parts])
         self.understood = roster.understood
         load_files(self, roster, located)
         present = [type(stage) for stage in stages if isinstance(stage, VisitStage)]
@@ -69,14 +70,14 @@ class AuditTables(Database):
     def length(self, name: str) -> int:
         return int(self.column(f"SELECT count(*) FROM {name}")[0])
 
-    def slices(self, name: str) -> Iterator[pa.Table]:
-        """A table's rows, in order. There is at least one slice."""
-        photos = np.cumsum(self.column("SELECT photos FROM parts ORDER BY part"))
+    def slices(self, name: str) -> list[Callable[[], pa.Table]]:
+        """Functions that each read a slice of a table's rows, in order. There is at least one."""
+        photos = self._photos_up_to
         shares = np.linspace(0, photos[-1], math.ceil(self.length(name) / _SLICE_ROWS) + 1)[1:-1]
         spans = list(pairwise([0, *np.searchsorted(photos, shares, "right").tolist(), len(photos)]))
 
-        def read(span: tuple[int, int]) -> pa.Table:
-            table = self.table(f"FROM {name} WHERE _part >= ? AND _part < ? ORDER BY _part, _n", *span)
+        def read(start: int, stop: int) -> pa.Table:
+            table = self.table(f"FROM {name} WHERE _part >= {start} AND _part < {stop} ORDER BY _part, _n")
             columns = {key: table[key] for key in table.column_names if not key.startswith("_")}
             columns = {
                 key: own.cast(pa.int64()) if pa.types.is_integer(own.type) else own for key, own in columns.items()
@@ -84,7 +85,7 @@ class AuditTables(Database):
             key, more = self._more.get(name, ("_n", {}))
             return pa.table(columns | {title: values.take(table[key]) for title, values in more.items()})
 
-        return map_on_cores(read, spans, min(len(spans), 2))
+        return [partial(read, *span) for span in spans]
 
     def _add_columns(self, run: Run, roster: Roster, stages: Sequence[FrameStage]) -> None:
         """These stay out of SQL, in which names that differ only in case are one."""

@@ -35,6 +35,7 @@ class Compare(VisitStage):
         "changes": Change.schema(),
         "comparison": Comparison.schema(),  # one row, or none
         "unseen": GapTrack.schema(),
+        "seen": pa.schema({"facing": pa.int64()}),
         "recalled": pa.schema({"content": pa.string()}),
     }
     chained = True
@@ -64,6 +65,7 @@ class Compare(VisitStage):
                 for seen in photo.survey.gaps
             ],
             "comparison": [found.comparison] if found.comparison else [],
+            "seen": pa.table({"facing": pa.array(found.seen, pa.int64())}),
             "recalled": [{"content": gap.observations[0].photo} for gap in found.unseen],
         }
 

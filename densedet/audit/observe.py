@@ -21,14 +21,14 @@ from densedet.retail.shelves.reading import ShelfReading, read_shelves
 
 class Observe(FrameStage):
     name = "observe"
-    version = 4
+    version = 5
     thresholds = (STRETCHES, ORIENTATION, QUALITY)
     columns: ClassVar[dict[str, pa.DataType]] = {
         "edge_points": pa.list_(pa.float64()),
         "edge_lengths": pa.list_(pa.int64()),
         "empty_space": pa.list_(pa.float64()),
         "faults": pa.list_(pa.string()),
-        "perceptual_hash": pa.string(),
+        "perceptual_hash": pa.binary(),
         "taken": pa.date32(),
         "sharpest": pa.list_(pa.int32()),  # the largest size that the network saw: a close photo's last is tiny
     }

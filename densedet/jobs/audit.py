@@ -82,9 +82,9 @@ def audit(job: AuditJob) -> Audited:
             (driver := Driver(run, source, stages, workers)).update(fill_tables)
             workers.close()
             tables.understood.warn()
-            tables.write(run.folder)
             told = {"unmatched_metadata": located.unmatched, "skipped": source.skipped, "count_threshold": threshold}
             outcome = summarise(tables, job, run, driver, understood=understood | tables.understood, **told)
+            tables.write(run.folder)
             write_report(run, tables, outcome, known.catalog)
             update_overlays(run, [entry.id for entry in source.entries], threshold, draw=job.overlays)
             write_document(run.summary, outcome := outcome.model_copy(update={"seconds": time.monotonic() - started}))

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -121,7 +122,8 @@ class Driver:
         files = [entry for entry in self._source.entries if not entry.content and not entry.error]
         remembered = self._files.select([entry.stamp for entry in files]).read()
         for entry, content, header in zip(files, *(remembered[name].to_pylist() for name in FILE_COLUMNS), strict=True):
-            entry.content, entry.header = content, header and Header(Size(*header[:2]), header[2])
+            entry.content = content and sys.intern(content)  # as the store's keys are
+            entry.header = header and Header(Size(*header[:2]), header[2])
         if not (unknown := [entry for entry in files if not entry.content]):
             return
         stored = self._tables[self._stages[0].name].places.keys()

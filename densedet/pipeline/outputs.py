@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from densedet.errors import DensedetError, InputError
-from densedet.pipeline.run import PROGRESS, REPORT, SUMMARY, VERDICTS
+from densedet.pipeline.run import REPORT, SUMMARY, VERDICTS
 from densedet.progress import say
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, write_document
-from densedet.storage.folders import ATTEMPT, OVERLAYS, REPORT_FILES, RUN_SPEC, STORE
+from densedet.storage.folders import ATTEMPT, OVERLAYS, PROGRESS, REPORT_FILES, RUN_SPEC, STORE
 from densedet.storage.location import Location
 
 _RUNS_OWN = (RUN_SPEC, ATTEMPT, PROGRESS, SUMMARY, REPORT, *VERDICTS, STORE, REPORT_FILES, OVERLAYS)

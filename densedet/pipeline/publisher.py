@@ -10,10 +10,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import pyarrow as pa
 
 from densedet.pipeline.records import Progress
-from densedet.pipeline.run import PROGRESS, Run
+from densedet.pipeline.run import Run
 from densedet.pipeline.sources import Entry, Source
 from densedet.pipeline.store import StoredTable
 from densedet.storage.documents import write_document
+from densedet.storage.folders import PROGRESS
 from densedet.threads import THREADS, in_threads
 
 PUBLISH_EVERY_S = 1

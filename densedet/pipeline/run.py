@@ -21,12 +21,12 @@ from densedet.pipeline.store import DamagedPartError, StoredTable, reading_part
 from densedet.progress import say
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.documents import as_json, claim, is_document, read_document, require_same, write_document
-from densedet.storage.folders import ATTEMPT, RUN_SPEC, STORE, content_key, read_file
+from densedet.storage.folders import ATTEMPT, PROGRESS, RUN_SPEC, STORE, content_key, read_file
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet, hash_names, is_set
 from densedet.storage.shards import CONTENT
 
-PROGRESS, SUMMARY, REPORT = "progress.json", "results.json", "report.html"
+SUMMARY, REPORT = "results.json", "report.html"
 VERDICTS = ("comparison.json", "comparison.md", "junit.xml")
 COMPARISONS, VERDICTS_MARK = "comparisons", "verdicts.json"
 """Where verdicts against further baselines go, and what marks a folder as one of verdicts."""

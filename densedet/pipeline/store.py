@@ -6,6 +6,7 @@ later part holds.
 
 import errno
 import itertools
+import sys
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
@@ -129,7 +130,7 @@ class StoredTable:
             del self._sizes[part]
 
     def _enter(self, part: str, keys: list[str]) -> None:
-        self.places.update({key: (part, row) for row, key in enumerate(keys)})
+        self.places.update({sys.intern(key): (part, row) for row, key in enumerate(keys)})  # most tables share keys
         self._sizes[part] = len(keys)
 
     def _keys(self, part: str, *, verify: bool) -> list[str]:

@@ -8,13 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from densedet.pipeline.records import Attempt, Inputs, RunSpec
+from densedet.pipeline.records import Attempt, Inputs, Progress, RunSpec
 from densedet.pipeline.results import DETECTION_COLUMNS, write_inputs
 from densedet.pipeline.sources import PHOTO_SCHEMA
 from densedet.pipeline.store import DamagedPartError, StoredTable, reading_part
 from densedet.progress import say
 from densedet.storage.documents import read_document, write_document
-from densedet.storage.folders import ATTEMPT, OVERLAYS, RUN_SPEC, STORE
+from densedet.storage.folders import ATTEMPT, OVERLAYS, PROGRESS, RUN_SPEC, STORE
 from densedet.storage.location import Location
 from densedet.storage.sets import shard_name
 
@@ -36,7 +36,9 @@ def convert(folder: Location, target: Location) -> None:
         old, inputs = _json(target / ARCHIVE / ATTEMPT), {key: identity[key] for key in Inputs.model_fields}
         told = {key: old[key] for key in ("densedet", "started", "model")}
         write_document(target / ATTEMPT, Attempt(**told, source=old["set"], inputs=Inputs(**inputs)))
-        write_inputs(target, _photos(folder, target, identity["shards"]))
+        write_inputs(target, _photos(folder, target, identity["shards"], failures := dict[str, str]()))
+        done = {"shards_done": identity["shards"], "photos_done": identity["photos"], "computed": 0}
+        write_document(target / PROGRESS, Progress(**done, failed=len(failures), failures=failures))
     write_document(target / RUN_SPEC, spec.model_copy(update={"format_version": 2}))
 
 
@@ -49,15 +51,15 @@ def set_aside(folder: Location) -> None:
     """Before new work in a converted run: move the rest of it into the archive, which is then the run as it was."""
     if is_converted(folder):
         say(f"This run is from an earlier densedet. It is kept in {folder / ARCHIVE}, and made again.")
-        _copy(folder, folder / ARCHIVE, folder.names())
+        _copy(folder, folder / ARCHIVE, set(folder.names()) - {PROGRESS})
         for name in (name for name in reversed(_FOLDERS) if (folder / name).is_dir()):
             for file in list((folder / name).walk()):
                 (folder / name / file.path).move_to(folder / ARCHIVE / name / file.path)
             (folder / name).remove_empty_folders()
 
 
-def _photos(folder: Location, target: Location, shards: int) -> Iterator[pa.Table]:
-    """Each shard's photos with their keys, once its detections are in the store."""
+def _photos(folder: Location, target: Location, shards: int, failures: dict[str, str]) -> Iterator[pa.Table]:
+    """Each shard's photos with their keys, once its detections are in the store and its `failures` noted."""
     stored, first = StoredTable(target / STORE / "detect", DETECTION_COLUMNS), 0
     run = hashlib.sha256((target / ARCHIVE / RUN_SPEC).read_bytes()).hexdigest()
     for index in range(shards):
@@ -65,6 +67,7 @@ def _photos(folder: Location, target: Location, shards: int) -> Iterator[pa.Tabl
             table, footer = file.read(use_threads=False), json.loads((file.metadata.metadata or {})[b"densedet"])
             if (footer["run"], footer["shard"]) != (run, index):
                 raise ValueError
+        failures |= footer["failed"]
         keys = pa.array(map(str, range(first, first := first + len(table))), pa.string())
         stored.add(table.append_column("key", keys).select(stored.schema.names).cast(stored.schema))
         yield table.select(PHOTO_SCHEMA.names).cast(PHOTO_SCHEMA).append_column("content", keys)

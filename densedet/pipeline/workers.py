@@ -136,6 +136,7 @@ class Workers(ExitStack):
 
     @cached_property
     def _worker(self) -> Worker:
+        self.callback(vars(self).pop, "_worker")  # with its networks
         return Worker(self.setup.stages, self._task_cores)
 
     @property

@@ -14,7 +14,8 @@ MAX_FILE_BYTES = 500 * 2**20
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp"}
 )
-RUN_SPEC, ATTEMPT, OVERLAYS, STORE, REPORT_FILES = "run.json", "attempt.json", "overlays", "store", "report_files"
+RUN_SPEC, ATTEMPT, PROGRESS = "run.json", "attempt.json", "progress.json"
+OVERLAYS, STORE, REPORT_FILES = "overlays", "store", "report_files"
 """In a run's folder, which may lie among the photos: the files that mark it, and its folders of pictures."""
 PACK_SPEC = "pack.json"
 _SIDE_FILES = tuple(

@@ -76,7 +76,8 @@ def silently_changed(found):
     recorded = json.loads(RECORD.read_text())
 
     def agrees(own, known):
-        return own.keys() == known.keys() and all(own[key] == pytest.approx(known[key], rel=TOLERANCE) for key in own)
+        digest = own.keys() - {"fingerprint"}
+        return own.keys() == known.keys() and all(own[k] == pytest.approx(known[k], rel=TOLERANCE) for k in digest)
 
     same = (stage for stage in found if found[stage]["fingerprint"] == recorded.get(stage, {}).get("fingerprint"))
     return [stage for stage in same if not agrees(found[stage], recorded[stage])]

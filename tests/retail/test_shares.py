@@ -42,8 +42,8 @@ def test_a_gap_counts_for_each_product_that_is_planned_in_it(tmp_path):
 
 def test_a_product_has_gone_or_come_only_where_both_visits_looked(monkeypatch):
     def first_three(*realograms):
-        seen = (tuple(each.sections[0].facings.ids[:3].tolist()) for each in realograms[:2])
-        return Changes([], [], Comparison((3, 3), (0, 0), (0, 0), 1, False, *seen), [])
+        seen = [facing for each in realograms[:2] for facing in each.sections[0].facings.ids[:3].tolist()]
+        return Changes([], [], Comparison((3, 3), (0, 0), (0, 0), 1, False), [], seen)
 
     monkeypatch.setattr(compare, "changes", first_three)
     before, after = photo("ABCD", image="2026-03-01/a.jpg"), photo("AbEF", image="2026-03-08/a.jpg")

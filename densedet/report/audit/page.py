@@ -24,8 +24,9 @@ from densedet.audit import previews
 from densedet.errors import PhotoError
 from densedet.formats.retail.catalog import Catalog
 from densedet.pipeline.run import Run
+from densedet.report.audit import parts
 from densedet.report.audit.overview import Overview, counted
-from densedet.report.audit.parts import PART_PHOTOS, as_json, packed, parts
+from densedet.report.audit.parts import as_json, packed
 from densedet.report.audit.pictures import Previews, crop, thumbnails
 from densedet.report.audit.workbook import WORKBOOK, write_workbook
 from densedet.report.templating import TEMPLATES
@@ -44,6 +45,7 @@ def write_report(run: Run, tables: AuditTables, audited: Audited, catalog: Catal
     """The page and the workbook, side by side."""
     pictures = Previews(run, tables)
     tables.define(script("densedet.report.audit", "page.sql"))
+    pictures.update()
     overview = Overview.of(tables)
     notices = list(_notices(tables, overview, audited))
     with ThreadPoolExecutor(1) as beside:
@@ -64,9 +66,10 @@ def _write_page(
     # The most urgent of the latest visits' gaps, but only a few of any one store's.
     urgent = "FROM shown_places WHERE kind = 'gaps' AND latest AND rank < ? ORDER BY urgency DESC, visit, rank LIMIT ?"
     first = tables.table(urgent, max(math.ceil(FIRST_GAPS / len(overview.latest)), 2), FIRST_GAPS)
-    pictures.update()
     embedded, data = pictures.embedded(first), _Data(run.folder / DATA)
-    data.add(chain(parts(tables), [("names", as_json(tables.column("SELECT image FROM shown_photos ORDER BY photo")))]))
+    data.add(
+        chain(parts.files(tables), [("names", as_json(tables.column("SELECT image FROM shown_photos ORDER BY photo")))])
+    )
     index = {
         "headline": overview.headline,
         "scope": overview.scope,
@@ -75,7 +78,7 @@ def _write_page(
         "first": packed(first),
         "products": overview.products and packed(overview.products),
         "brands": overview.brands and packed(overview.brands),
-        "part_photos": PART_PHOTOS,
+        "part_photos": parts.PART_PHOTOS,
         "files": data.names,
         "data_folder": DATA,
         "picture_folder": previews.FOLDER,

@@ -22,7 +22,7 @@ _LISTS = ("photos", "gaps", "refilled", "not_seen")
 _BOXES = ("detections", "rows", "gap_sightings")
 
 
-def parts(tables: AuditTables) -> Iterator[tuple[str, bytes]]:
+def files(tables: AuditTables) -> Iterator[tuple[str, bytes]]:
     """Each part's two files, as their kind and their JSON, in the photos' order."""
     count = math.ceil(tables.length("photos") / PART_PHOTOS)
     for kind, names in (
@@ -38,7 +38,7 @@ def _by_part(tables: AuditTables, name: str, count: int) -> Iterator[pa.Table]:
     tables.define(f"CREATE TABLE sorted_{name} AS FROM page_{name} ORDER BY _first, _n")
     for start in range(0, count, _PARTS_AT_ONCE):
         firsts = PART_PHOTOS * np.arange(start, min(start + _PARTS_AT_ONCE, count) + 1)
-        rows = tables.table(f"FROM sorted_{name} WHERE _first >= ? AND _first < ?", *firsts[[0, -1]].tolist())
+        rows = tables.table(f"FROM sorted_{name} WHERE _first >= {firsts[0]} AND _first < {firsts[-1]}")
         cuts, rows = np.searchsorted(rows["_first"], firsts), rows.drop_columns("_n")
         if name in _BOXES:
             rows = rows.append_column("place", pa.array(rows["_first"].to_numpy() % PART_PHOTOS))

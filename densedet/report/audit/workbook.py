@@ -44,7 +44,7 @@ def write_workbook(file: Location, tables: AuditTables, overview: Overview, noti
             if length > MAX_ROWS:
                 book.book.add_worksheet(name).write_string(0, 0, _left_out(name, length))
             else:
-                table = pa.concat_tables(tables.slices(name))
+                table = pa.concat_tables(read() for read in tables.slices(name))
                 leading = [column for column in _LEADING if column in table.column_names]
                 rest = [column for column in table.column_names if column not in leading]
                 rest = [column for column in rest if name != "refill" or table[column].null_count < max(length, 1)]

@@ -44,9 +44,6 @@ class Comparison(Record, frozen=True):
     """Of the earlier visit."""
     doubtful: bool
     """Whether most of the shelves were recognised only as well as others of the same plan would be."""
-    seen_again: tuple[int, ...]
-    seen_before: tuple[int, ...]
-    """The ids of the earlier visit's facings that the later one had in view, and the other way round."""
 
 
 class Changes(NamedTuple):
@@ -57,6 +54,8 @@ class Changes(NamedTuple):
     """None if the two saw no shelf in common."""
     unseen: list[GapTrack]
     """The gaps of earlier visits whose places have not been seen since, the latest first."""
+    seen: Sequence[int] = ()
+    """The ids of both visits' facings that the other had in view."""
 
 
 class _Traced(NamedTuple):
@@ -109,7 +108,9 @@ def changes(
     for change in sorted(found, key=lambda change: -change.missing_facings):
         if change.gap and not gaps[change.gap].status:
             gaps[change.gap] = gaps[change.gap].but(status=change.status, since=change.since)
-    return Changes(list(gaps.values()), found, comparison, [*unseen, *left.values()][: CHANGES.most_unseen])
+    return Changes(
+        list(gaps.values()), found, comparison, [*unseen, *left.values()][: CHANGES.most_unseen], then.seen + now.seen
+    )
 
 
 def _follow(
@@ -201,8 +202,6 @@ def _comparison(
         missing_facings=(sum(each.missing_facings for each in were), sum(each.missing_facings for each in are)),
         facings_not_seen=sum(int(photo.counted.sum()) for photo in before.photos.values()) - len(then.seen),
         doubtful=2 * sum(link.sure for link in links) < len(links),
-        seen_again=tuple(then.seen),
-        seen_before=tuple(now.seen),
     )
 
 

@@ -1,12 +1,12 @@
 """What a visit found of each product, from which its share of shelf follows, and whether it has gone or come."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Container, Iterable
 
 import numpy as np
 
 from densedet.records import Record
-from densedet.retail.model import Realogram
+from densedet.retail.model import Realogram, Section
 
 
 class Stock(Record, frozen=True):
@@ -23,8 +23,8 @@ class Stock(Record, frozen=True):
     """Its facings at the visit before whose places this one has in view."""
 
 
-def stock(realogram: Realogram, seen_before: Collection[int], seen_again: Counter[str | None]) -> list[Stock]:
-    """A record for each product that is named or possible. `seen_before` are ids of the realogram's facings."""
+def stock(realogram: Realogram, before: Realogram | None, seen: Container[int]) -> list[Stock]:
+    """A record for each product that is named or possible. `seen` is as in `Changes`."""
     facings, widths, possible = Counter[str | None](), defaultdict[str | None, float](float), set[str | None]()
     for section in (section for section in realogram.sections if len(section.facings.ids)):
         names, (width, height) = (
@@ -35,15 +35,11 @@ def stock(realogram: Realogram, seen_before: Collection[int], seen_again: Counte
         possible.update(*section.rivals)
         for name, own in zip(names, (width / max(np.sort(height)[len(names) // 2], 1)).tolist(), strict=True):
             widths[name] += own
-    seen = products_among(realogram, seen_before)
-    listed = sorted({*facings, *possible, *seen_again}, key=lambda name: name or "")
-    return [Stock(name, facings[name], widths[name], name in possible, seen[name], seen_again[name]) for name in listed]
+    now, then = (_products_among(each.sections if each else (), seen) for each in (realogram, before))
+    listed = sorted({*facings, *possible, *then}, key=lambda name: name or "")
+    return [Stock(name, facings[name], widths[name], name in possible, now[name], then[name]) for name in listed]
 
 
-def products_among(realogram: Realogram, ids: Collection[int]) -> Counter[str | None]:
-    """How many of these facings each product has."""
-    wanted = set(ids)
-    tracks = (
-        zip(section.facings.ids.tolist(), section.facings.products, strict=True) for section in realogram.sections
-    )
-    return Counter(product for own in tracks for facing, product in own if facing in wanted)
+def _products_among(sections: Iterable[Section], ids: Container[int]) -> Counter[str | None]:
+    tracks = (zip(section.facings.ids.tolist(), section.facings.products, strict=True) for section in sections)
+    return Counter(product for own in tracks for facing, product in own if facing in ids)

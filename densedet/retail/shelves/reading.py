@@ -31,7 +31,7 @@ class ShelfReading(NamedTuple):
     empty: Floats
     """N x 6, a row for each stretch of empty space: its edge's place in `edges`, then as `empty_stretches` gives it."""
     flags: list[str]
-    perceptual_hash: str
+    perceptual_hash: bytes
 
 
 def read_shelves(

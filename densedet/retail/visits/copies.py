@@ -18,17 +18,17 @@ _TURNS = np.array([np.roll(np.arange(16), 4 * quarters) for quarters in range(4)
 """Where the words of a photo's four hashes lie once it is turned."""
 
 
-def perceptual_hash(grey: Image.Image) -> str:
-    """Four hashes of 256 bits, in hex: of the picture, and of it after each quarter turn.
+def perceptual_hash(grey: Image.Image) -> bytes:
+    """Four hashes of 256 bits: of the picture, and of it after each quarter turn.
 
     A bit tells which of two neighbouring cells of a grid is brighter, so it survives resizing and recompression.
     """
     cells = np.asarray(grey.resize((17, 17), Image.Resampling.BOX))
     turns = np.array([np.rot90(cells, quarters)[:16] for quarters in range(4)])
-    return np.packbits(turns[..., 1:] > turns[..., :-1]).tobytes().hex()
+    return np.packbits(turns[..., 1:] > turns[..., :-1]).tobytes()
 
 
-def turned_copies(hashes: Sequence[str]) -> list[list[int]]:
+def turned_copies(hashes: Sequence[bytes]) -> list[list[int]]:
     """The places of each group of photos that are one picture, lying different ways up. The cost is quadratic."""
     groups, turned = UnionFind(len(hashes)), np.zeros((len(hashes),) * 2, bool)
     _mark_turned(_words(hashes), turned)
@@ -37,15 +37,15 @@ def turned_copies(hashes: Sequence[str]) -> list[list[int]]:
     return [members for members in groups.groups() if len(members) > 1]
 
 
-def near_copies(hashes: Sequence[str]) -> Ints:
+def near_copies(hashes: Sequence[bytes]) -> Ints:
     """For each photo, the place of an earlier one that looks the same, or -1."""
     words, originals = _words(hashes), np.full(len(hashes), -1)
     _find_near(words, words.view(">u2")[:, _BANDS - 1 :: -1].astype(np.int64, order="C"), originals)
     return originals
 
 
-def _words(hashes: Sequence[str]) -> np.ndarray:
-    return np.frombuffer(bytes.fromhex("".join(hashes)), np.uint64).reshape(-1, 16)
+def _words(hashes: Sequence[bytes]) -> np.ndarray:
+    return np.frombuffer(b"".join(hashes), np.uint64).reshape(-1, 16)
 
 
 @compiled

@@ -27,7 +27,7 @@ class Listed:
     place: Place
     status: Literal["ok", "duplicate", "failed"]
     reason: str | None
-    perceptual_hash: str
+    perceptual_hash: bytes
     is_turned: bool
     taken: datetime.date | None
     """By its EXIF."""
