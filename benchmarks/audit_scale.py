@@ -126,7 +126,7 @@ def simulate(folder: Path, photo: bytes, photos: int, options: dict[str, Any]) -
 
 
 def plan(folder: Path, photo: bytes, photos: int) -> dict[str, Any]:
-    """Each store's one bay is planned as the photo shows it, but for one product."""
+    """Each store's one bay is planned as the photo shows it, but for a product or two."""
     Location.of(folder / "one/photos/a/2026-03-01/a.jpg").publish(photo)
     audited(folder / "one", {})
     facings = [row for row in pq.read_table(folder / "one/audit/detections.parquet").to_pylist() if row["row"]]
@@ -135,11 +135,12 @@ def plan(folder: Path, photo: bytes, photos: int) -> dict[str, Any]:
             encode_jpeg(decode(photo).crop([row[c] for c in CORNERS]), 90)
         )
     audited(folder / "one", options := {"catalog": folder / "catalog"})
-    facings = [row for row in pq.read_table(folder / "one/audit/detections.parquet").to_pylist() if row["row"]]
+    facings = [row for row in pq.read_table(folder / "one/audit/detections.parquet").to_pylist() if row["product"]]
+    facings = sorted((row for row in facings if row["row"]), key=lambda row: row["x1"])
     simulate(folder, photo, photos, options)
     figures = {}
     for workers in (1, 2):
-        rows = [f"{row['row']},{round(row['x1'])},{row['product'] or workers}\n" for row in facings]
+        rows = [f"{row['row']},{place},{row['product']}\n" for place, row in enumerate(facings, 1)]
         (folder / "plan.csv").write_text("".join(["shelf,position,product\n", *rows[workers:]]))
         figures[workers] = measure(
             audited, folder, options | {"planogram": folder / "plan.csv", "workers": workers}

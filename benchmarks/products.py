@@ -31,7 +31,7 @@ from densedet.boxes import as_boxes
 from densedet.evaluation.matching import overlap_of
 from densedet.formats.retail.catalog import read_catalog
 from densedet.media.pixels import Pixels
-from densedet.recognition.embedder import CROP, Embedder, Looks
+from densedet.recognition.embedder import CROP, Embedder, Embeddings
 from densedet.recognition.gallery import Gallery
 from densedet.recognition.references import load_references
 from densedet.storage.location import Location
@@ -61,7 +61,7 @@ class Data(NamedTuple):
         return folder
 
 
-def embedded(images: Path, labels: Labels) -> tuple[Looks, np.ndarray]:
+def embedded(images: Path, labels: Labels) -> tuple[Embeddings, np.ndarray]:
     """Each box's look and name."""
     embedder, photos = Embedder(), []
     for photo, own in labels.items():
@@ -71,7 +71,7 @@ def embedded(images: Path, labels: Labels) -> tuple[Looks, np.ndarray]:
 
 
 def on_boxes(data: Data) -> dict[str, Any]:
-    looks, names = embedded(data.images, read_labels(data.train))
+    embeddings, names = embedded(data.images, read_labels(data.train))
     (facings, true), products = embedded(data.images, read_labels(data.val)), np.unique(names).tolist()
     held_out, listed = np.isin(true, tomllib.loads(RECIPE.read_text())["step"][-1]["held_out"]), np.isin(true, products)
     parts = {"all": listed, "learnt": listed & ~held_out, "held out": held_out}
@@ -80,7 +80,7 @@ def on_boxes(data: Data) -> dict[str, Any]:
         rng, right = np.random.default_rng(0), []
         for _ in range(DRAWS):
             drawn = [rng.permutation(np.flatnonzero(names == product))[:count] for product in products]
-            gallery = Gallery(products, list(map(len, drawn)), looks[np.concatenate(drawn)])
+            gallery = Gallery(products, list(map(len, drawn)), embeddings[np.concatenate(drawn)])
             right.append([own[0] for own in gallery.name(facings).rivals] == true)
         chosen = load_references(read_catalog(Location.of(data.catalog(count)))).gallery
         for how, hits in {"drawn": right, "chosen": [[own[0] for own in chosen.name(facings).rivals] == true]}.items():

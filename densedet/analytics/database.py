@@ -1,13 +1,16 @@
-"""A DuckDB database that lasts for one command. It is fed through Arrow, and reads no file and no network."""
+"""A DuckDB database that lasts for one command. It is fed through Arrow, and reads nothing outside its own folder."""
 
 import tempfile
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from importlib import resources
 from typing import Any
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 
+from densedet.errors import IncompleteError
 from densedet.threads import cores
 
 _MOST_THREADS = 4
@@ -20,39 +23,49 @@ class Database(ExitStack):
 
     def __init__(self, photos: int) -> None:
         super().__init__()
+        self._folder = self.enter_context(tempfile.TemporaryDirectory())
         threads = min(cores(), _MOST_THREADS)
         self._config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "threads": threads,
             "memory_limit": f"{max(threads, 2) * _THREAD_MIB + photos // _PHOTOS_FOR_A_MIB}MiB",
-            "temp_directory": self.enter_context(tempfile.TemporaryDirectory()),
+            "temp_directory": f"{self._folder}/spilled",
         }
 
     def empty(self) -> None:
         """Start with no tables. Call it before any other method."""
         pa.default_memory_pool().release_unused()  # DuckDB could not use what Arrow has freed
-        self._tables: set[str] = set()
         self._connection = self.enter_context(duckdb.connect(config=self._config))
-        self._connection.execute("SET enable_progress_bar = false; SET enable_external_access = false")
+        self._connection.execute("SET allowed_directories = ?", [[self._folder]])
+        self._connection.execute(
+            "SET enable_progress_bar = false; SET parquet_metadata_cache = true; SET enable_external_access = false"
+        )
+
+    @contextmanager
+    def adding(self, name: str, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
+        """A function that takes a new relation's rows. Its name is plain, or `schema.table`.
+
+        They go to a file, since ten million of them in a table would be spilled and fetched again and again.
+        """
+        with pq.ParquetWriter(
+            file := f"{self._folder}/{name}", schema, compression="lz4", use_dictionary=False
+        ) as writer:
+            yield writer.write_table
+        self.define(f"CREATE SCHEMA IF NOT EXISTS {name.rpartition('.')[0] or 'main'}")
+        self.define(f"CREATE VIEW {name} AS FROM read_parquet({duckdb.ConstantExpression(file)})")
 
     def add(self, name: str, rows: pa.Table) -> None:
-        """Append to a table, which the first call makes. Its name is plain, or `schema.table`."""
-        with self._connection.cursor() as cursor:
-            if name in self._tables:
-                cursor.from_arrow(rows).insert_into(name)
-            else:
-                cursor.execute(f"CREATE SCHEMA IF NOT EXISTS {name.rpartition('.')[0] or 'main'}")
-                cursor.from_arrow(rows).create(name)
-        self._tables.add(name)
+        with self.adding(name, rows.schema) as add:
+            add(rows)
 
     def define(self, script: str) -> None:
-        with self._connection.cursor() as cursor:
+        with self._cursor() as cursor:
             cursor.execute(script)
 
     def table(self, query: str, *parameters: object) -> pa.Table:
         """The query's rows. Sums of whole numbers are `int64`."""
-        with self._connection.cursor() as cursor:
+        with self._cursor() as cursor:
             table: pa.Table = cursor.sql(query, params=parameters or None).to_arrow_table()
         return table.cast(
             pa.schema(each.with_type(pa.int64()) if pa.types.is_decimal(each.type) else each for each in table.schema)
@@ -69,6 +82,14 @@ class Database(ExitStack):
 
     def column(self, query: str, *parameters: object) -> list[Any]:
         return list(self.table(query, *parameters)[0].to_pylist())
+
+    @contextmanager
+    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        try:
+            with self._connection.cursor() as cursor:
+                yield cursor
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise IncompleteError(f"The tables found no room in memory or in TMPDIR: {error}") from None
 
 
 def script(package: str, name: str) -> str:

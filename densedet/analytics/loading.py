@@ -1,6 +1,7 @@
 """Filling the database from a run's store: the relations that `views/*.sql` start from."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ from densedet.analytics.database import Database
 from densedet.audit.plan import Plans
 from densedet.formats.retail.catalog import Catalog
 from densedet.formats.retail.planogram import Planogram
-from densedet.pipeline.store import StoredTable
+from densedet.pipeline.run import Run
+from densedet.pipeline.stage import VisitStage
 from densedet.pipeline.visit_tasks import VisitSpec
 from densedet.records import table_of
 from densedet.retail.visits.places import FIELDS, Located
 from densedet.retail.visits.roster import Roster
 from densedet.threads import map_on_cores
 
-_BATCH_PHOTOS, _ADDED_ROWS = 1024, 50_000
+_BATCH_PHOTOS = 1024
 _TEXT, _COUNT, _REAL = pa.string(), pa.int64(), pa.float64()
 _FACTS = ("product", "brand", "category", "gtin")
 _PLANNED = {
@@ -54,26 +56,26 @@ def load_files(database: Database, roster: Roster, located: Located) -> None:
 
 
 def load_stage(
-    database: Database, name: str, stored: StoredTable, tables: list[str], parts: Sequence[VisitSpec]
+    database: Database, run: Run, stage: type[VisitStage], tables: list[str], parts: Sequence[VisitSpec]
 ) -> None:
-    """Some of a visit stage's tables, as `name.table`. Each row gains its `part`, and its place `n` in that."""
+    """Some of its tables, as `stage.table`, with each row's `part` and place `n`. They are empty if it did not run."""
+    parts, stored = parts if stage.name in run.attempt.stages else (), run.stored(stage.name, stage.columns)
 
     def read(span: np.ndarray) -> list[pa.Table]:
         rows = stored.select([parts[part].key for part in span]).read(tables)
-        return [flattened(rows[table], span) for table in tables]
+        return [_flattened(rows[table], span) for table in tables]
 
     batches = np.cumsum([len(part.contents) for part in parts]) // _BATCH_PHOTOS
     spans = np.split(np.arange(len(parts)), np.flatnonzero(np.diff(batches)) + 1)
-    waiting: dict[str, list[pa.Table]] = {table: [] for table in tables}
-    for left, batch in enumerate(map_on_cores(read, spans, min(len(spans), 2)), 1 - len(spans)):
-        for (table, own), rows in zip(waiting.items(), batch, strict=True):
-            own.append(rows)
-            if not left or sum(map(len, own)) >= _ADDED_ROWS:
-                database.add(f"{name}.{table}", pa.concat_tables(own))
-                own.clear()
+    with ExitStack() as stack:
+        empty = zip(tables, read(np.arange(0)), strict=True)
+        adders = [stack.enter_context(database.adding(f"{stage.name}.{name}", rows.schema)) for name, rows in empty]
+        for batch in map_on_cores(read, spans, min(len(spans), 2)):
+            for add, rows in zip(adders, batch, strict=True):
+                add(rows)
 
 
-def flattened(lists: pa.ChunkedArray, parts: np.ndarray) -> pa.Table:
+def _flattened(lists: pa.ChunkedArray, parts: np.ndarray) -> pa.Table:
     """The structs in a list for each of the parts, as rows."""
     lengths = pc.list_value_length(lists).to_numpy().astype(np.int32)
     places = np.arange(lengths.sum(), dtype=np.int32) - np.repeat(np.cumsum(lengths, dtype=np.int32) - lengths, lengths)

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from densedet.analytics.tables import AuditTables
 from densedet.errors import DensedetError, is_complete, too_many_failed
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.options.audits import AuditJob
 from densedet.options.base import Outcome
 from densedet.pipeline.driver import Driver
@@ -80,7 +80,7 @@ class Audited(Outcome):
     failures: dict[str, str]
     skipped: list[str]
     """Files in no format that is read, such as videos. They have no row."""
-    understood: Understood
+    understood: ParseReport
     complete: bool
     runtime: dict[str, str | None] | None
     seconds: float = 0

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from densedet.analytics.database import Database, script
 from densedet.analytics.files import remove_tables, write_table
-from densedet.analytics.loading import flattened, load_files, load_products, load_stage
+from densedet.analytics.loading import load_files, load_products, load_stage
 from densedet.audit.missing import NameGaps
 from densedet.audit.plan import CheckPlan
 from densedet.audit.stock import CountStock
@@ -25,7 +25,7 @@ from densedet.storage.location import Location
 
 _SCRIPTS = ("shelves", "visits", "products")
 _OPTIONAL: list[type[VisitStage]] = [CountStock, CheckPlan, NameGaps]
-_SLICE_ROWS = 64_000
+_SLICE_ROWS = 100_000
 
 
 class AuditTables(Database):
@@ -50,13 +50,9 @@ class AuditTables(Database):
         load_files(self, roster, located)
         present = [type(stage) for stage in stages if isinstance(stage, VisitStage)]
         for kind in dict.fromkeys([*_OPTIONAL, *present]):
-            read = [table for table in kind.tables if f"{kind.name}.{table}" in views or table in kind.reported]
-            for table in read:
-                self.add(f"{kind.name}.{table}", flattened(pa.chunked_array([], kind.columns[table]), np.arange(0)))
-                if table in kind.reported:
-                    views += f"CREATE VIEW {table} AS FROM reported('{kind.name}.{table}');"
-            if read and kind.name in run.attempt.stages:
-                load_stage(self, kind.name, run.stored(kind.name, kind.columns), read, parts)
+            if read := [table for table in kind.tables if f"{kind.name}.{table}" in views or table in kind.reported]:
+                load_stage(self, run, kind, read, parts)
+            views += "".join(f"CREATE VIEW {table} AS FROM reported('{kind.name}.{table}');" for table in kind.reported)
         planogram = next((stage.planogram for stage in stages if isinstance(stage, CheckPlan)), None)
         load_products(self, run.spec.model.classes, catalog, planogram)
         self.define(views)

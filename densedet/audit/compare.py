@@ -47,11 +47,11 @@ class Compare(VisitStage):
 
     def run(self, visit: Visit) -> Tables:
         def relink(older: set[str], later: set[str]) -> Iterator[Revisit]:
-            return (self.revisit.of(visit, link) for link in self.link.between(visit, older, later))
+            return self.revisit.of(visit, self.link.between(visit, older, later))
 
         found = Changes((realogram := self.fuse.of(visit)).gaps, [], None, [])
         if before := visit.before:
-            links = [self.revisit.of(visit, link) for link in Link.all_in(visit.results(self.link)["between"])]
+            links = self.revisit.of(visit, Link.all_in(visit.results(self.link)["between"]))
             found = changes(self.of(before), realogram, links, GapTrack.all_in(before.results(self)["unseen"]), relink)
         shown = {
             (seen.photo, seen.box): (gap.id, not rank)

@@ -10,7 +10,7 @@ from densedet.inference.runtimes.devices import Runtime
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Frame, FrameStage, Row
-from densedet.recognition.embedder import LOOK, Embedder, embedder_fingerprint, embedder_runtime
+from densedet.recognition.embedder import EMBEDDING, Embedder, embedder_fingerprint, embedder_runtime
 from densedet.recognition.gallery import Gallery
 from densedet.recognition.references import References
 
@@ -53,7 +53,7 @@ class Identify(FrameStage):
 
     def run(self, frame: Frame) -> Row:
         count = len(detections_of(frame.row(self.detect)).counted(self.count_threshold))
-        names = self.gallery.name(np.frombuffer(frame.row(self.embed)["embeddings"], LOOK)[:count])
+        names = self.gallery.name(np.frombuffer(frame.row(self.embed)["embeddings"], EMBEDDING)[:count])
         return dict(zip(NAME_COLUMNS, (names.products, names.scores.round(4), names.rivals), strict=True))
 
 

@@ -12,7 +12,7 @@ from densedet.media.pixels import rgbx_of, shrunk
 from densedet.storage.folders import REPORT_FILES
 
 FOLDER = f"{REPORT_FILES}/pictures"
-QUALITY = 55
+NAME_DIGITS, QUALITY = 20, 55
 MAX_PIXELS = 1_500_000
 
 
@@ -26,4 +26,4 @@ def encode_preview(picture: Image.Image, photo: Size) -> bytes:
 
 
 def preview_name(content: str, unrotated: bool) -> str:
-    return f"{content[:20]}{'-unrotated' * unrotated}.jpg"
+    return f"{content[:NAME_DIGITS]}{'-unrotated' * unrotated}.jpg"

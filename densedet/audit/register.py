@@ -1,5 +1,6 @@
 """How one photo lies on another. Whether that is proof enough of the same shelves is for a visit's stage to decide."""
 
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, ClassVar
 
@@ -66,12 +67,16 @@ class RegisterRevisit(Register):
     thresholds = (MATCHING, REGISTRATION, APPEARANCE, PAIRS.doubtful)
     restocked = True
 
-    def of(self, visit: Visit, link: Link) -> Revisit:
-        geometry = self.geometry(visit, link.first, link.second)
-        assert geometry
-        values = np.split(visit.pair(self, link.first, link.second)["appearances"], 2)
-        onward, back = (Appearance._make([*map(_floats, each), _floats(last).reshape(-1, 4)]) for *each, last in values)
-        return Revisit(geometry, (onward, back), link.sure)
+    def of(self, visit: Visit, links: Iterable[Link]) -> Iterator[Revisit]:
+        """The links with their stored results."""
+        for link in links:
+            values = visit.pair(self, link.first, link.second)["appearances"]
+            # One that was lost, and registered again on another kind of CPU, may just have failed.
+            if (geometry := self.geometry(visit, link.first, link.second)) and len(values):
+                onward, back = (
+                    [*map(_floats, own), _floats(last).reshape(-1, 4)] for *own, last in np.split(values, 2)
+                )
+                yield Revisit(geometry, (Appearance(*onward), Appearance(*back)), link.sure)
 
 
 def _floats(data: bytes) -> Floats:

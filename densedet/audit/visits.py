@@ -1,9 +1,9 @@
 """From a run's frames to the visits that its visit stages run on."""
 
 import datetime
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
 from densedet.pipeline.sources import Source
+from densedet.pipeline.stage import FrameStage, Stage
 from densedet.pipeline.visit_tasks import VisitSpec, chain_of
 from densedet.progress import say
 from densedet.retail.shelves.reading import TURNED
@@ -35,17 +36,21 @@ class VisitFacts(NamedTuple):
     """Each frame's `ShelfPhoto.arrival`."""
 
 
-def list_visits(run: Run, source: Source, located: Located) -> Roster:
-    """A damaged photo has no stored results, but belongs to the visit that its EXIF gives."""
+def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Located) -> Roster:
+    """The run's files in visits. One that any frame stage failed on belongs to the visit that its EXIF gives."""
 
     def scores_of(content: str) -> Floats:
         [scores] = run.stored(Detect.name, Detect.columns).select([content]).read(["scores"])["scores"].to_pylist()
         return np.array(scores)
 
-    stored = run.stored(Observe.name, Observe.columns).select(
-        [None if each.error else each.content for each in source.entries]
+    def read(stage: Stage | type[Stage], *columns: str) -> Iterable[list[Any]]:
+        return list(run.stored(stage.name, stage.columns).select(keys).read(list(columns)).to_pydict().values())
+
+    keys, files = [None if entry.error else entry.content for entry in source.entries], []
+    errors = zip(
+        *(own for stage in stages if isinstance(stage, FrameStage) for own in read(stage, "error")), strict=True
     )
-    columns, files = stored.read(["error", "perceptual_hash", "faults", "taken"]).to_pydict().values(), []
+    columns = (next(filter(None, own), None) for own in errors), *read(Observe, "perceptual_hash", "faults", "taken")
     for position, (entry, error, hashed, faults, taken) in enumerate(zip(source.entries, *columns, strict=True)):
         content, place, reason = entry.content or "", located.places.get(entry.id) or Place(), entry.error or error
         if error:

@@ -9,8 +9,7 @@ from densedet.boxes import Floats, Ints
 from densedet.errors import NotComparableError, some_of
 from densedet.evaluation.bootstrap import deviations, interval
 from densedet.evaluation.reducer import Reduction
-from densedet.evaluation.summary import Summary
-from densedet.evaluation.worsening import (
+from densedet.evaluation.regressions import (
     WorseClass,
     WorseConfusion,
     WorseSlice,
@@ -18,6 +17,7 @@ from densedet.evaluation.worsening import (
     worse_confusions,
     worse_slices,
 )
+from densedet.evaluation.summary import Summary
 from densedet.formats.names import folded, stem
 from densedet.options.runs import Tolerances
 from densedet.settings import Settings

@@ -5,7 +5,7 @@ from pydantic import Field
 from densedet.evaluation.by_class import ClassScores, Confusion
 from densedet.evaluation.scorer import Metrics, Protocol
 from densedet.formats.labels.health import SKU110K_SPLITS, sku110k_splits
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.settings import Settings
 from densedet.storage.location import Location
 
@@ -56,7 +56,7 @@ class Summary(Settings):
     failures: dict[str, str]
     skipped: tuple[str, ...] = ()
     """Files among the photos that are in no format that is read, such as videos."""
-    understood: Understood = Understood()
+    understood: ParseReport = ParseReport()
     without_predictions: int
     """Photos that have labels and did not fail, yet have no detection at any score."""
     objects: int

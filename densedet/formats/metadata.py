@@ -9,8 +9,8 @@ from densedet.errors import InputError, some_of
 from densedet.formats.columns import HEADINGS, heading
 from densedet.formats.csv_writing import from_text
 from densedet.formats.names import PhotoIndex, path_of, place_key
+from densedet.formats.parse_report import FileRead, ParseReport
 from densedet.formats.table import read_table
-from densedet.formats.understood import FileRead, Understood
 from densedet.storage.location import Location
 
 _PHOTO_HEADINGS = (*HEADINGS["image"].split(), "sourcefile", "imageid")
@@ -21,12 +21,12 @@ class Metadata(NamedTuple):
     """By photo id, and then by heading in lower case."""
     unmatched: list[str]
     """The rows that fit no photo."""
-    understood: Understood
+    understood: ParseReport
 
 
 def read_metadata(file: Location | None, ids: Sequence[str], encoding: str | None = None) -> Metadata:
     if file is None:
-        return Metadata({}, [], Understood())
+        return Metadata({}, [], ParseReport())
     if not file.is_file():
         raise InputError(f"There is no file at {file}. Check --metadata.")
     table = read_table(file, encoding, 2)
@@ -69,7 +69,7 @@ def read_metadata(file: Location | None, ids: Sequence[str], encoding: str | Non
     used = {"folder" if folders is not None else "image": header[column]} | {
         header[place]: header[place] for place in titles
     }
-    understood = Understood(
+    understood = ParseReport(
         files=(FileRead(role="metadata", path=str(file), format="CSV", used=used),),
         photos={"with_metadata": len(facts)},
         warnings=(f"{file}: no photo fits {some_of(unmatched)}.",) if unmatched else (),

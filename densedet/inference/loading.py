@@ -5,7 +5,7 @@ from pathlib import Path
 
 from densedet.errors import InputError
 from densedet.formats.text import read_lines
-from densedet.inference.adapters.model import Detector, ForeignModel
+from densedet.inference.adapters.model import Detector, AdaptedModel
 from densedet.inference.base import DetectionModel
 from densedet.inference.file import BUNDLED, Model
 from densedet.storage.hub import without_telemetry
@@ -31,7 +31,7 @@ def open_model(name: str) -> DetectionModel:
         if unused := [*settings, *(["tile"] if tile and not detector else [])]:
             raise ValueError(f"{name} takes no `{unused[0]}`")
         if detector:
-            return ForeignModel(detector, tile)
+            return AdaptedModel(detector, tile)
         file = Location.of(_download(name) if name.startswith(HUB) else name)
     except ValueError as error:
         raise InputError(f"--model: {error}.") from None

@@ -66,7 +66,7 @@ def audit(job: AuditJob) -> Audited:
     (understood := source.understood | located.understood | known.understood).warn()
 
     def fill_tables() -> None:
-        roster = list_visits(run, source, located)
+        roster = list_visits(run, source, stages, located)
         driver.update_visits(chains := list(chains_of(roster, driver.arrivals())))
         tables.load(run, stages, roster, [part for chain in chains for part in chain], located, known.catalog)
 

@@ -8,7 +8,7 @@ from densedet.boxes import Targets
 from densedet.errors import InputError
 from densedet.evaluation.history import is_judged_night
 from densedet.formats.labels.classes import ClassMap, implied_class_map
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.inference.loading import open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, earlier_models, run_spec
 from densedet.jobs.photos import labelled_source
@@ -35,7 +35,7 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
     if is_judged_night(job.out):
         raise InputError(f"{job.out} is a night of a benchmark, whose verdict stands. Choose another --out.")
     started, model = time.monotonic(), open_model(job.model)
-    source, paired = labelled_source(job.set, job, job.out), Understood()
+    source, paired = labelled_source(job.set, job, job.out), ParseReport()
     if (needs_labels or job.verify) and not source.labelled:
         raise InputError(f"{job.set} has no labels. Give --labels, here or to `pack`.")
     if not (job.class_map or job.class_agnostic):

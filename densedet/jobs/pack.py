@@ -12,7 +12,7 @@ from densedet.formats.labels.datasets.files import tables_among
 from densedet.formats.labels.health import Health, examine
 from densedet.formats.labels.labelling import label_photos
 from densedet.formats.metadata import read_metadata
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.media.images import without_rotation
 from densedet.options.base import Outcome
 from densedet.options.files import PackJob
@@ -52,7 +52,7 @@ class Packed(Outcome):
     skipped: list[str]
     """Files in no format of photo, such as videos."""
     health: Health
-    understood: Understood
+    understood: ParseReport
 
 
 class PackSpec(Settings):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 from densedet.analytics.files import PLAN_TABLES
+from densedet.formats.parse_report import ParseReport
 from densedet.formats.retail.catalog import Catalog, read_catalog
 from densedet.formats.retail.planogram import Planogram, read_planogram
-from densedet.formats.understood import Understood
 from densedet.options.audits import AuditJob
 from densedet.recognition.references import References, load_references
 from densedet.retail.visits.places import Place
@@ -30,8 +30,8 @@ class KnownProducts:
         return cls(catalog, planogram, references, references is not None or len(classes) > 1)
 
     @property
-    def understood(self) -> Understood:
-        return self.planogram.understood if self.planogram else Understood()
+    def understood(self) -> ParseReport:
+        return self.planogram.understood if self.planogram else ParseReport()
 
     @property
     def tables(self) -> list[str]:

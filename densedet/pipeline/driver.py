@@ -19,7 +19,7 @@ from densedet.pipeline.run import Run
 from densedet.pipeline.schedule import GivenUp, Setup
 from densedet.pipeline.sources import Entry, Source
 from densedet.pipeline.stage import FrameStage, Stage, in_order
-from densedet.pipeline.store import DamagedPartError
+from densedet.pipeline.store import DamagedPartError, StoredTable
 from densedet.pipeline.visits import Chain, VisitDriver
 from densedet.pipeline.workers import Workers
 from densedet.progress import bar, say, track
@@ -36,6 +36,7 @@ TASK_PHOTOS = 64
 _RESERVED = ("key", "id", "content", "address", "error", "metadata", *TARGET_COLUMNS)
 FILE_COLUMNS = {"content": pa.string(), "header": pa.list_(pa.int32())}
 """The columns of the table that remembers each photo's content by its stamp, and a data set's photo's `Header`."""
+_ARRIVED = {"arrived": pa.int64()}
 
 
 class Driver:
@@ -63,24 +64,35 @@ class Driver:
             return aggregate()
         except DamagedPartError:
             say("Some stored results are damaged. They are computed again.")
-        self._compute(verify=True)
-        return aggregate()
+            self._compute(verify=True)
+            return aggregate()
+        finally:  # what follows can use their memory
+            self._run.tables.clear()
 
     def update_visits(self, chains: Sequence[Chain]) -> None:
         """For an aggregate to call, since the frames' results may tell which visits there are."""
-        visits = VisitDriver(self._all, self._stored, self._workers, self.seconds)
+        visits = VisitDriver(self._all, self._run.tables, self._workers, self.seconds)
         visits.update(chains)
         if not self._hides_photos:
             visits.prune(chains)
+        self._workers.unload()
 
     def arrivals(self) -> dict[str, int]:
         """By content key, when a command of this run first had it, in milliseconds."""
-        contents = {entry.content for entry in self._source.entries if entry.content}
-        if new := sorted(contents - self._arrivals.places.keys()):
-            now = [int(1000 * self._run.attempt.started.timestamp())] * len(new)
-            self._arrivals.add(pa.table([new, [None] * len(new), now], schema=self._arrivals.schema))
-        keys = list(self._arrivals.places)
-        return dict(zip(keys, self._arrivals.select(keys).read(["arrived"])["arrived"].to_pylist(), strict=True))
+        stored, now = self._run.tables["arrivals"], int(1000 * self._run.attempt.started.timestamp())
+        keys = list(dict.fromkeys(entry.content for entry in self._source.entries if entry.content))
+        if new := [{"key": key, "arrived": now} for key in keys if key not in stored]:
+            stored.add(pa.Table.from_pylist(new, stored.schema))
+        return dict(zip(keys, stored.select(keys).read(["arrived"])["arrived"].to_pylist(), strict=True))
+
+    @property
+    def _tables(self) -> dict[str, StoredTable]:
+        """The frame stages'."""
+        return {stage.name: self._run.tables[stage.name] for stage in self._stages}
+
+    @property
+    def _files(self) -> StoredTable:
+        return self._run.tables["files"]
 
     @property
     def _hides_photos(self) -> bool:
@@ -89,10 +101,9 @@ class Driver:
 
     def _compute(self, *, verify: bool) -> None:
         entries = self._source.entries
-        self._stored = {stage.name: self._run.stored(stage.name, stage.columns, verify=verify) for stage in self._all}
-        self._tables = {stage.name: self._stored[stage.name] for stage in self._stages}
-        self._arrivals = self._run.stored("arrivals", {"arrived": pa.int64()}, verify=verify)
-        self._files = self._run.stored("files", FILE_COLUMNS, verify=verify)
+        columns = {stage.name: stage.columns for stage in self._all} | {"files": FILE_COLUMNS, "arrivals": _ARRIVED}
+        for name, own in columns.items():
+            self._run.stored(name, own, verify=verify)
         self._source.keep_listing(self._run)
         self._identify()
         faults = [*self._source.faults, *self._execute(self._pending())]
@@ -108,7 +119,7 @@ class Driver:
         """Remove what no photo uses: some results hold pixels."""
         entries = self._source.entries
         contents = {entry.content for entry in entries if entry.content}
-        for table in (*self._tables.values(), self._arrivals):
+        for table in (*self._tables.values(), self._run.tables["arrivals"]):
             table.keep_only(contents)
         self._files.keep_only({entry.stamp for entry in entries})
         self._run.remove_other_results()
@@ -163,9 +174,9 @@ class Driver:
 
     def _pending(self) -> Pending:
         """Each content is computed once."""
-        pending, claimed = defaultdict(list), set()
+        pending, claimed, tables = defaultdict(list), set(), self._tables
         for entry in self._source.entries:
-            lacking = tuple(name for name, table in self._tables.items() if entry.content not in table)
+            lacking = tuple(name for name, table in tables.items() if entry.content not in table)
             if lacking and not entry.error and (entry.content is None or entry.content not in claimed):
                 claimed.add(entry.content)
                 pending[lacking].append(entry)

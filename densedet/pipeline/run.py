@@ -158,11 +158,11 @@ class Run:
 
     def stored(self, name: str, columns: Mapping[str, pa.DataType], *, verify: bool = False) -> StoredTable:
         """A stage's results, under the fingerprint that the latest command gave it."""
-        if verify or name not in self._tables:
-            self._tables[name] = StoredTable(
+        if verify or name not in self.tables:
+            self.tables[name] = StoredTable(
                 self.folder.absolute() / STORE / self._subfolder(name), columns, verify=verify
             )
-        return self._tables[name]
+        return self.tables[name]
 
     def remove_other_results(self) -> None:
         """Those of the stages and settings that the latest command did not have."""
@@ -266,7 +266,8 @@ class Run:
         return PhotoReader()
 
     @cached_property
-    def _tables(self) -> dict[str, StoredTable]:
+    def tables(self) -> dict[str, StoredTable]:
+        """Those that `stored` has opened."""
         return {}
 
     def _input_groups(self, column: str) -> Iterator[list[str | None]]:

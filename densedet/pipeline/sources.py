@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from densedet.boxes import Size
 from densedet.errors import IncompleteError, OutageError, PhotoError
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.media.images import Header, read_header
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.folders import Listing, content_key, photo_id
@@ -116,7 +116,7 @@ class Source(ABC):
     """Files that are no photos, though they may hold pictures."""
     faults: Sequence[str] = ()
     """Why photos are missing from `entries`, which leaves a run incomplete."""
-    understood = Understood()
+    understood = ParseReport()
 
     @abstractmethod
     def reader(self, entry: Entry) -> Reader: ...

@@ -4,13 +4,13 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
 
 from densedet.pipeline.schedule import Task
-from densedet.pipeline.stage import Frame, PairStage, Row, Visit, VisitStage, Worker
+from densedet.pipeline.stage import Frame, Keeper, PairStage, Row, Visit, VisitStage, Worker
 from densedet.pipeline.store import Selection, stored_schema
 from densedet.records import table_of
 from densedet.storage.shards import rows_of
@@ -72,9 +72,12 @@ class VisitTask(Task):
     def run(self, worker: Worker) -> tuple[dict[str, pa.Table], dict[str, float]]:
         """The new rows by stage, and the seconds by stage."""
         new: dict[str, list[pa.Table]] = defaultdict(list)
+        keeper, specs = Keeper(), {spec.key: spec for step in self.steps for spec in step.visits}
 
-        @cache
         def rows(name: str) -> dict[str, Any]:
+            return keeper.once(name, partial(read, name))
+
+        def read(name: str) -> dict[str, Any]:
             table = self._selection(name).read()
             each = _visit_rows(table) if isinstance(worker.stages[name], VisitStage) else rows_of(table)
             return {row["key"]: row for row in each}
@@ -83,23 +86,19 @@ class VisitTask(Task):
         def frame(content: str) -> Frame:
             return Frame(worker, content, lambda name: rows(name)[content])
 
-        def keep(name: str, key: str, row: Mapping[str, Any]) -> pa.Table:
-            new[name].append(table := pa.Table.from_pylist([{"key": key, **row}], self.stored[name].schema))
-            return table
-
         def pair(stage: PairStage, first: str, second: str) -> Row:
             if (key := pair_key(first, second)) not in rows(stage.name):
                 beat()
-                [rows(stage.name)[key]] = rows_of(keep(stage.name, key, stage.run(frame(first), frame(second))))
+                row = {"key": key, **stage.run(frame(first), frame(second))}
+                new[stage.name].append(table := pa.Table.from_pylist([row], stored_schema(stage.columns)))
+                [rows(stage.name)[key]] = rows_of(table)
             return dict(rows(stage.name)[key])
 
         @lru_cache(2)
         def opened(key: str) -> Visit:
             _, contents, facts = specs[key]
-            results = partial(lambda key, stage: rows(stage.name)[key], key)
-            return Visit(worker, contents, facts, self.threads, frame, pair, results)
+            return Visit(worker, contents, facts, self.threads, frame, pair, lambda stage: rows(stage.name)[key])
 
-        specs = {spec.key: spec for step in self.steps for spec in step.visits}
         for spec, before, names in self.steps:
             beat()
             visit = replace(opened(spec.key), before=opened(before.key)) if before else opened(spec.key)

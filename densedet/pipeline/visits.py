@@ -10,7 +10,7 @@ from densedet.errors import DensedetError, IncompleteError
 from densedet.pipeline.schedule import GivenUp, Task
 from densedet.pipeline.stage import FrameStage, PairStage, Stage, VisitStage, in_order
 from densedet.pipeline.store import StoredTable
-from densedet.pipeline.visit_tasks import KEY_DIGITS, Step, VisitSpec, VisitTask
+from densedet.pipeline.visit_tasks import KEY_DIGITS, RECALLED, Step, VisitSpec, VisitTask
 from densedet.pipeline.workers import Workers
 from densedet.progress import bar
 from densedet.threads import THREADS, cores, in_threads
@@ -53,10 +53,10 @@ class VisitDriver:
         """Remove the results of other visits, and of the pairs with a frame that is in none."""
         keys = {visit.key for chain in chains for visit in chain}
         ends = {content[:KEY_DIGITS] for chain in chains for visit in chain for content in visit.contents}
-        for name, table in self._tables.items():
-            if isinstance(self._stages[name], PairStage):
+        for stage, table in ((stage, self._tables[name]) for name, stage in self._stages.items()):
+            if isinstance(stage, PairStage):
                 table.keep_only({key for key in table.places if key[:KEY_DIGITS] in ends and key[KEY_DIGITS:] in ends})
-            elif isinstance(self._stages[name], VisitStage):
+            elif isinstance(stage, VisitStage):
                 table.keep_only(keys)
 
     def _lacking(self, chains: Sequence[Chain], names: list[str]) -> list[tuple[Chain, deque[Step]]]:
@@ -97,7 +97,8 @@ class VisitDriver:
         visits = {visit.key: visit.contents for step in steps for visit in step.visits}
         contents = [content for own in visits.values() for content in own]
         pairs = [key for step in steps for end in step.visit.contents for key in self._pairs.get(end[:KEY_DIGITS], ())]
-        history = [content for chain in chains for visit in chain for content in visit.contents]
+        recalls = any(RECALLED in stage.columns for stage in needed)
+        history = [content for chain in chains if recalls for visit in chain for content in visit.contents]
         stored, older = {}, {}
         for name, stage in {stage.name: stage for stage in needed}.items():
             keys = contents if isinstance(stage, FrameStage) else pairs if isinstance(stage, PairStage) else visits

@@ -76,6 +76,10 @@ class Workers(ExitStack):
                     raise result
                 yield copy.deepcopy(result)  # or any array that is kept would pin it all in Ray's shared memory
 
+    def unload(self) -> None:
+        """Free what this process's own worker holds, such as its networks."""
+        vars(self).pop("_worker", None)
+
     def _pool_for(self, photos: int, on_cpus: bool) -> "Pool | None":
         """None where this process's threads do the work. A little of it `on_cpus` is not worth starting actors for."""
         is_large = self._resources.workers is None and photos >= RAY_FROM_PHOTOS * min(cores(), THREADS) and _has_ray()
@@ -136,7 +140,6 @@ class Workers(ExitStack):
 
     @cached_property
     def _worker(self) -> Worker:
-        self.callback(vars(self).pop, "_worker")  # with its networks
         return Worker(self.setup.stages, self._task_cores)
 
     @property

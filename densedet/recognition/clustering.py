@@ -80,7 +80,7 @@ def doubts(gallery: Gallery) -> Doubts:
 
 def _mislabelled(gallery: Gallery) -> dict[int, int]:
     """Each reference is named as a facing would be, without itself."""
-    owners, vectors = np.repeat(np.arange(len(gallery.names)), gallery.counts), vectors_of(gallery.looks)
+    owners, vectors = np.repeat(np.arange(len(gallery.names)), gallery.counts), vectors_of(gallery.embeddings)
     own = (vectors * unit(np.add.reduceat(vectors, gallery.starts)[owners] - vectors)).sum(axis=1)
     odd = np.flatnonzero((gallery.counts[owners] > 1) & (own < 1 - _MISLABELLED))
     products, similarities = gallery.nearest(vectors[odd])

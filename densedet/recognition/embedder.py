@@ -1,4 +1,4 @@
-"""From facings to their looks: a vector, which is near those of the same product, and a layout of colours."""
+"""From facings to their embeddings: a vector, near those of the same product, and a layout of colours."""
 
 import hashlib
 import math
@@ -24,13 +24,15 @@ BUNDLED = Path(__file__).with_name("products.onnx")
 CROP = Size(64, 96)
 """Every facing is stretched to this size."""
 DIMENSIONS = 384
-LOOK = np.dtype([("vector", np.int8, DIMENSIONS), ("layout", np.uint8, (layouts.SIZE.height, layouts.SIZE.width, 3))])
+EMBEDDING = np.dtype(
+    [("vector", np.int8, DIMENSIONS), ("layout", np.uint8, (layouts.SIZE.height, layouts.SIZE.width, 3))]
+)
 """All that is stored of a crop. Rounding the vector to bytes moves a similarity by about 0.001."""
 _ENOUGH_SIDE = 56
 """A photo is halved, which a JPEG does as it decodes, while its typical facing keeps this many pixels."""
 
-Looks = NDArray[np.void]
-"""An array of `LOOK`."""
+Embeddings = NDArray[np.void]
+"""An array of `EMBEDDING`."""
 Vectors = NDArray[np.float32]
 """N x `DIMENSIONS`, each of length 1."""
 
@@ -47,7 +49,7 @@ class _CpuEmbedding:
 
 
 class Embedder:
-    """The network. Threads may share one, and a facing's look depends on its crop alone."""
+    """The network. Threads may share one, and a facing's embedding depends on its crop alone."""
 
     def __init__(self, graph: bytes | None = None, runtime: Runtime | None = None) -> None:
         """`runtime` is what `embedder_runtime` gave."""
@@ -60,26 +62,26 @@ class Embedder:
 
             self._network = gpu_embedding.GpuEmbedding(graph, runtime)
 
-    def __call__(self, crops: Sequence[Image.Image]) -> Looks:
+    def __call__(self, crops: Sequence[Image.Image]) -> Embeddings:
         """`crops` are RGB pictures of the size `CROP`."""
-        return self._looks([np.asarray(crop) for crop in crops])
+        return self._embeddings([np.asarray(crop) for crop in crops])
 
-    def in_photo(self, pixels: Pixels, boxes: Floats) -> Looks:
+    def in_photo(self, pixels: Pixels, boxes: Floats) -> Embeddings:
         """`boxes` are N x 4, in the pixels of the upright original."""
         if not len(boxes):
             return self([])
         halvings = int(math.log2(max(typical_side(boxes) / _ENOUGH_SIDE, 1)))
-        return self._looks(list(map(_stretched, pixels.crops(boxes, pixels.size.scaled(0.5**halvings)))))
+        return self._embeddings(list(map(_stretched, pixels.crops(boxes, pixels.size.scaled(0.5**halvings)))))
 
-    def _looks(self, crops: Sequence[NDArray[np.uint8]]) -> Looks:
-        looks = np.empty(len(crops), LOOK)
+    def _embeddings(self, crops: Sequence[NDArray[np.uint8]]) -> Embeddings:
+        embeddings = np.empty(len(crops), EMBEDDING)
         for start in range(0, len(crops), self._network.batch):
             own = slice(start, start + self._network.batch)
             batch = np.stack([cv2.cvtColor(crop, cv2.COLOR_RGB2RGBA) for crop in crops[own]])
             vectors = self._network(batch)
-            looks["vector"][own] = (127 * vectors / np.abs(vectors).max(axis=1, keepdims=True).clip(1e-12)).round()
-            looks["layout"][own] = [layouts.layout_of(crop) for crop in crops[own]]
-        return looks
+            embeddings["vector"][own] = (127 * vectors / np.abs(vectors).max(axis=1, keepdims=True).clip(1e-12)).round()
+            embeddings["layout"][own] = [layouts.layout_of(crop) for crop in crops[own]]
+        return embeddings
 
 
 def _stretched(facing: np.ndarray) -> NDArray[np.uint8]:
@@ -97,8 +99,8 @@ def embedder_fingerprint() -> str:
     return hashlib.sha256(BUNDLED.read_bytes()).hexdigest()
 
 
-def vectors_of(looks: Looks) -> Vectors:
-    return unit(looks["vector"])
+def vectors_of(embeddings: Embeddings) -> Vectors:
+    return unit(embeddings["vector"])
 
 
 def unit(vectors: np.ndarray) -> Vectors:

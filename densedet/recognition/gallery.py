@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Ints
-from densedet.recognition.embedder import Looks, Vectors, unit, vectors_of
+from densedet.recognition.embedder import Embeddings, Vectors, unit, vectors_of
 from densedet.recognition.layouts import agreement
 
 LEAST_SCORE = 0.5
 """A facing that scores less is unknown."""
-_BAR, _RISE, _HIGHEST_BAR = 0.33, 0.075, 0.5
+_LEAST, _RISE, _HIGHEST = 0.33, 0.075, 0.5
 """The likeness that earns that score from one reference. It rises with the logarithm of the number of like references,
 since the centre of many, and the nearest of many, lie closer to a stranger too."""
 _ALIKE, _LAYOUT_WEIGHT = 0.15, 0.25
@@ -41,30 +41,30 @@ class Names(NamedTuple):
 
 
 class Gallery:
-    """The looks of each product's reference pictures."""
+    """The embeddings of each product's reference pictures."""
 
-    def __init__(self, names: Sequence[str], counts: Sequence[int], looks: Looks) -> None:
-        """The first `counts[0]` of `looks` show `names[0]`, and so on. Each product has at least one."""
-        self.names, self.counts, self.looks = list(names), np.array(counts), looks
+    def __init__(self, names: Sequence[str], counts: Sequence[int], embeddings: Embeddings) -> None:
+        """The first `counts[0]` of `embeddings` show `names[0]`, and so on. Each product has at least one."""
+        self.names, self.counts, self.embeddings = list(names), np.array(counts), embeddings
         self.starts = np.cumsum(counts) - self.counts
-        sums = np.add.reduceat(vectors_of(looks), self.starts)
+        sums = np.add.reduceat(vectors_of(embeddings), self.starts)
         self.centres = unit(sums)
         like_references = (np.square(sums).sum(axis=1) / self.counts).clip(1)  # a pack's front and back count as one
-        self.bars = np.minimum(_BAR + _RISE * np.log(like_references), _HIGHEST_BAR)
+        self.thresholds = np.minimum(_LEAST + _RISE * np.log(like_references), _HIGHEST)
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256(json.dumps([self.names, self.counts.tolist()]).encode())
-        digest.update(self.looks.data)
+        digest.update(self.embeddings.data)
         return digest.hexdigest()
 
-    def name(self, facings: Looks) -> Names:
+    def name(self, facings: Embeddings) -> Names:
         products, similarities = self.nearest(vectors_of(facings))
         # In a large catalogue, or one of a single kind of pack, a stranger is like many products at once.
         chance = similarities[:, 1:][:, -1:].max(axis=1, initial=_LEAST_CHANCE).astype(np.float64) / 2
         alike = similarities > similarities[:, :1] - _ALIKE
         self._weigh_layouts(facings, products, similarities, alike)
-        likeness = ((similarities[:, 0] - chance) / (1 - chance)).clip(0, 1)
-        scores = likeness ** (math.log(LEAST_SCORE) / np.log(self.bars[products[:, 0]]))
+        margin = ((similarities[:, 0] - chance) / (1 - chance)).clip(0, 1)
+        scores = margin ** (math.log(LEAST_SCORE) / np.log(self.thresholds[products[:, 0]]))
         known = scores >= LEAST_SCORE
         near = alike & (similarities >= similarities[:, :1] - np.where(known, _DOUBT, _DOUBT_IF_UNKNOWN)[:, None])
         rivals = [[self.names[product] for product in own[close]] for own, close in zip(products, near, strict=True)]
@@ -88,13 +88,15 @@ class Gallery:
         order = np.argsort(-similarities, axis=1, kind="stable")
         return np.take_along_axis(products, order, 1), np.take_along_axis(similarities, order, 1)
 
-    def _weigh_layouts(self, facings: Looks, products: Ints, similarities: Vectors, alike: Flags) -> None:
+    def _weigh_layouts(self, facings: Embeddings, products: Ints, similarities: Vectors, alike: Flags) -> None:
         """Mix the agreement of layouts into the similarities of the `alike`, and sort those again."""
         settled = (similarities[:, 0] > _CERTAIN) & (alike.sum(axis=1) == 1)
-        for facing in np.flatnonzero((similarities[:, 0] > _BAR - _ALIKE) & ~settled).tolist():
+        for facing in np.flatnonzero((similarities[:, 0] > _LEAST - _ALIKE) & ~settled).tolist():
             own = products[facing, alike[facing]]
             references, firsts = self._references(own)
-            fits = np.maximum.reduceat(agreement(facings["layout"][facing], self.looks["layout"][references]), firsts)
+            fits = np.maximum.reduceat(
+                agreement(facings["layout"][facing], self.embeddings["layout"][references]), firsts
+            )
             similarities[facing, : len(own)] += _LAYOUT_WEIGHT * (fits - similarities[facing, : len(own)])
             order = np.argsort(-similarities[facing, : len(own)], kind="stable")
             for column in (products, similarities):
@@ -109,6 +111,6 @@ class Gallery:
     def _to_nearest(self, facings: Vectors, products: Ints) -> Vectors:
         """Each facing's similarity to the nearest reference of its product."""
         references, firsts = self._references(products)
-        own = unit(self.looks["vector"][references])
+        own = unit(self.embeddings["vector"][references])
         pairs = np.einsum("nd,nd->n", np.repeat(facings, self.counts[products], axis=0), own)
         return np.asarray(np.maximum.reduceat(pairs, firsts))

@@ -18,7 +18,7 @@ from densedet.formats.retail.catalog import Catalog
 from densedet.formats.retail.pack_shots import Cutout, cut_out
 from densedet.media.pixels import Pixels
 from densedet.progress import bar, say
-from densedet.recognition.embedder import CROP, LOOK, Embedder, Looks, embedder_fingerprint
+from densedet.recognition.embedder import CROP, EMBEDDING, Embedder, Embeddings, embedder_fingerprint
 from densedet.recognition.gallery import Gallery, Names
 from densedet.storage.folders import read_file
 from densedet.storage.location import Location
@@ -63,9 +63,9 @@ def load_references(catalog: Catalog | None, classes: Sequence[str] = ()) -> Ref
     if bare := [name for name, product in catalog.products.items() if not product.pictures]:
         say(f"Warning: {catalog.folder} has no picture of {some_of(bare)}, so no facing is named so.")
     products = [product for product in catalog.products.values() if product.pictures]
-    looks = _embedded(catalog, [picture for product in products for picture in product.pictures])
+    embeddings = _embedded(catalog, [picture for product in products for picture in product.pictures])
     names, counts = [product.name for product in products], [len(product.pictures) for product in products]
-    return References(catalog, Gallery(names, counts, looks))
+    return References(catalog, Gallery(names, counts, embeddings))
 
 
 def reference_crop(cutout: Cutout) -> Image.Image:
@@ -76,7 +76,7 @@ def reference_crop(cutout: Cutout) -> Image.Image:
     return picture.resize(CROP, Image.Resampling.BILINEAR)
 
 
-def _embedded(catalog: Catalog, pictures: list[Location]) -> Looks:
+def _embedded(catalog: Catalog, pictures: list[Location]) -> Embeddings:
     """What is done is cached even if a picture is bad, or the user stops the command."""
     about = f"{_VERSION} {embedder_fingerprint()} {catalog.folder.absolute()}"
     cache = Location.of(user_cache_path("densedet") / f"{hashlib.sha256(about.encode()).hexdigest()}.references")
@@ -86,8 +86,8 @@ def _embedded(catalog: Catalog, pictures: list[Location]) -> Looks:
         embedder = Embedder()
 
         def embed(places: list[int]) -> dict[bytes, bytes]:
-            looks = embedder([reference_crop(_read(pictures[place])) for place in places]).tobytes()
-            return dict(zip((keys[place] for place in places), _cut(looks, LOOK.itemsize), strict=True))
+            embeddings = embedder([reference_crop(_read(pictures[place])) for place in places]).tobytes()
+            return dict(zip((keys[place] for place in places), _cut(embeddings, EMBEDDING.itemsize), strict=True))
 
         tasks = (lacking[start : start + _TASK_PICTURES] for start in range(0, len(lacking), _TASK_PICTURES))
         try:
@@ -97,7 +97,7 @@ def _embedded(catalog: Catalog, pictures: list[Location]) -> Looks:
                     progress.advance(len(done))
         finally:
             _write_cache(cache, {key: known[key] for key in keys if key in known})
-    return np.frombuffer(b"".join(known[key] for key in keys), LOOK)
+    return np.frombuffer(b"".join(known[key] for key in keys), EMBEDDING)
 
 
 def _read(picture: Location) -> Cutout:
@@ -108,15 +108,15 @@ def _read(picture: Location) -> Cutout:
 
 
 def _read_cache(file: Location) -> dict[bytes, bytes]:
-    """Each key's look. Empty if the file is absent or damaged: one flipped bit in a look can change names."""
+    """Each key's embedding. Empty if the file is absent or damaged: one flipped bit in one can change names."""
     with suppress(OSError):
-        records = _cut(bytes(unsealed(file.read_bytes()) or b""), _KEY_BYTES + LOOK.itemsize)
+        records = _cut(bytes(unsealed(file.read_bytes()) or b""), _KEY_BYTES + EMBEDDING.itemsize)
         return {each[:_KEY_BYTES]: each[_KEY_BYTES:] for each in records}
     return {}
 
 
-def _write_cache(file: Location, looks: dict[bytes, bytes]) -> None:
-    records = b"".join(key + look for key, look in looks.items())
+def _write_cache(file: Location, embeddings: dict[bytes, bytes]) -> None:
+    records = b"".join(key + look for key, look in embeddings.items())
     with suppress(OSError):
         file.publish(sealed(records))
 

@@ -89,8 +89,8 @@ def test_a_gpu_sees_a_facing_as_a_cpu_does():
     scene = draw_scene(0).image
     crops = [scene.crop((3 * n, 400, 3 * n + CROP.width, 400 + CROP.height)) for n in range(300)]
     on_gpu = Embedder(runtime=embedder_runtime("cuda"))
-    looks = on_gpu(crops)
-    likeness = (vectors_of(looks) * vectors_of(Embedder()(crops))).sum(axis=1)
+    embeddings = on_gpu(crops)
+    likeness = (vectors_of(embeddings) * vectors_of(Embedder()(crops))).sum(axis=1)
     assert likeness.min() > 0.95
     assert np.median(likeness) > 0.985
-    assert on_gpu(crops[::-1])[::-1].tobytes() == looks.tobytes()
+    assert on_gpu(crops[::-1])[::-1].tobytes() == embeddings.tobytes()

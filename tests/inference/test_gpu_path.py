@@ -23,7 +23,7 @@ from densedet.media.pixels import Pixels
 from densedet.nets.architecture import Architecture
 from densedet.nets.detector import Detector
 from densedet.pipeline.detect import Detect
-from densedet.recognition.embedder import CROP, LOOK, Embedder, vectors_of
+from densedet.recognition.embedder import CROP, EMBEDDING, Embedder, vectors_of
 from densedet.recognition.gallery import Gallery
 from densedet.recognition.gpu_embedding import GpuEmbedding
 from densedet.recognition.references import References
@@ -168,11 +168,11 @@ def test_a_facings_look_is_nearly_the_int8_graphs_and_does_not_depend_on_the_oth
     scene = draw_scene(0).image
     crops = [scene.crop((70 * n, 400, 70 * n + CROP.width, 400 + CROP.height)) for n in range(11)]
     in_torch = Embedder(runtime=FP32)
-    looks = in_torch(crops)
-    likeness = (vectors_of(looks) * vectors_of(Embedder()(crops))).sum(axis=1)
+    embeddings = in_torch(crops)
+    likeness = (vectors_of(embeddings) * vectors_of(Embedder()(crops))).sum(axis=1)
     assert likeness.min() > 0.97
     assert np.median(likeness) > 0.99
-    assert in_torch(crops[::-1])[::-1].tobytes() == looks.tobytes()
+    assert in_torch(crops[::-1])[::-1].tobytes() == embeddings.tobytes()
 
 
 def test_an_audit_embeds_again_on_another_runtime_and_gives_the_same_names(tmp_path, monkeypatch, small_batches):
@@ -194,7 +194,7 @@ def test_an_audit_embeds_again_on_another_runtime_and_gives_the_same_names(tmp_p
 def test_the_embedding_goes_where_the_detector_is_and_only_a_gpu_enters_its_fingerprint():
     def embed(device):
         detect = Detect(model=MODEL, weights="", runtime=torch_runtime(device, "fp32"), merger="em")
-        return identify_stage(detect, 0.5, References(None, Gallery(["a"], [1], np.ones(1, LOOK)))).embed
+        return identify_stage(detect, 0.5, References(None, Gallery(["a"], [1], np.ones(1, EMBEDDING)))).embed
 
     assert embed("cuda").model_dump()["runtime"] == torch_runtime("cuda", "fp32").model_dump()
     assert embed("cpu").model_dump().keys() == {"detect", "weights", "least_score"}  # as 0.4.0 stored it

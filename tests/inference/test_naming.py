@@ -1,7 +1,7 @@
 import numpy as np
 
 from densedet.recognition.clustering import group
-from densedet.recognition.embedder import DIMENSIONS, LOOK, unit
+from densedet.recognition.embedder import DIMENSIONS, EMBEDDING, unit
 from densedet.recognition.gallery import Gallery
 
 
@@ -12,9 +12,9 @@ def scattered(rng, centres, count, similarity):
 
 
 def looks_of(rng, vectors):
-    looks = np.empty(len(vectors), LOOK)
-    looks["vector"], looks["layout"] = 400 * vectors, rng.integers(0, 255, looks["layout"].shape)
-    return looks
+    embeddings = np.empty(len(vectors), EMBEDDING)
+    embeddings["vector"], embeddings["layout"] = 400 * vectors, rng.integers(0, 255, embeddings["layout"].shape)
+    return embeddings
 
 
 def test_flavours_on_a_tidy_shelf_are_kept_apart_and_loose_views_of_one_product_are_joined():
@@ -32,10 +32,10 @@ def test_a_large_catalogue_names_its_products_and_no_stranger():
     gallery = Gallery(list(map(str, range(1000))), [3] * 1000, looks_of(rng, scattered(rng, products[:1000], 3, 0.8)))
     names = gallery.name(looks_of(rng, scattered(rng, products[700:], 1, 0.8)))
     assert names.products == [*map(str, range(700, 1000)), *[None] * 300]
-    assert gallery.name(np.empty(0, LOOK)).products == []
+    assert gallery.name(np.empty(0, EMBEDDING)).products == []
 
 
 def test_the_layout_decides_between_products_whose_vectors_are_equal():
     rng = np.random.default_rng(0)
-    looks = looks_of(rng, np.repeat(unit(rng.normal(size=(1, DIMENSIONS))), 2, axis=0))
-    assert Gallery(["lemon", "peach"], [1, 1], looks).name(looks[::-1]).products == ["peach", "lemon"]
+    embeddings = looks_of(rng, np.repeat(unit(rng.normal(size=(1, DIMENSIONS))), 2, axis=0))
+    assert Gallery(["lemon", "peach"], [1, 1], embeddings).name(embeddings[::-1]).products == ["peach", "lemon"]

@@ -40,13 +40,13 @@ def test_the_ablation_runs_the_network_once_for_each_photo(scenes, tmp_path, mon
     for split, name in (("val", "scene-000"), ("test", "scene-001")):
         write_files(tmp_path, {f"annotations/annotations_{split}.csv": "".join(row for row in rows if name in row)})
     (tmp_path / "images").symlink_to(scenes / "images")
-    looks, candidates = [], Predictor.propose
-    monkeypatch.setattr(Predictor, "propose", lambda *given: looks.append(1) or candidates(*given))
+    embeddings, candidates = [], Predictor.propose
+    monkeypatch.setattr(Predictor, "propose", lambda *given: embeddings.append(1) or candidates(*given))
 
     variables = [f"--var=data={tmp_path}", f"--var=out={tmp_path}/out", "--var=model=bundled"]
     table = densedet("run", WORKFLOWS / "ablation_sku110k.toml", *variables)["steps"][-1]["rows"]
     ap = {row["name"]: row["metrics"]["ap"] for row in table}
-    assert (len(looks), len(ap)) == (2, 16)
+    assert (len(embeddings), len(ap)) == (2, 16)
     assert ap["em, both"] > ap["nms, both"] > 0.4
 
 

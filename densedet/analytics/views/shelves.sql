@@ -15,7 +15,7 @@ SELECT part, n AS photo, visit, shop, store, date, content, position, image, fil
 FROM fuse.photos JOIN parts USING (part) JOIN files USING (visit, content) WHERE status = 'ok';
 
 CREATE VIEW detections AS
-SELECT image, unnest(corners([x1, y1, x2, y2])), class, rounded(scores, 10000) AS score, nullif(row_of, 0) AS row,
+SELECT image, rounded(COLUMNS('^[xy][12]$'), 10), class, rounded(scores, 10000) AS score, nullif(row_of, 0) AS row,
     products AS product, rounded(product_scores, 10000) AS product_score, store, date, section,
     nullif(facing, 0) AS facing, counted, part AS _part, n AS _n, position AS _photo
 FROM fuse.observations JOIN placed USING (part, photo) JOIN classes USING (labels);

@@ -13,7 +13,7 @@ from densedet.boxes import Floats, Ints, Size, Targets, areas_of
 from densedet.errors import InputError, some_of
 from densedet.formats.labels.categories import DEFAULT_CLASS, Classes
 from densedet.formats.names import Entry
-from densedet.formats.understood import FileRead, Understood
+from densedet.formats.parse_report import FileRead, ParseReport
 from densedet.options.files import Format, LabelFrame
 from densedet.storage.location import Location
 
@@ -38,9 +38,9 @@ class Source:
     def option(self, name: Literal["format", "columns"]) -> str:
         return f"--{self.role.removesuffix('s')}-{name}"
 
-    def read_as(self, format: str, used: dict[str, str] | None = None, unused: Sequence[str] = ()) -> Understood:
+    def read_as(self, format: str, used: dict[str, str] | None = None, unused: Sequence[str] = ()) -> ParseReport:
         read = FileRead(role=self.role, path=str(self.place), format=format, used=used or {}, unused=tuple(unused))
-        return Understood(files=(read,))
+        return ParseReport(files=(read,))
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class BoxFile:
     scores: Floats | None
     origin_of: Callable[[int], str]
     """The file and line of a box, for messages."""
-    understood: Understood
+    understood: ParseReport
     relative: bool = False
     """Corners are shares of the photo's width and height, not pixels."""
     frame: LabelFrame | None = None
@@ -64,7 +64,7 @@ class BoxFile:
     coco: Location | None = None
     """The file, if it is COCO and was read just as pycocotools reads it."""
 
-    def noting(self, understood: Understood) -> "BoxFile":
+    def noting(self, understood: ParseReport) -> "BoxFile":
         return replace(self, understood=self.understood | understood)
 
     def rows_by_photo(self) -> list[Ints]:
@@ -144,7 +144,7 @@ class Collector:
             targets=Targets.of(boxes, labels, crowd),
             scores=None if np.isnan(scores).all() else np.array(scores, float),
             origin_of=origins.__getitem__,
-            understood=self._source.read_as(self._format) | Understood(warnings=warnings),
+            understood=self._source.read_as(self._format) | ParseReport(warnings=warnings),
             frame=frame,
         )
 

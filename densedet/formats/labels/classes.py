@@ -16,7 +16,7 @@ from densedet.boxes import Detections, Targets
 from densedet.errors import InputError, some_of
 from densedet.formats.labels.categories import DEFAULT_CLASS, Classes, parse_pairs, spell_pairs
 from densedet.formats.names import folded
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 
 Labelled = TypeVar("Labelled", Detections, Targets)
 Partners = list[int | None]
@@ -31,7 +31,7 @@ class ClassMap:
     """The classes that are scored: the labelled ones, then those that only the predictions have."""
     of_detections: tuple[int, ...]
     of_labels: tuple[int, ...]
-    understood: Understood = field(default_factory=Understood, compare=False, repr=False)
+    understood: ParseReport = field(default_factory=ParseReport, compare=False, repr=False)
 
     @classmethod
     def between(
@@ -46,7 +46,7 @@ class ClassMap:
         predicted = detected if isinstance(detected, Classes) else Classes.named(detected)
         labels = labelled if isinstance(labelled, Classes) else Classes.named(labelled)
         if agnostic:
-            note = Understood(notes=("Classes: every box is scored as one class.",))
+            note = ParseReport(notes=("Classes: every box is scored as one class.",))
             return cls((DEFAULT_CLASS,), (0,) * len(predicted), (0,) * len(labels), note)
         if class_map:
             renamed, places = predicted.renamed(class_map, "--class-map")
@@ -218,7 +218,7 @@ def _readings_without_a_list(predicted: Classes, labels: Classes) -> dict[str, R
     return {"counted from 1": higher} | ({"the labels' own": own} if predicted.numbering == "coco" else {})
 
 
-def _describe(predicted: Classes, labels: Classes, partners: Partners, *, mapped: bool) -> Understood:
+def _describe(predicted: Classes, labels: Classes, partners: Partners, *, mapped: bool) -> ParseReport:
     pairs = {predicted.names[p]: None if (own := partners[p]) is None else labels.names[own] for p in predicted.used}
     paired = set(pairs.values())
     unlabelled = [name for name, label in pairs.items() if label is None]
@@ -241,7 +241,7 @@ def _describe(predicted: Classes, labels: Classes, partners: Partners, *, mapped
         if len(telling) == 2 and predicted.categories[predicted.used[0]].name is not None:
             warnings.append(f"Each side has one class, so the predicted {names[0]} is taken to be {names[1]}.")
     notes = (f"Classes without predictions: {some_of(unpredicted)}.",) if unpredicted else ()
-    return Understood(classes=pairs, notes=notes, warnings=tuple(warnings))
+    return ParseReport(classes=pairs, notes=notes, warnings=tuple(warnings))
 
 
 def _option(pairs: Iterable[tuple[str, str]]) -> str:

@@ -11,7 +11,7 @@ from densedet.formats.labels.box_file import BoxFile
 from densedet.formats.labels.categories import DEFAULT_CLASS
 from densedet.formats.labels.reading import read_labels
 from densedet.formats.names import Entry, PhotoIndex, match_photos, path_of, upload_spelling
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.media.images import Header
 from densedet.options.files import LabelFrame, LabelledPhotos
 from densedet.progress import track
@@ -29,7 +29,7 @@ class Labelled:
     classes: tuple[str, ...]
     not_named: int
     """How many photos were left out because the labels do not name them."""
-    understood: Understood
+    understood: ParseReport
 
 
 class Labelling:
@@ -43,7 +43,7 @@ class Labelling:
         self.names = list(self._entries if labels else ids)
         """In the order of `ids`."""
         self.classes = (labels.classes.names or (DEFAULT_CLASS,)) if labels else ()
-        self.understood = Understood()
+        self.understood = ParseReport()
         if labels:
             not_named, absent = len(ids) - len(self.names), len(labels.photos) - len(self.names)
             counts = {
@@ -51,13 +51,13 @@ class Labelling:
                 "not_labelled_and_left_out": not_named,
                 "labelled_but_absent": absent,
             }
-            self.understood = labels.understood | Understood(photos=counts)
+            self.understood = labels.understood | ParseReport(photos=counts)
 
     def used_classes(self) -> set[int]:
         """The numbers of the classes that have a box."""
         return set(self._labels.classes.used) if self._labels else set()
 
-    def placed(self, headers: Mapping[str, Header | str]) -> tuple[list[Photo], Understood]:
+    def placed(self, headers: Mapping[str, Header | str]) -> tuple[list[Photo], ParseReport]:
         """The photos that have a header, or a text that says why not, with their boxes as the model sees them."""
         labels, options = self._labels, self._options
         headers = {name: headers[name] for name in self.names if name in headers}
@@ -65,7 +65,7 @@ class Labelling:
         turned = sum(isinstance(header, Header) and header.orientation != 1 for header in headers.values())
         rotation = {"with_exif_rotation_ignored" if options.ignore_exif_rotation else "turned_upright": turned}
         if labels is None:
-            return photos, Understood(photos=rotation)
+            return photos, ParseReport(photos=rotation)
 
         rows, undecided, overruled = labels.rows_by_photo(), [], []
         for place, (name, header) in enumerate(headers.items()):
@@ -87,7 +87,7 @@ class Labelling:
                 "stored. If the rotation itself is false, pass --ignore-exif-rotation."
             )
         warning = f"--label-frame is not applied to {some_of(overruled)}: the size in the labels shows the other frame."
-        return photos, Understood(photos=rotation, warnings=(warning,) if overruled else ())
+        return photos, ParseReport(photos=rotation, warnings=(warning,) if overruled else ())
 
 
 def label_photos(folder: Location, ids: Sequence[str], options: LabelledPhotos) -> Labelled:

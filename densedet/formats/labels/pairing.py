@@ -14,7 +14,7 @@ from densedet.formats.labels.classes import ClassMap
 from densedet.formats.labels.plausibility import Overlay
 from densedet.formats.labels.reading import read_boxes, read_labels
 from densedet.formats.names import Entry, PhotoIndex, look_alikes, match_photos, number_in, upload_spelling
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.options.files import ScoreJob
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
@@ -32,7 +32,7 @@ class Paired:
     classes: tuple[str, ...]
     """What the class numbers of both sides mean: the labels' classes, then those that only the predictions have."""
     labelled_classes: tuple[str, ...]
-    understood: Understood
+    understood: ParseReport
     originals: tuple[Location, Location] | None
     """The labels and the predictions, if both are COCO and pycocotools can be given them as they are."""
 
@@ -60,7 +60,7 @@ def pair_files(job: ScoreJob) -> Paired:
 
     originals = _originals(labels, predictions, job)
     if job.verify and not originals:
-        understood |= Understood(
+        understood |= ParseReport(
             notes=("pycocotools cannot read these files as they are, so it gets the boxes as read.",)
         )
     photos = list(_photos(labels, predictions, entries, sizes, numbers))
@@ -103,7 +103,7 @@ def _predicted_classes(labels: BoxFile, predictions: BoxFile, entries: Entries) 
     return predictions.classes
 
 
-def _account_for_photos(labels: BoxFile, predictions: BoxFile, entries: Entries, job: ScoreJob) -> Understood:
+def _account_for_photos(labels: BoxFile, predictions: BoxFile, entries: Entries, job: ScoreJob) -> ParseReport:
     matched = set(entries.values())
     unknown = [entry for place, entry in enumerate(predictions.photos) if place not in matched]
     names = [photo.name for photo in labels.photos]
@@ -121,7 +121,7 @@ def _account_for_photos(labels: BoxFile, predictions: BoxFile, entries: Entries,
     if alike := look_alikes(names):
         warnings.append(f"{job.labels}: {some_of(alike)} are kept as different photos.")
     counts = {"labelled": len(names), "with_predictions": len(entries), "predicted_but_not_labelled": len(unknown)}
-    return Understood(photos=counts, warnings=tuple(warnings))
+    return ParseReport(photos=counts, warnings=tuple(warnings))
 
 
 def _sizes(labels: BoxFile, predictions: BoxFile, entries: Entries, job: ScoreJob) -> list[Size | None]:

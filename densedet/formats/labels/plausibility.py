@@ -12,7 +12,7 @@ import numpy as np
 from densedet.boxes import Floats, Size, areas_of, beyond
 from densedet.errors import InputError
 from densedet.formats.labels.box_file import BoxFile, Source
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 
 _PHOTOS, _BOXES = 10, 20
 """About how many photos are sampled, and the most predictions of each."""
@@ -56,9 +56,9 @@ class Overlay:
     sizes: Sequence[Size | None]
     """Of the labelled photos."""
 
-    def check(self, by_number: Mapping[int, int] | None) -> Understood:
+    def check(self, by_number: Mapping[int, int] | None) -> ParseReport:
         """Refuse what is clearly wrong, and warn of what may be. `by_number` is another reading of `entries`."""
-        return Understood(warnings=(*self._check_scale(), *self._check_fit(by_number)))
+        return ParseReport(warnings=(*self._check_scale(), *self._check_fit(by_number)))
 
     def _check_scale(self) -> list[str]:
         if self.predictions.relative:

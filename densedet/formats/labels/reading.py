@@ -12,8 +12,8 @@ from densedet.formats.labels.readers import box_csv, coco, label_studio, labelme
 from densedet.formats.labels.readers.json_file import JsonFile
 from densedet.formats.labels.readers.splits import NoSplitsError, files_of_split
 from densedet.formats.names import look_alikes
+from densedet.formats.parse_report import ParseReport
 from densedet.formats.text import read_text
-from densedet.formats.understood import Understood
 from densedet.options.files import FORMATS, Reading
 from densedet.storage.folders import visible_files
 from densedet.storage.location import Location
@@ -51,7 +51,7 @@ def checked_labels(labels: BoxFile, source: Source, options: Reading) -> BoxFile
         labels = replace(labels, classes=classes, targets=targets, coco=None)
     if alike := look_alikes(() if labels.classes.declared else labels.classes.names):
         warning = f"{place}: {some_of(alike)} are kept as different classes. To join them, pass --rename-classes."
-        labels = labels.noting(Understood(warnings=(warning,)))
+        labels = labels.noting(ParseReport(warnings=(warning,)))
     return labels
 
 
@@ -71,9 +71,9 @@ def _checked(boxes: BoxFile, source: Source) -> BoxFile:
     check(boxes, source)
     refuse_corners(boxes, source)
     if source.scored and not len(boxes.owners):
-        boxes = boxes.noting(Understood(warnings=(f"{source.place} holds no boxes.",)))
+        boxes = boxes.noting(ParseReport(warnings=(f"{source.place} holds no boxes.",)))
     elif source.scored and boxes.scores is None:
-        boxes = boxes.noting(Understood(notes=("The predictions have no scores, so each box scores 1.",)))
+        boxes = boxes.noting(ParseReport(notes=("The predictions have no scores, so each box scores 1.",)))
     return boxes
 
 

@@ -39,7 +39,7 @@ class Detector(ABC):
 
 
 @dataclass(frozen=True)
-class ForeignModel(DetectionModel):
+class AdaptedModel(DetectionModel):
     detector: Detector
     tile: int | None = None
     """The side of the pieces that a photo is cut into, in its own pixels."""
@@ -66,8 +66,8 @@ class ForeignModel(DetectionModel):
         """Always fp32, in which the boxes are those of the detector's own library."""
         return Runtime(engine=self.detector.engine, device=device, precision="fp32")
 
-    def predictor(self, runtime: Runtime | None = None, threads: int | None = None) -> "ForeignPredictor":
-        return ForeignPredictor(self.detector.started(runtime or self.runtime("cpu"), threads), self.tile)
+    def predictor(self, runtime: Runtime | None = None, threads: int | None = None) -> "AdaptedPredictor":
+        return AdaptedPredictor(self.detector.started(runtime or self.runtime("cpu"), threads), self.tile)
 
     def require_storable(self, path: Location) -> None:
         raise InputError(
@@ -76,7 +76,7 @@ class ForeignModel(DetectionModel):
         )
 
 
-class ForeignPredictor(BasePredictor):
+class AdaptedPredictor(BasePredictor):
     """The detector gets the photo at its full size, and resizes it in its own way."""
 
     def __init__(self, detect: Detect, tile: int | None) -> None:

@@ -5,8 +5,8 @@ from typing import Literal
 import numpy as np
 
 from densedet.errors import InputError, some_of
+from densedet.formats.parse_report import ParseReport
 from densedet.formats.retail.catalog import Catalog, read_catalog
-from densedet.formats.understood import Understood
 from densedet.jobs.catalog.facings import Photos, labelled_boxes
 from densedet.jobs.catalog.sorting import Suspect, by_label, by_likeness, names_products
 from densedet.jobs.catalog.writing import copy_catalog, finish, path_in, require_new, write_references, write_sheet
@@ -39,7 +39,7 @@ class Catalogued(Outcome):
     mislabelled: list[Suspect]
     indistinguishable: list[Twins]
     failures: dict[str, str] = {}  # noqa: RUF012
-    understood: Understood = Understood()
+    understood: ParseReport = ParseReport()
 
 
 def catalog(job: CatalogJob) -> Catalogued:

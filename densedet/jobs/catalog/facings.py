@@ -12,7 +12,7 @@ from densedet.media.images import without_rotation
 from densedet.media.pixels import Pixels
 from densedet.pipeline.sources import Read, Source
 from densedet.progress import track
-from densedet.recognition.embedder import LOOK, Embedder, Looks
+from densedet.recognition.embedder import EMBEDDING, Embedder, Embeddings
 from densedet.storage.photos import Photo
 from densedet.storage.shards import rows_of
 from densedet.threads import map_on_cores
@@ -28,7 +28,7 @@ class Facings(NamedTuple):
     photos: Ints
     """Places in the source."""
     boxes: Floats
-    looks: Looks
+    embeddings: Embeddings
 
 
 class Photos:
@@ -65,7 +65,7 @@ class Photos:
             boxes = boxes_in(place, data)
             return Facings(np.full(len(boxes), place), boxes, embedder.in_photo(Pixels(data), boxes))
 
-        none = Facings(np.empty(0, np.int64), np.empty((0, 4)), np.empty(0, LOOK))
+        none = Facings(np.empty(0, np.int64), np.empty((0, 4)), np.empty(0, EMBEDDING))
         found = dict(self.map(embed, places, "Looking at facings"))
         each = [found[place] for place in places if place in found]
         return Facings(*map(np.concatenate, zip(none, *each, strict=True)))

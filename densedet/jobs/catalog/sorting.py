@@ -62,7 +62,7 @@ def by_label(photos: Photos, boxes: dict[int, Floats], labels: Ints) -> Sorted:
     if not members:
         return Sorted(facings, {}, {}, [])
     order = np.concatenate(members)
-    odd = doubts(Gallery(names, [len(each) for each in members], facings.looks[order])).mislabelled
+    odd = doubts(Gallery(names, [len(each) for each in members], facings.embeddings[order])).mislabelled
     mislabelled = [
         Suspect(
             picture=f"{photos.source.entries[facings.photos[at]].id} at {facings.boxes[at].astype(int).tolist()}",
@@ -97,7 +97,7 @@ def by_likeness(photos: Photos, boxes: dict[int, Floats], job: CatalogJob) -> So
         )
     taken = spread(range(len(facings.boxes)), _MAX_FACINGS)
     facings = Facings._make(column[taken] for column in facings)
-    groups = [each for each in group(vectors_of(facings.looks), facings.photos) if len(each) >= job.min_facings]
+    groups = [each for each in group(vectors_of(facings.embeddings), facings.photos) if len(each) >= job.min_facings]
     digits = max(len(str(len(groups))), 3)
     members = {f"{GROUP}{number:0{digits}}": each for number, each in enumerate(groups, 1)}
     return Sorted(facings, members, {name: len(each) for name, each in members.items()}, [])

@@ -59,7 +59,7 @@ def write_references(photos: Photos, made: Sorted, out: Location, most: int) -> 
     facings, by_photo = made.facings, defaultdict(list)
     for number, (name, members) in enumerate(made.members.items(), 1):
         candidates = np.array(spread(members.tolist(), max(CANDIDATES, most)))
-        for rank, at in enumerate(candidates[representatives(vectors_of(facings.looks[candidates]), most)], 1):
+        for rank, at in enumerate(candidates[representatives(vectors_of(facings.embeddings[candidates]), most)], 1):
             by_photo[int(facings.photos[at])].append((f"{file_name(name)}/{rank:02}-{number:03}.jpg", at))
 
     def write(place: int, data: bytes) -> None:

@@ -12,8 +12,8 @@ FROM visits LEFT JOIN plan_sums USING (_visit) WINDOW shown AS (ORDER BY latest 
 CREATE TABLE shown_photos AS
 SELECT row_number() OVER (ORDER BY visit, sections._part, sections._n, own._n) - 1 AS photo, visit, own.image, own.status,
     count, rows, own.gaps, own.missing_facings, reason, flags, near_copy_of, may_overlap, aisle, bay, own.section, width,
-    height, COLUMNS('^h[1-3]{2}$'), if(width IS NULL, NULL, picture) AS picture, own._n AS _photo
-FROM photos own JOIN shown_visits USING (_visit) JOIN pictures ON pictures.position = own._n
+    height, COLUMNS('^h[1-3]{2}$'), if(width IS NULL, NULL, preview(content)) AS picture, own._n AS _photo
+FROM photos own JOIN shown_visits USING (_visit) JOIN (SELECT position, content FROM files) ON position = own._n
 LEFT JOIN sections ON sections._photo = own._n ORDER BY photo;
 
 -- The gaps in the order in which to refill them, and the refilled and unseen places, each with its rank in its visit.

@@ -43,9 +43,8 @@ class Embedded(NamedTuple):
 class Previews:
     def __init__(self, run: Run, tables: AuditTables) -> None:
         self._run, self._tables, self._folder = run, tables, run.folder / previews.FOLDER
-        self._contents, unrotated = run.contents(), run.attempt.ignore_exif_rotation
-        names = [content and previews.preview_name(content, unrotated) for content in self._contents]
-        tables.add("pictures", pa.table({"position": np.arange(len(names)), "picture": pa.array(names, pa.string())}))
+        ending = previews.preview_name("", run.attempt.ignore_exif_rotation)
+        tables.define(f"CREATE MACRO preview(content) AS left(content, {previews.NAME_DIGITS}) || '{ending}'")
 
     @cached_property
     def names(self) -> list[str | None]:
@@ -99,8 +98,10 @@ class Previews:
                 yield name, data
 
     def _make(self, number: int) -> None:
-        photo = self._tables.row("FROM shown_photos WHERE photo = ?", number)
-        result = PhotoResult(photo["_photo"], {"id": photo["image"], "content": self._contents[photo["_photo"]]})
+        photo = self._tables.row(
+            "FROM shown_photos JOIN (SELECT image, content FROM files) USING (image) WHERE photo = ?", number
+        )
+        result = PhotoResult(photo["_photo"], {"id": photo["image"], "content": photo["content"]})
         size = Size(photo["width"], photo["height"])
         with suppress(PhotoError):  # the page then draws its boxes on a blank
             picture = decode(self._run.read_photo(result), size.scaled(min(_SHORT_SIDE / min(size), 1)))

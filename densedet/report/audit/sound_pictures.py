@@ -31,13 +31,12 @@ def keep_sound(folder: Location, wanted: Container[str]) -> set[str]:
         (folder / file.path).remove()
         return None
 
-    files = [file for file in folder.walk() if _OWN.fullmatch(file.path)] if folder.is_dir() else []
-    sound = {
-        file.path: known[file.path]
-        for file in files
-        if file.path in wanted and file.path in known and known[file.path][0] == file.stamp
-    }
-    others = [file for file in files if file.path not in sound]
+    sound, others = _Checked(), []
+    for file in (file for file in folder.walk() if _OWN.fullmatch(file.path)) if folder.is_dir() else ():
+        if file.path in wanted and file.path in known and known[file.path][0] == file.stamp:
+            sound[file.path] = known[file.path]
+        else:
+            others.append(file)
     sound |= {file.path: seen for file, seen in zip(others, in_threads(check, others), strict=True) if seen}
     if sound != known:
         record.publish(msgspec.msgpack.encode(sound))

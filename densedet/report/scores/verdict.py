@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from densedet.errors import some_of
 from densedet.evaluation.gate import Check, Comparison
 from densedet.evaluation.names import NAMES
-from densedet.evaluation.worsening import Change
+from densedet.evaluation.regressions import Change
 
 HEADINGS = ("Metric", "Baseline", "Run", "Change", "95% interval", "Tolerance", "Verdict")
 _LISTED = 20

@@ -55,12 +55,12 @@ class Pair:
 
     def __init__(self, photo: PlacedPhoto, other: PlacedPhoto, link: Revisit) -> None:
         self.photo, self.other, self.geometry = photo, other, link.geometry
-        looks, counted, (most_bare, most_plain, most_blank) = link.appearances[0], len(photo.boxes), SPOTS.left
-        boxes, detected = np.concatenate([photo.boxes, looks.patches]), len(looks.kept) - len(looks.patches)
+        seen, counted, (most_bare, most_plain, most_blank) = link.appearances[0], len(photo.boxes), SPOTS.left
+        boxes, detected = np.concatenate([photo.boxes, seen.patches]), len(seen.kept) - len(seen.patches)
         # Under a very low count threshold, the last facings have no appearance.
         correlation, under, kept, detail = (
             np.r_[each[:detected][:counted], np.full(max(counted - detected, 0), np.nan), each[detected:]]
-            for each in looks[:-1]
+            for each in seen[:-1]
         )
         self.warped = warped = link.geometry.warp(boxes)
         in_view = share_in_view(warped, other.size) > IN_VIEW
@@ -76,7 +76,7 @@ class Pair:
             sure = (photo.scores >= SPOTS.sure_score) & ((photo.row_of > 0) | bool(photo.survey.not_assessed))
             bare[:counted] &= sure
             self.vacated[:counted] &= sure | in_gap[:counted]
-        whole = covered(looks.patches, photo.boxes[self.same[:counted]]) < 0.5
+        whole = covered(seen.patches, photo.boxes[self.same[:counted]]) < 0.5
         patches = bare[counted:] & whole & (under[counted:] > SPOTS.edge_seen)
         facings = _unhidden(photo.boxes, bare[:counted], under[:counted])
         self.emptied = np.concatenate([facings, patches]) | self.vacated & in_gap

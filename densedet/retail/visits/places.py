@@ -13,7 +13,7 @@ from densedet.formats.columns import heading
 from densedet.formats.dates import read_dates
 from densedet.formats.metadata import Metadata, read_metadata
 from densedet.formats.names import place_key
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.options.audits import AuditJob
 from densedet.options.files import DateOrder
 
@@ -46,7 +46,7 @@ class Located(NamedTuple):
     """The photos whose path fits the pattern, if there is one."""
     unmatched: list[str]
     """The metadata's rows that fit no photo."""
-    understood: Understood
+    understood: ParseReport
     date_order: DateOrder | None
 
 
@@ -60,7 +60,7 @@ def locate(job: AuditJob, stored: Mapping[str, dict[str, str]]) -> Located:
     }
     understood = understood_columns(listed)
     if job.pattern and (strays := [photo for photo in ids if photo not in matched]):
-        understood |= Understood(warnings=(f"--pattern {job.pattern} does not fit {some_of(strays)}.",))
+        understood |= ParseReport(warnings=(f"--pattern {job.pattern} does not fit {some_of(strays)}.",))
     return Located(places(facts, job.date_order), set(matched) or None, listed.unmatched, understood, job.date_order)
 
 
@@ -125,7 +125,7 @@ def _others(facts: Mapping[str, str], used: Mapping[str, str]) -> tuple[tuple[st
     return tuple((title, value) for title, value in facts.items() if title not in taken and title not in FIELDS)
 
 
-def understood_columns(metadata: Metadata) -> Understood:
+def understood_columns(metadata: Metadata) -> ParseReport:
     """`metadata.understood` for an audit, which carries through the columns that give no place or date."""
     if not metadata.understood.files:
         return metadata.understood

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from densedet.boxes import Floats
 from densedet.errors import some_of
 from densedet.formats.dates import dates_in_names
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.options.files import DateOrder
 from densedet.retail.visits.copies import near_copies, turned_copies
 from densedet.retail.visits.places import Place
@@ -53,7 +53,7 @@ class Roster(NamedTuple):
     """In the run's order."""
     stores: list[list[StoreVisit]]
     """Each store's visits, the oldest first. Photos without a store are taken as one more store's."""
-    understood: Understood
+    understood: ParseReport
 
 
 def roster(files: list[Listed], order: DateOrder | None, scores_of: Callable[[str], Floats]) -> Roster:
@@ -73,7 +73,7 @@ def roster(files: list[Listed], order: DateOrder | None, scores_of: Callable[[st
     for file, original in zip(counting, near_copies([file.perceptual_hash for file in counting]).tolist(), strict=True):
         file.near_copy_of = counting[original].image if original >= 0 else None
     warning = f"Some files lie in two stores, and count in both. Remove the misplaced ones: {some_of(shared)}."
-    return Roster(files, stores, Understood(warnings=(warning,) if shared else ()))
+    return Roster(files, stores, ParseReport(warnings=(warning,) if shared else ()))
 
 
 def _fill_in_dates(files: list[Listed], order: DateOrder | None) -> None:

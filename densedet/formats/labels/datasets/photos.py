@@ -11,7 +11,7 @@ from densedet.formats.labels.labelling import Labelling
 from densedet.formats.labels.readers.splits import NoSplitsError
 from densedet.formats.labels.reading import checked_labels, label_source, read_labels
 from densedet.formats.metadata import read_metadata
-from densedet.formats.understood import FileRead, Understood
+from densedet.formats.parse_report import FileRead, ParseReport
 from densedet.media.images import Header, read_header
 from densedet.options.files import LabelledPhotos
 from densedet.storage.containers import Address, PhotoReader
@@ -74,7 +74,7 @@ class DatasetPhotos:
             headers = map(header_of, reader.read_all([each.address for each in ordered]))
             return dict(zip((each.id for each in ordered), headers, strict=True))
 
-    def labelled(self, headers: Mapping[str, Header | str]) -> tuple[list[Photo], Understood]:
+    def labelled(self, headers: Mapping[str, Header | str]) -> tuple[list[Photo], ParseReport]:
         """The photos that `headers` has, with their labels on them, and what that showed."""
         photos, understood = self.labelling.placed(headers)
         metadata = {each.id: each.metadata for each in self.listed}
@@ -113,7 +113,7 @@ def _listed(dataset: Dataset) -> list[Listed]:
     return sorted(listed, key=lambda each: each.id)
 
 
-def _described(dataset: Dataset, listed: Sequence[Listed], *, labelled: bool) -> Understood:
+def _described(dataset: Dataset, listed: Sequence[Listed], *, labelled: bool) -> ParseReport:
     """Unless it is `labelled`, or need not be, with the columns that may hold boxes under other names."""
     columns = {"photo": listed[0].address.column, "name": dataset.name_leaf.name if dataset.name_leaf else ""}
     used = {meaning: column for meaning, column in columns.items() if column}
@@ -124,4 +124,4 @@ def _described(dataset: Dataset, listed: Sequence[Listed], *, labelled: bool) ->
         *(leaf.name for leaf in dataset.leaves if leaf.lengths and leaf.given.any()),
     ]
     warning = f"{dataset.location} is taken as unlabelled. If boxes are in {some_of(lists)}, name that field bbox."
-    return Understood(files=(read,), warnings=(warning,) if lists and not labelled else ())
+    return ParseReport(files=(read,), warnings=(warning,) if lists and not labelled else ())

@@ -14,8 +14,8 @@ from densedet.formats.labels.box_file import BoxFile, Source
 from densedet.formats.labels.categories import DEFAULT_CLASS, Category, Classes
 from densedet.formats.labels.readers.csv_columns import Columns, find_columns
 from densedet.formats.names import Entry, path_of
+from densedet.formats.parse_report import ParseReport
 from densedet.formats.table import as_number, read_table
-from densedet.formats.understood import Understood
 from densedet.storage.folders import is_photo
 from densedet.storage.location import Location
 
@@ -159,18 +159,18 @@ def _whole(cells: list[str]) -> list[str]:
     return [re.sub(r"^(\d+)[.,]0+$", r"\1", cell) for cell in cells]
 
 
-def _describe(columns: Columns, source: Source, format: str, skipped: list[int]) -> Understood:
+def _describe(columns: Columns, source: Source, format: str, skipped: list[int]) -> ParseReport:
     file, places = columns.body.file, columns.places
     used = {name: name if columns.assumed else columns.titles[places[name]] for name in columns.order}
     unused = [columns.titles[place] for place in columns.unused()]
     understood = source.read_as(format + " without a header" * columns.assumed, used, unused)
     if lines := [str(columns.body.lines[row]) for row in skipped]:
-        understood |= Understood(notes=(f"{file}: skipped as a title, a note or totals: line {some_of(lines)}.",))
+        understood |= ParseReport(notes=(f"{file}: skipped as a title, a note or totals: line {some_of(lines)}.",))
     unknown = [title for title in unused if heading(title) not in MEANINGS]
     if unknown and not places.keys() & {"class", "class_id"} and not source.columns:
         warning = (
             f"{file} has no class column, so all its boxes are of one class, and {some_of(unknown)} was left out. "
             f"If that holds the class, say so with {source.option('columns')}."
         )
-        understood |= Understood(warnings=(warning,))
+        understood |= ParseReport(warnings=(warning,))
     return understood

@@ -19,8 +19,8 @@ from densedet.formats.labels.categories import DEFAULT_CLASS, Category, Classes
 from densedet.formats.labels.readers import shapes
 from densedet.formats.labels.readers.json_file import JsonFile
 from densedet.formats.names import Entry, name_before_upload, number_in, stem
+from densedet.formats.parse_report import ParseReport
 from densedet.formats.table import as_number
-from densedet.formats.understood import Understood
 
 Id = int | float | str | None
 _FOUR_DOUBLES = struct.Struct("4d")
@@ -91,7 +91,7 @@ def read(file: JsonFile, source: Source, *, polygons: bool = False) -> BoxFile:
         targets=_targets(boxes, labels, columns),
         scores=None if scores is None or np.isnan(scores).all() else scores,
         origin_of=lambda row: f"{file.place}, annotation {row + 1}",
-        understood=source.read_as(name, used, unused) | Understood(notes=notes),
+        understood=source.read_as(name, used, unused) | ParseReport(notes=notes),
         orders={} if source.columns else plausible_orders(numbers, CORNER_AND_SIZE),
         coco=file.place if standard else None,
     )

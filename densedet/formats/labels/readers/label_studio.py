@@ -11,7 +11,7 @@ from densedet.formats.labels.box_file import BoxFile, Collector, Source, blaming
 from densedet.formats.labels.readers import shapes
 from densedet.formats.labels.readers.json_file import JsonFile
 from densedet.formats.names import Entry, name_before_upload
-from densedet.formats.understood import Understood
+from densedet.formats.parse_report import ParseReport
 from densedet.storage.folders import is_photo
 
 Object = dict[str, Any]
@@ -65,7 +65,7 @@ def _read(tasks: list[Object], file: JsonFile, source: Source) -> BoxFile:
                 _add(collector, region, size, origin)
     boxes = replace(collector.build(frame="upright"), relative=True)
     warning = f"{file.place} has no annotations, so its predictions are the labels. Nobody has corrected them."
-    return boxes.noting(Understood(warnings=(warning,))) if predicted and not source.scored else boxes
+    return boxes.noting(ParseReport(warnings=(warning,))) if predicted and not source.scored else boxes
 
 
 def _photo_name(task: Object) -> str:

@@ -10,8 +10,8 @@ from densedet.formats.labels.box_file import Source
 from densedet.formats.labels.readers.splits import USUAL_SPLITS, files_of_split, splits_named_by
 from densedet.formats.labels.readers.yolo_config import CONFIGS, Config, swapped
 from densedet.formats.names import Entry, folded, name_before_upload
+from densedet.formats.parse_report import ParseReport
 from densedet.formats.text import read_text
-from densedet.formats.understood import Understood
 from densedet.storage.folders import is_photo, visible_files
 from densedet.storage.location import Location
 
@@ -32,7 +32,7 @@ class Layout:
     names: list[str]
     keypoints: int | None
     """How many values of keypoints follow a box, where a data.yaml tells."""
-    understood: Understood
+    understood: ParseReport
 
 
 def is_label_file(folder: Location, file: str) -> bool:
@@ -53,20 +53,20 @@ def of_folder(folder: Location, files: list[str], everything: list[str], source:
     labels = {_stem(file): folder / file for file in files}
     photos = {} if source.scored else _photos_of(folder, labels, everything, source)
     listing, names, keypoints = _class_names(folder, everything, source)
-    understood = Understood(notes=(f"Class names of the {source.role}: {listing}.",) if listing else ())
+    understood = ParseReport(notes=(f"Class names of the {source.role}: {listing}.",) if listing else ())
     uploaded = any((place / "notes.json").is_file() for place in (folder, folder.absolute().parent))  # Label Studio
     return _layout(_respelt(labels, photos), photos, names, keypoints, understood, uploaded=uploaded)
 
 
 def of_config(file: Location, source: Source) -> Layout:
-    config, understood = Config.read(file, source.encoding), Understood()
+    config, understood = Config.read(file, source.encoding), ParseReport()
     labels: ByStem = {}
     strays: ByStem = {}
     photos: ByStem = {}
     for path in config.paths(source.split):
         place, *others = config.find(path)
         doubts = tuple(f"{file}: {path} is taken to be {place}, as Ultralytics would, and not {o}." for o in others)
-        understood |= Understood(notes=(f"The split lies at {place}.",), warnings=doubts)
+        understood |= ParseReport(notes=(f"The split lies at {place}.",), warnings=doubts)
         listed = [place] if is_photo(path) else list(_photos_below(place).values())
         if not listed and place.is_file():
             listed = config.listed_photos(place, source.encoding)
@@ -82,7 +82,7 @@ def of_config(file: Location, source: Source) -> Layout:
                     (strays if listed else labels)[stem] = twin / text  # an export may lack its photos
     labels = _respelt(labels | strays, photos)
     if orphans := [str(labels.pop(stem)) for stem in sorted((strays.keys() & labels.keys()) - photos.keys())]:
-        understood |= Understood(warnings=(f"Left out the labels that have no photo: {some_of(orphans)}.",))
+        understood |= ParseReport(warnings=(f"Left out the labels that have no photo: {some_of(orphans)}.",))
     if not labels:
         raise InputError(f"{file}: no photo of the split has a label file. YOLO keeps labels/ beside images/.")
     return _layout(labels, photos, config.names, config.keypoints, understood)
@@ -93,7 +93,7 @@ def _layout(
     photos: ByStem,
     names: list[str],
     keypoints: int | None,
-    understood: Understood,
+    understood: ParseReport,
     *,
     uploaded: bool = False,
 ) -> Layout:
@@ -103,7 +103,7 @@ def _layout(
         alias = name_before_upload(name) if uploaded else None if stem in photos else _CVAT_SUBSET.sub("", name)
         entries.append(Entry(name, str(labels.get(stem) or photos[stem]), alias=alias, file=photos.get(stem)))
     if empty := len(stems) - len(labels):
-        understood |= Understood(notes=(f"Photos without a label file, which YOLO takes to hold nothing: {empty:,}.",))
+        understood |= ParseReport(notes=(f"Photos without a label file, which YOLO takes to hold nothing: {empty:,}.",))
     return Layout(entries, [labels.get(stem) for stem in stems], names, keypoints, understood)
 
 

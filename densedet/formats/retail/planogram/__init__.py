@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from densedet.errors import InputError, some_of
 from densedet.formats.names import place_key
+from densedet.formats.parse_report import ParseReport
 from densedet.formats.retail.catalog import Catalog
 from densedet.formats.retail.planogram import azure, psa, sheets
 from densedet.formats.retail.planogram.bay import Bay
 from densedet.formats.retail.planogram.products import ProductNames
-from densedet.formats.understood import Understood
 from densedet.storage.location import Location
 
 
@@ -20,7 +20,7 @@ class Planogram:
     """By their store's `place_key`, which is empty for those of every store."""
     unpictured: frozenset[str]
     """Its products that nothing can name."""
-    understood: Understood
+    understood: ParseReport
 
     def bays_of(self, *store: str | None) -> list[Bay]:
         """For a store with these names or ids. Its own bays replace the common ones of the same name."""
@@ -62,7 +62,7 @@ def read_planogram(
         by_store[place_key(bay.store)].append(bay)
 
     warnings = names.check(bays)
-    planogram = Planogram(dict(by_store), frozenset(names.unpictured), Understood())
+    planogram = Planogram(dict(by_store), frozenset(names.unpictured), ParseReport())
     if unplanned := sorted(store[0] or "no store" for store in stores if not planogram.bays_of(*store)):
         planned = some_of([own[0].store or "" for own in by_store.values()])
         if len(unplanned) == len(stores):
@@ -71,4 +71,4 @@ def read_planogram(
                 "stores with --pattern or --metadata, spelled as in the plan."
             )
         warnings.append(f"{file} has no plan for {some_of(unplanned)}.")
-    return Planogram(planogram.bays, planogram.unpictured, Understood(files=(read,), warnings=tuple(warnings)))
+    return Planogram(planogram.bays, planogram.unpictured, ParseReport(files=(read,), warnings=tuple(warnings)))

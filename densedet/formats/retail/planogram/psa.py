@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from densedet.errors import InputError
+from densedet.formats.parse_report import FileRead
 from densedet.formats.retail.planogram.bay import Bay, ScaledFacing, scaled_bay
 from densedet.formats.retail.planogram.limits import FacingCount, as_count
 from densedet.formats.retail.planogram.products import Mention, ProductNames
 from densedet.formats.retail.product_codes import as_code
 from densedet.formats.table import as_number
 from densedet.formats.text import read_text
-from densedet.formats.understood import FileRead
 from densedet.storage.location import Location
 
 _FIELDS = {

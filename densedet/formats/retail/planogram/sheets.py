@@ -11,6 +11,7 @@ import numpy as np
 from densedet.errors import InputError
 from densedet.formats.csv_writing import from_text
 from densedet.formats.names import place_key
+from densedet.formats.parse_report import FileRead
 from densedet.formats.retail.headings import NAMING, Header
 from densedet.formats.retail.planogram.bay import Bay
 from densedet.formats.retail.planogram.limits import FacingCount, as_count
@@ -18,7 +19,6 @@ from densedet.formats.retail.planogram.products import Mention, ProductNames
 from densedet.formats.retail.planogram.sheet_columns import HEADINGS, plan_headers
 from densedet.formats.retail.product_codes import as_code, bare_code
 from densedet.formats.table import as_number
-from densedet.formats.understood import FileRead
 from densedet.storage.location import Location
 
 _CARRIED = ("store", "aisle", "bay", "shelf")

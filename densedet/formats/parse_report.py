@@ -25,7 +25,7 @@ class FileRead(Settings):
         return f"{self.role.capitalize()}: {self.path} ({'; '.join(part for part in parts if part)})."
 
 
-class Understood(Settings):
+class ParseReport(Settings):
     files: tuple[FileRead, ...] = ()
     classes: dict[str, str | None] = Field(default_factory=dict)
     """The labelled class that each predicted class was paired with, if any."""
@@ -35,8 +35,8 @@ class Understood(Settings):
     warnings: tuple[str, ...] = ()
     """What may make the result other than the user expects."""
 
-    def __or__(self, other: "Understood") -> "Understood":
-        return Understood(
+    def __or__(self, other: "ParseReport") -> "ParseReport":
+        return ParseReport(
             files=self.files + other.files,
             classes=self.classes | other.classes,
             photos=self.photos | other.photos,
