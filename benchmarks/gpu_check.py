@@ -92,13 +92,13 @@ def accuracy(trial: Trial) -> Figures:
 def speed(trial: Trial) -> Figures:
     """`eval` and `audit` at 8 MP beside the plain loop, and the rates that decoding and the network would allow."""
     with tempfile.TemporaryDirectory() as folder:
-        warm_up(Path(folder))  # or the first run's time would include compiling
+        warm_up(Path(folder), audits=(audits := bool(find_spec("duckdb"))))  # or compiling would be timed
     samples = itertools.islice(PhotoSet.open(Location.of(trial.sets / "val")), trial.most_photos)
     originals = ((each.data, each.photo.targets.boxes) for each in samples)
     large = [resized(photo, lambda size: (SPEED_PIXELS / size.width / size.height) ** 0.5, 85) for photo in originals]
     # Bytes after a JPEG's end make each copy a new photo, whose result cannot be reused.
     copies = ((data + str(n).encode(), boxes) for n, (data, boxes) in enumerate(itertools.cycle(large)))
-    ours = {"eval": throughput.OURS["densedet"], "audit": throughput.OURS["audit"]}
+    ours = {"eval": throughput.OURS["densedet"], **({"audit": throughput.OURS["audit"]} if audits else {})}
     threads = "--workers", 0
     if find_spec("ray"):
         ours["eval in threads"] = *ours["eval"], *threads

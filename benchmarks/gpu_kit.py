@@ -1,6 +1,6 @@
 """A small folder to carry to a GPU's machine that has no network: the wheels that it lacks, and labelled photos.
 
-python -m benchmarks.gpu_kit [--data DIR]... [--python 3.12] [--mib 42]
+python -m benchmarks.gpu_kit [--data DIR]... [--python 3.12] [--mib 42] [--audits]
 """
 
 import argparse
@@ -88,7 +88,7 @@ def _size(folder: Path) -> int:
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
-def make(kit: Path, data: Sequence[Path], python: str, mib: int) -> str:
+def make(kit: Path, data: Sequence[Path], python: str, mib: int, audits: bool) -> str:
     """Returns what the new kit holds."""
     if kit.exists():
         raise InputError(f"{kit} exists. Delete it first.")
@@ -96,7 +96,7 @@ def make(kit: Path, data: Sequence[Path], python: str, mib: int) -> str:
         if any(_SKU_110K_NAME.fullmatch(file.name) for file in folder.glob("images/*")):
             raise InputError(f"{folder} has SKU-110K's photos, which may neither be passed on nor train what we ship.")
     try:
-        wheels.download(kit / "wheels", python)
+        wheels.download(kit / "wheels", python, audits)
         if (room := (mib << 20) - _size(kit)) < 4 << 20:
             raise InputError(f"The wheels alone take {_size(kit) / 2**20:.0f} MiB. Raise --mib.")
         photos = write_sets(data, kit, room) if data else {"train": 0, "val": 0}
@@ -111,9 +111,10 @@ def main() -> None:
     parser.add_argument("--data", type=Path, action="append", default=[], help="photos in SKU-110K's layout")
     parser.add_argument("--python", default="3.12", help="the other machine's version")
     parser.add_argument("--mib", type=int, default=42, help="about how large the kit may be")
+    parser.add_argument("--audits", action="store_true", help="with DuckDB, which leaves less room for photos")
     options = parser.parse_args()
     try:
-        print(make(wheels.KIT, options.data, options.python, options.mib))
+        print(make(wheels.KIT, options.data, options.python, options.mib, options.audits))
     except DensedetError as error:
         sys.exit(str(error))
 

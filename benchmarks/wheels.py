@@ -19,30 +19,33 @@ USUAL_STACK = {
 }
 """What the other machine must have. Most are too large to carry."""
 _DONE_WITHOUT = {"ray", "botocore"}
+_FOR_AUDITS = {"duckdb"}
+"""It takes half of a kit."""
 _FOR_BENCHMARKS = ["faster-coco-eval"]
 _PLATFORMS = [f"manylinux_2_{glibc}_x86_64" for glibc in range(17, 35)] + ["manylinux2014_x86_64"]
 _PIP = sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"
 
 
-def wanted() -> dict[str, str]:
+def wanted(audits: bool = False) -> dict[str, str]:
     """The versions that are installed here, by name, of densedet's other dependencies and of theirs."""
     from packaging.requirements import Requirement
 
     project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    left_out = {*USUAL_STACK, *_DONE_WITHOUT, *(() if audits else _FOR_AUDITS)}
     versions, waiting = {}, [*project["dependencies"], *_FOR_BENCHMARKS]
     while waiting:
         needed = Requirement(waiting.pop())
         name = re.sub(r"[_.]", "-", needed.name.lower())
-        if name not in {*USUAL_STACK, *_DONE_WITHOUT, *versions} and (not needed.marker or needed.marker.evaluate()):
+        if name not in {*left_out, *versions} and (not needed.marker or needed.marker.evaluate()):
             versions[name] = metadata.version(name)
             waiting += metadata.requires(name) or ()
     return versions
 
 
-def download(folder: Path, python: str) -> None:
+def download(folder: Path, python: str, audits: bool) -> None:
     """For Linux on x86-64 with this version of Python."""
     target = "--python-version", python, *(f"--platform={platform}" for platform in _PLATFORMS)
-    pins = (f"{name}=={version}" for name, version in wanted().items())
+    pins = (f"{name}=={version}" for name, version in wanted(audits).items())
     subprocess.run([*_PIP, "download", "--no-deps", "--only-binary=:all:", *target, "-d", folder, *pins], check=True)
 
 

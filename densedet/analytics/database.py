@@ -4,9 +4,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import resources
+from operator import methodcaller
 from typing import Any
 
 import duckdb
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,7 +17,7 @@ from densedet.threads import cores
 
 _MOST_THREADS = 4
 _THREAD_MIB, _PHOTOS_FOR_A_MIB = 64, 4000
-"""Its memory. What does not fit is spilled to a temporary folder."""
+"""Its memory at first. What does not fit is spilled to a temporary folder."""
 
 
 class Database(ExitStack):
@@ -25,22 +27,18 @@ class Database(ExitStack):
         super().__init__()
         self._folder = self.enter_context(tempfile.TemporaryDirectory())
         threads = min(cores(), _MOST_THREADS)
-        self._config: dict[str, Any] = {
+        self._mib = max(threads, 2) * _THREAD_MIB + photos // _PHOTOS_FOR_A_MIB
+        config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "threads": threads,
-            "memory_limit": f"{max(threads, 2) * _THREAD_MIB + photos // _PHOTOS_FOR_A_MIB}MiB",
+            "memory_limit": f"{self._mib}MiB",
             "temp_directory": f"{self._folder}/spilled",
         }
-
-    def empty(self) -> None:
-        """Start with no tables. Call it before any other method."""
         pa.default_memory_pool().release_unused()  # DuckDB could not use what Arrow has freed
-        self._connection = self.enter_context(duckdb.connect(config=self._config))
+        self._connection = self.enter_context(duckdb.connect(config=config))
         self._connection.execute("SET allowed_directories = ?", [[self._folder]])
-        self._connection.execute(
-            "SET enable_progress_bar = false; SET parquet_metadata_cache = true; SET enable_external_access = false"
-        )
+        self.define("SET GLOBAL parquet_metadata_cache = true; SET enable_external_access = false")
 
     @contextmanager
     def adding(self, name: str, schema: pa.Schema) -> Iterator[Callable[[pa.Table], None]]:
@@ -48,28 +46,27 @@ class Database(ExitStack):
 
         They go to a file, since ten million of them in a table would be spilled and fetched again and again.
         """
-        with pq.ParquetWriter(
-            file := f"{self._folder}/{name}", schema, compression="lz4", use_dictionary=False
-        ) as writer:
+        file = f"{self._folder}/{name}"
+        with pq.ParquetWriter(file, schema, compression="lz4", use_dictionary=False) as writer:
             yield writer.write_table
         self.define(f"CREATE SCHEMA IF NOT EXISTS {name.rpartition('.')[0] or 'main'}")
-        self.define(f"CREATE VIEW {name} AS FROM read_parquet({duckdb.ConstantExpression(file)})")
+        self.define(
+            f"CREATE VIEW {name} AS FROM read_parquet({duckdb.ConstantExpression(file)}, hive_partitioning = 0)"
+        )
 
     def add(self, name: str, rows: pa.Table) -> None:
         with self.adding(name, rows.schema) as add:
             add(rows)
 
     def define(self, script: str) -> None:
-        with self._cursor() as cursor:
-            cursor.execute(script)
+        for statement in duckdb.extract_statements(script, connection=self._connection.cursor()):
+            self._run(methodcaller("execute", statement))
 
     def table(self, query: str, *parameters: object) -> pa.Table:
         """The query's rows. Sums of whole numbers are `int64`."""
-        with self._cursor() as cursor:
-            table: pa.Table = cursor.sql(query, params=parameters or None).to_arrow_table()
-        return table.cast(
-            pa.schema(each.with_type(pa.int64()) if pa.types.is_decimal(each.type) else each for each in table.schema)
-        )
+        table: pa.Table = self._run(lambda cursor: cursor.sql(query, params=parameters or None).to_arrow_table())
+        fields = (each.with_type(pa.int64()) if pa.types.is_decimal(each.type) else each for each in table.schema)
+        return table.cast(pa.schema(fields))
 
     def row(self, query: str, *parameters: object) -> dict[str, Any]:
         """Its only one."""
@@ -83,13 +80,17 @@ class Database(ExitStack):
     def column(self, query: str, *parameters: object) -> list[Any]:
         return list(self.table(query, *parameters)[0].to_pylist())
 
-    @contextmanager
-    def _cursor(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        try:
+    def _run(self, statement: Callable[[duckdb.DuckDBPyConnection], Any]) -> Any:
+        """Not every query can spill. One that does not fit raises the limit, as far as the machine's memory goes."""
+        while True:
             with self._connection.cursor() as cursor:
-                yield cursor
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
-            raise IncompleteError(f"The tables found no room in memory or in TMPDIR: {error}") from None
+                try:
+                    return statement(cursor.execute("SET enable_progress_bar = false"))
+                except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+                    if isinstance(error, duckdb.IOException) or self._mib > psutil.virtual_memory().total >> 20:
+                        raise IncompleteError(f"The tables found no room in memory or in TMPDIR: {error}") from None
+                    self._mib *= 2
+                    cursor.execute(f"SET memory_limit = '{self._mib}MiB'")
 
 
 def script(package: str, name: str) -> str:

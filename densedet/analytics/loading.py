@@ -16,7 +16,6 @@ from densedet.pipeline.run import Run
 from densedet.pipeline.stage import VisitStage
 from densedet.pipeline.visit_tasks import VisitSpec
 from densedet.records import table_of
-from densedet.retail.visits.places import FIELDS, Located
 from densedet.retail.visits.roster import Roster
 from densedet.threads import map_on_cores
 
@@ -34,7 +33,7 @@ _PLANNED = {
 }
 
 
-def load_files(database: Database, roster: Roster, located: Located) -> None:
+def load_files(database: Database, roster: Roster) -> None:
     """`files`, and `parts` with a row for each unit that the visit stages ran on: a visit, or a part of one."""
     visits = [(shop, visit) for shop, own in enumerate(roster.stores) for visit in own]
     parts = [
@@ -47,10 +46,8 @@ def load_files(database: Database, roster: Roster, located: Located) -> None:
     files, visit_of = roster.files, {(visit.store, visit.date): number for number, (_, visit) in enumerate(visits)}
     texts = ("image", "content", "status", "reason", "near_copy_of", "date_source")
     columns = {name: pa.array([getattr(file, name) for file in files], _TEXT) for name in texts}
-    columns |= {name: pa.array([getattr(file.place, name) for file in files], _TEXT) for name in FIELDS[1:3]}
-    columns["fits_pattern"] = pa.array(
-        [located.fitting and file.image in located.fitting for file in files], pa.bool_()
-    )
+    columns |= {name: pa.array([getattr(file.place, name) for file in files], _TEXT) for name in ("aisle", "bay")}
+    columns["fits_pattern"] = pa.array([file.fits_pattern for file in files], pa.bool_())
     columns["visit"] = [visit_of[file.place.store, file.place.date] for file in files]
     database.add("files", pa.table(columns | {"position": np.arange(len(files))}))
 

@@ -56,10 +56,9 @@ def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Loca
         if error:
             with suppress(PhotoError):
                 taken = date_taken(run.read_photo(PhotoResult(position, {"id": entry.id, "content": content})))
+        is_turned, fits = TURNED in (faults or ()), None if located.fitting is None else entry.id in located.fitting
         files.append(
-            Listed(
-                entry.id, content, place, "failed" if reason else "ok", reason, hashed, TURNED in (faults or ()), taken
-            )
+            Listed(entry.id, content, place, "failed" if reason else "ok", reason, hashed, is_turned, taken, fits)
         )
     return rosters.roster(files, located.date_order, scores_of)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from densedet.errors import InputError
 from densedet.formats.text import read_lines
-from densedet.inference.adapters.model import Detector, AdaptedModel
+from densedet.inference.adapters.model import AdaptedModel, Detector
 from densedet.inference.base import DetectionModel
 from densedet.inference.file import BUNDLED, Model
 from densedet.storage.hub import without_telemetry

@@ -1,6 +1,7 @@
 """From a tree of store photos to counts, rows, gaps, changes, shares, totals and a report."""
 
 import time
+from contextlib import ExitStack
 
 from densedet.analytics.files import OPTIONAL_TABLES, TABLES, files_of
 from densedet.analytics.summary import Audited, summarise
@@ -65,27 +66,26 @@ def audit(job: AuditJob) -> Audited:
     known = KnownProducts.read(job, model.classes, located.places.values())
     (understood := source.understood | located.understood | known.understood).warn()
 
-    def fill_tables() -> None:
+    def analyse() -> AuditTables:
         roster = list_visits(run, source, stages, located)
         driver.update_visits(chains := list(chains_of(roster, driver.arrivals())))
-        tables.load(run, stages, roster, [part for chain in chains for part in chain], located, known.catalog)
+        return AuditTables(names, run, stages, roster, chains, known.catalog)
 
-    with Run.locked(job.out, spec, earlier_models(job)) as earlier, Workers(job) as workers:
+    with Run.locked(job.out, spec, earlier_models(job)) as earlier, Workers(job) as workers, ExitStack() as stack:
         stages = in_order(audit_stages(detect_stage(job, model, spec, workers), threshold, job.gap_threshold, known))
-        names = [
-            *TABLES,
-            *known.tables,
-            *(name for each in stages if isinstance(each, VisitStage) for name in each.reported),
-        ]
-        with writing_tables(job.out, [WORKBOOK, *files_of(names)]), AuditTables(names, source.photos) as tables:
-            run = earlier.begin(attempt_of(job, source, stages))
-            (driver := Driver(run, source, stages, workers)).update(fill_tables)
-            workers.close()
-            tables.understood.warn()
-            told = {"unmatched_metadata": located.unmatched, "skipped": source.skipped, "count_threshold": threshold}
-            outcome = summarise(tables, job, run, driver, understood=understood | tables.understood, **told)
-            tables.write(run.folder)
-            write_report(run, tables, outcome, known.catalog)
-            update_overlays(run, [entry.id for entry in source.entries], threshold, draw=job.overlays)
-            write_document(run.summary, outcome := outcome.model_copy(update={"seconds": time.monotonic() - started}))
+        reported = [name for stage in stages if isinstance(stage, VisitStage) for name in stage.reported]
+        names = [*TABLES, *known.tables, *reported]
+        stack.enter_context(writing_tables(job.out, [WORKBOOK, *files_of(names)]))
+        run = earlier.begin(attempt_of(job, source, stages))
+        driver = Driver(run, source, stages, workers)
+        tables = stack.enter_context(driver.update(analyse))
+        workers.close()
+
+        tables.understood.warn()
+        told = {"unmatched_metadata": located.unmatched, "skipped": source.skipped, "count_threshold": threshold}
+        outcome = summarise(tables, job, run, driver, understood=understood | tables.understood, **told)
+        tables.write(run.folder)
+        write_report(run, tables, outcome, known.catalog)
+        update_overlays(run, [entry.id for entry in source.entries], threshold, draw=job.overlays)
+        write_document(run.summary, outcome := outcome.model_copy(update={"seconds": time.monotonic() - started}))
     return outcome

@@ -9,7 +9,7 @@ from densedet.media.images import decode, encode_jpeg
 from densedet.storage.location import Location
 
 
-def warm_up(folder: Path) -> None:
+def warm_up(folder: Path, *, audits: bool = True) -> None:
     images, labels, visit, boxes = (folder / name for name in ("images", "labels.csv", "visit", "boxes.csv"))
     write_scenes(Location.of(images), Location.of(labels), 1)
     scene = decode(next(images.iterdir()).read_bytes())
@@ -25,7 +25,8 @@ def warm_up(folder: Path) -> None:
         "score": {"labels": labels, "predictions": boxes, "out": folder / "score"},
     }
     for name, options in jobs.items():
-        registry.perform(name, registry.prepare(name, options))
+        if audits or name != "audit":
+            registry.perform(name, registry.prepare(name, options))
 
 
 if __name__ == "__main__":

@@ -2,8 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator, Mapping
 
 import pyarrow as pa
 
@@ -15,9 +14,6 @@ from densedet.storage.folders import STORE
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 from densedet.storage.sets import default_shard_size
-
-if TYPE_CHECKING:
-    from densedet.pipeline.run import Run
 
 TARS, TAR_COLUMNS = "tars", {"members": pa.large_binary()}
 """A run's table of the tars that it has listed."""
@@ -76,8 +72,8 @@ class DatasetSource(Source):
     def metadata(self) -> dict[str, dict[str, str]]:
         return super().metadata() | {each.id: dict(each.metadata) for each in self._photos.listed}
 
-    def keep_listing(self, run: "Run") -> None:
-        table = run.stored(TARS, TAR_COLUMNS, verify=True)
+    def keep_listing(self, stored: Callable[..., StoredTable]) -> None:
+        table = stored(TARS, TAR_COLUMNS, verify=True)
         if new := [{"key": key, "members": members} for key, members in self._tars.items() if key not in table]:
             table.add(pa.Table.from_pylist(new, table.schema))
         table.keep_only(self._tars)

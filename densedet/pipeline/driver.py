@@ -104,7 +104,7 @@ class Driver:
         columns = {stage.name: stage.columns for stage in self._all} | {"files": FILE_COLUMNS, "arrivals": _ARRIVED}
         for name, own in columns.items():
             self._run.stored(name, own, verify=verify)
-        self._source.keep_listing(self._run)
+        self._source.keep_listing(self._run.stored)
         self._identify()
         faults = [*self._source.faults, *self._execute(self._pending())]
         if faults := list(dict.fromkeys(faults)):

@@ -3,10 +3,10 @@
 import itertools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -14,6 +14,7 @@ from densedet.boxes import Size
 from densedet.errors import IncompleteError, OutageError, PhotoError
 from densedet.formats.parse_report import ParseReport
 from densedet.media.images import Header, read_header
+from densedet.pipeline.store import StoredTable
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.folders import Listing, content_key, photo_id
 from densedet.storage.location import File, Location
@@ -21,9 +22,6 @@ from densedet.storage.photos import Photo
 from densedet.storage.sets import PhotoSet, checked_samples, damaged, default_shard_size, hash_names, unusable
 from densedet.storage.shards import PHOTO_FIELDS, read_columns, read_images
 from densedet.threads import THREADS, in_threads
-
-if TYPE_CHECKING:
-    from densedet.pipeline.run import Run
 
 PHOTO_SCHEMA = pa.schema(PHOTO_FIELDS)
 _TABLE_PHOTOS = 256
@@ -134,8 +132,8 @@ class Source(ABC):
         """What the source itself holds of each photo, by id."""
         return {entry.id: {} for entry in self.entries}
 
-    def keep_listing(self, run: "Run") -> None:  # noqa: B027
-        """Store in a run what was slow to list, for its next command."""
+    def keep_listing(self, stored: Callable[..., StoredTable]) -> None:  # noqa: B027
+        """Keep what was slow to list, for the next command. `stored` is `Run.stored`."""
 
     def read(self, entries: Iterable[Entry]) -> Iterator[Read]:
         """In this process, and in order. That of `Entry.order` is the quickest."""

@@ -31,6 +31,7 @@ class Listed:
     is_turned: bool
     taken: datetime.date | None
     """By its EXIF."""
+    fits_pattern: bool | None
     date_source: str | None = None
     near_copy_of: str | None = None
 
