@@ -24,9 +24,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.measuring import measure
-from densedet.audit import previews
-from densedet.audit.compare import Compare
-from densedet.audit.link import LinkPhotos
+from densedet.auditing import previews
+from densedet.auditing.compare import Compare
+from densedet.auditing.link import LinkPhotos
 from densedet.boxes import CORNERS
 from densedet.jobs import audit as audit_job
 from densedet.media.images import decode, encode_jpeg

@@ -28,7 +28,7 @@ import numpy as np
 import pyarrow.parquet as pq
 from PIL import Image
 
-from densedet.audit.plan import Plans
+from densedet.auditing.plan import Plans
 from densedet.boxes import as_boxes
 from densedet.formats.retail.catalog import read_catalog
 from densedet.formats.retail.planogram import read_planogram

@@ -1,11 +1,14 @@
 """The import rules that `lint-imports` does not state."""
 
 import graphlib
+import pkgutil
 import re
 from pathlib import Path
 
 import grimp
 import pytest
+
+import densedet
 
 ROOT = Path(__file__).parents[1]
 
@@ -23,3 +26,9 @@ def test_tests_and_benchmarks_do_not_import_each_other(folder, other):
     files = {file: file.read_text() for file in (ROOT / folder).rglob("*.py")}
     assert files
     assert not [file for file, text in files.items() if re.search(rf"^\s*(from|import) {other}\b", text, re.MULTILINE)]
+
+
+def test_no_module_hides_a_name_of_the_api():
+    assert set(densedet.__all__).isdisjoint(
+        {each.name for each in pkgutil.iter_modules(densedet.__path__)} - {"errors"}
+    )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from densedet.analytics.database import Database
-from densedet.audit.plan import Plans
+from densedet.auditing.plan import Plans
 from densedet.formats.retail.catalog import Catalog
 from densedet.formats.retail.planogram import Planogram
 from densedet.pipeline.run import Run

@@ -12,9 +12,9 @@ from densedet.analytics.added_columns import added_columns
 from densedet.analytics.database import Database, script
 from densedet.analytics.files import remove_tables, write_table
 from densedet.analytics.loading import load_files, load_products, load_stage
-from densedet.audit.missing import NameGaps
-from densedet.audit.plan import CheckPlan
-from densedet.audit.stock import CountStock
+from densedet.auditing.missing import NameGaps
+from densedet.auditing.plan import CheckPlan
+from densedet.auditing.stock import CountStock
 from densedet.formats.retail.catalog import Catalog
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Stage, VisitStage

@@ -6,18 +6,18 @@ from contextlib import ExitStack
 from densedet.analytics.files import OPTIONAL_TABLES, TABLES, files_of
 from densedet.analytics.summary import Audited, summarise
 from densedet.analytics.tables import AuditTables
-from densedet.audit.compare import Compare
-from densedet.audit.features import ExtractFeatures
-from densedet.audit.fuse import Fuse
-from densedet.audit.identify import identify_stage
-from densedet.audit.link import LinkPhotos
-from densedet.audit.missing import NameGaps
-from densedet.audit.observe import Observe, shelf_reader
-from densedet.audit.plan import CheckPlan
-from densedet.audit.register import Register, RegisterRevisit
-from densedet.audit.stock import CountStock
-from densedet.audit.survey import SurveyShelves
-from densedet.audit.visits import chains_of, list_visits
+from densedet.auditing.compare import Compare
+from densedet.auditing.features import ExtractFeatures
+from densedet.auditing.fuse import Fuse
+from densedet.auditing.identify import identify_stage
+from densedet.auditing.link import LinkPhotos
+from densedet.auditing.missing import NameGaps
+from densedet.auditing.observe import Observe, shelf_reader
+from densedet.auditing.plan import CheckPlan
+from densedet.auditing.register import Register, RegisterRevisit
+from densedet.auditing.stock import CountStock
+from densedet.auditing.survey import SurveyShelves
+from densedet.auditing.visits import chains_of, list_visits
 from densedet.inference.loading import open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, earlier_models, run_spec
 from densedet.jobs.photos import open_source

@@ -177,7 +177,7 @@ def _products(run: Run, threshold: float) -> parquet.Products | None:
     """As an audit named them: from a catalogue, or else by the detector's several classes. Ask in the run's order."""
     classes = run.spec.model.classes
     if "identify" in run.attempt.stages:
-        from densedet.audit.identify import Identify
+        from densedet.auditing.identify import Identify
 
         results = run.results([Identify])
     elif run.spec.kind == "audit" and len(classes) > 1:

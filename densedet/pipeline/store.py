@@ -95,6 +95,8 @@ class StoredTable:
         """With `verify`, every part is read whole, which finds damage beyond its keys."""
         self.folder, self.schema = folder, stored_schema(columns)
         self.places: dict[str, tuple[str, int]] = {}
+        self.errors: dict[str, str] = {}
+        """By key, why there is no result."""
         self._sizes: dict[str, int] = {}
         """Each part's rows. A damaged one has none."""
         parts = sorted(name for name in folder.names() if name.endswith(".parquet") and name[:8].isdecimal())
@@ -111,7 +113,7 @@ class StoredTable:
         options = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
         pq.write_table(rows, sink, ROW_GROUP, write_page_checksum=True, **options)
         (self.folder / part).publish(memoryview(sink.getvalue()))
-        self._enter(part, rows["key"].to_pylist())
+        self._enter(part, rows)
 
     def select(self, keys: Sequence[str | None]) -> Selection:
         return Selection(self.folder, self.schema, keys, [self.places.get(key or "") for key in keys])
@@ -129,15 +131,21 @@ class StoredTable:
             (self.folder / part).remove()
             del self._sizes[part]
 
-    def _enter(self, part: str, keys: list[str]) -> None:
-        self.places.update({sys.intern(key): (part, row) for row, key in enumerate(keys)})  # most tables share keys
+    def _enter(self, part: str, rows: pa.Table) -> None:
+        keys = list(map(sys.intern, rows["key"].to_pylist()))  # most tables have the same ones
+        self.places.update({key: (part, row) for row, key in enumerate(keys)})
+        for key in self.errors.keys() & keys:
+            del self.errors[key]
+        self.errors.update({key: error for key, error in zip(keys, rows["error"].to_pylist(), strict=True) if error})
         self._sizes[part] = len(keys)
 
-    def _keys(self, part: str, *, verify: bool) -> list[str]:
+    def _keys(self, part: str, *, verify: bool) -> pa.Table:
         try:
-            return list(_read(self.folder / part, self.schema, None if verify else ["key"], None)["key"].to_pylist())
+            return _read(self.folder / part, self.schema, None if verify else ["key", "error"], None).select(
+                ["key", "error"]
+            )
         except DamagedPartError:
-            return []
+            return self.schema.empty_table()
 
 
 @contextmanager

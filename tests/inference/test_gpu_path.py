@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from densedet.audit.identify import identify_stage
+from densedet.auditing.identify import identify_stage
 from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
 from densedet.inference.runtimes.devices import torch_runtime
@@ -186,7 +186,7 @@ def test_an_audit_embeds_again_on_another_runtime_and_gives_the_same_names(tmp_p
     monkeypatch.setattr(GpuEmbedding, "__call__", lambda own, crops: batches.append(len(crops)) or embed(own, crops))
     names = audited()
     assert (set(names), batches) == ({"cola", "water", None}, [])
-    monkeypatch.setattr("densedet.audit.identify.embedder_runtime", lambda _: FP32)
+    monkeypatch.setattr("densedet.auditing.identify.embedder_runtime", lambda _: FP32)
     assert audited() == names
     assert sum(batches) == len(names)
 

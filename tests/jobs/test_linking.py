@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import ExifTags, Image, ImageDraw
 
-from densedet.audit.compare import Compare
-from densedet.audit.register import Register
+from densedet.auditing.compare import Compare
+from densedet.auditing.register import Register
 from densedet.pipeline import visits as scheduling
 from densedet.pipeline.visit_tasks import VisitTask
 from densedet.retail.visits import roster

@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 
-from densedet.audit import fuse
-from densedet.audit.link import LinkPhotos
+from densedet.auditing import fuse
+from densedet.auditing.link import LinkPhotos
 from densedet.multiview import pairs
 from tests.driving import densedet, write_files
 from tests.made_up import GridModel

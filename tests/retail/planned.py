@@ -94,7 +94,7 @@ def tables(planogram, *photos, links=(), **options):
         mock.patch.multiple("densedet.jobs.audit", open_model=lambda _: GridModel(), write_report=mock.DEFAULT),
         mock.patch.object(KnownProducts, "read", return_value=KnownProducts(None, planogram, None, True)),
         mock.patch(
-            "densedet.audit.fuse.fuse", lambda date, own, _: fuse(date, [given[each.content] for each in own], sure)
+            "densedet.auditing.fuse.fuse", lambda date, own, _: fuse(date, [given[each.content] for each in own], sure)
         ),
     ):
         audit(AuditJob(images=write_files(Path(folder, "photos"), files), out=f"{folder}/out", workers=0, **options))

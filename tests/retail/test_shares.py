@@ -1,6 +1,6 @@
 import pytest
 
-from densedet.audit import compare
+from densedet.auditing import compare
 from densedet.retail.changes.compare import Changes, Comparison
 from tests.retail.planned import photo, plan, tables
 

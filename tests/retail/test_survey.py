@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from densedet.audit.previews import encode_preview
+from densedet.auditing.previews import encode_preview
 from densedet.boxes import Detections, Size
 from densedet.multiview.features import extract_features
 from densedet.nets.architecture import EDGE, EMPTY, SHELF_MAPS, TURNS

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from densedet.audit.survey import SurveyShelves, survey_of
+from densedet.auditing.survey import SurveyShelves, survey_of
 from densedet.boxes import Size, as_boxes, rescaled
 from densedet.errors import InputError, PhotoError
 from densedet.media.images import decode, encode_jpeg

@@ -20,7 +20,7 @@ from markupsafe import Markup
 from densedet.analytics.database import script
 from densedet.analytics.summary import Audited
 from densedet.analytics.tables import AuditTables
-from densedet.audit import previews
+from densedet.auditing import previews
 from densedet.errors import PhotoError
 from densedet.formats.retail.catalog import Catalog
 from densedet.pipeline.run import Run

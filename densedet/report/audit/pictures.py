@@ -11,7 +11,7 @@ import pyarrow as pa
 from PIL import Image, ImageDraw
 
 from densedet.analytics.tables import AuditTables
-from densedet.audit import previews
+from densedet.auditing import previews
 from densedet.boxes import CORNERS, Size, rescaled
 from densedet.errors import PhotoError
 from densedet.formats.retail.catalog import Catalog

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from densedet.audit.features import ExtractFeatures
+from densedet.auditing.features import ExtractFeatures
 from densedet.boxes import Floats
 from densedet.media.opencv_threads import one_opencv_thread
 from densedet.multiview.geometry import TwoView

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from densedet.audit.identify import Identify
-from densedet.audit.link import LinkPhotos
-from densedet.audit.observe import size_of
-from densedet.audit.realogram_tables import SCHEMAS, realogram_of, tables_of
-from densedet.audit.register import Register
-from densedet.audit.survey import SurveyShelves, survey_of
+from densedet.auditing.identify import Identify
+from densedet.auditing.link import LinkPhotos
+from densedet.auditing.observe import size_of
+from densedet.auditing.realogram_tables import SCHEMAS, realogram_of, tables_of
+from densedet.auditing.register import Register
+from densedet.auditing.survey import SurveyShelves, survey_of
 from densedet.multiview.pairs import Link
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of

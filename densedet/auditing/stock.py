@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from densedet.audit.compare import Compare
-from densedet.audit.fuse import Fuse
+from densedet.auditing.compare import Compare
+from densedet.auditing.fuse import Fuse
 from densedet.pipeline.stage import Tables, Visit, VisitStage
 from densedet.retail.products.stock import Stock, stock
 

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field
 
-from densedet.audit.compare import Compare
-from densedet.audit.fuse import Fuse
+from densedet.auditing.compare import Compare
+from densedet.auditing.fuse import Fuse
 from densedet.formats.retail.planogram import Planogram
 from densedet.formats.retail.planogram.bay import Bay
 from densedet.pipeline.stage import Tables, Visit, VisitStage

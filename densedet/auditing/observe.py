@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from densedet.audit import previews
+from densedet.auditing import previews
 from densedet.boxes import Size
 from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.media.images import date_taken

@@ -1,13 +1,14 @@
 """From a run's frames to the visits that its visit stages run on."""
 
 import datetime
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from densedet.audit.observe import Observe
+from densedet.auditing.observe import Observe
 from densedet.boxes import Floats
 from densedet.errors import PhotoError
 from densedet.media.images import date_taken
@@ -43,15 +44,13 @@ def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Loca
         [scores] = run.stored(Detect.name, Detect.columns).select([content]).read(["scores"])["scores"].to_pylist()
         return np.array(scores)
 
-    def read(stage: Stage | type[Stage], *columns: str) -> Iterable[list[Any]]:
-        return list(run.stored(stage.name, stage.columns).select(keys).read(list(columns)).to_pydict().values())
-
-    keys, files = [None if entry.error else entry.content for entry in source.entries], []
-    errors = zip(
-        *(own for stage in stages if isinstance(stage, FrameStage) for own in read(stage, "error")), strict=True
-    )
-    columns = (next(filter(None, own), None) for own in errors), *read(Observe, "perceptual_hash", "faults", "taken")
-    for position, (entry, error, hashed, faults, taken) in enumerate(zip(source.entries, *columns, strict=True)):
+    failed = ChainMap(*(run.stored(each.name, each.columns).errors for each in stages if isinstance(each, FrameStage)))
+    keys, errors, files = [None if entry.error else entry.content for entry in source.entries], dict(failed), []
+    observed = run.stored(Observe.name, Observe.columns).select(keys).read(["perceptual_hash", "faults", "taken"])
+    for position, (entry, hashed, faults, taken) in enumerate(
+        zip(source.entries, *observed.to_pydict().values(), strict=True)
+    ):
+        error = None if entry.error else errors.get(entry.content or "")
         content, place, reason = entry.content or "", located.places.get(entry.id) or Place(), entry.error or error
         if error:
             with suppress(PhotoError):

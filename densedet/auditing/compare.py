@@ -5,10 +5,10 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from densedet.audit.features import ExtractFeatures
-from densedet.audit.fuse import Fuse
-from densedet.audit.link import LinkPhotos
-from densedet.audit.register import RegisterRevisit
+from densedet.auditing.features import ExtractFeatures
+from densedet.auditing.fuse import Fuse
+from densedet.auditing.link import LinkPhotos
+from densedet.auditing.register import RegisterRevisit
 from densedet.multiview.pairs import Link
 from densedet.pipeline.stage import Tables, Visit, VisitStage
 from densedet.records import Record

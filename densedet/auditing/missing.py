@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import pyarrow as pa
 
-from densedet.audit.compare import Compare
-from densedet.audit.fuse import Fuse
-from densedet.audit.plan import CheckPlan
+from densedet.auditing.compare import Compare
+from densedet.auditing.fuse import Fuse
+from densedet.auditing.plan import CheckPlan
 from densedet.pipeline.stage import Tables, Visit, VisitStage
 from densedet.retail.model import Change
 from densedet.retail.products.missing import NEIGHBOUR, Missing, name_gaps

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import ClassVar
 
-from densedet.audit.features import ExtractFeatures
-from densedet.audit.register import Register, RegisterRevisit
+from densedet.auditing.features import ExtractFeatures
+from densedet.auditing.register import Register, RegisterRevisit
 from densedet.multiview.features import LocalFeatures
 from densedet.multiview.matching import MATCHING
 from densedet.multiview.pairs import PAIRS, Link, links_between, links_within

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from densedet.audit.observe import Observe, size_of
+from densedet.auditing.observe import Observe, size_of
 from densedet.boxes import Size
 from densedet.multiview.features import FEATURES, LocalFeatures, extract_features
 from densedet.pipeline.detect import Detect

@@ -5,7 +5,7 @@ from typing import ClassVar
 import msgspec
 import pyarrow as pa
 
-from densedet.audit.observe import Observe, reading_of, size_of
+from densedet.auditing.observe import Observe, reading_of, size_of
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Frame, FrameStage, Row
