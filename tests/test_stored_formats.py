@@ -128,7 +128,7 @@ def test_a_run_of_version_1_with_a_damaged_page_is_made_again(stored, its_model)
 def test_an_audit_goes_on_growing(stored, its_model):
     [sample] = PhotoSet.open(Location.of(stored / "set"))
     photos = write_files(stored / "photos", {"shelf.jpg": sample.data, "new.bmp": grid(0)})
-    assert audit(AuditJob(images=photos, out=stored / "audit", merger=Em(rounds=1))).images.ok == 2
+    assert audit(AuditJob(images=photos, out=stored / "audit", merger=Em(rounds=1), count_threshold=0.2)).images.ok == 2
     stages = json.loads((stored / "audit/attempt.json").read_text())["stages"]
     folders = {each.name for each in (stored / "audit/store").iterdir() if each.is_dir()}
     assert folders <= {"files", "arrivals", *(f"{name}-{own['fingerprint']}" for name, own in stages.items())}

@@ -66,7 +66,7 @@ def test_precision_is_equal_for_any_batches_merged_in_any_order(pairs, size, pag
 
 
 def test_a_stored_run_of_several_chunks_and_many_classes_is_equal(tmp_path, monkeypatch):
-    monkeypatch.setattr("densedet.pipeline.run.BATCH_PHOTOS", 7)
+    monkeypatch.setattr("densedet.pipeline.results.BATCH_PHOTOS", 7)
     monkeypatch.setattr("densedet.evaluation.ranking.PAGE_CLASSES", 2)
     rng, pairs = np.random.default_rng(0), []
     for _ in range(40):

@@ -86,7 +86,7 @@ def test_a_full_memory_costs_each_photo_the_same_smaller_tiles_however_many_run_
     assert len(alone) > 2
     passes.clear()
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(running.propose, [photo] * 8, [0.1] * 8))
+        list(pool.map(running.propose, map(Pixels, [photo] * 8), [0.1] * 8))
     assert sorted(shape for shape, _ in passes) == sorted(alone * 8)
 
 

@@ -12,11 +12,11 @@ import torch
 from PIL import Image
 
 from densedet import load_model
-from densedet.inference import predictor
 from densedet.inference.file import Model
 from densedet.inference.runtimes.onnx_network import onnx_runtime
 from densedet.inference.scaling import Scaling
 from densedet.media import images
+from densedet.media.pixels import Pixels
 from densedet.nets.architecture import Architecture
 from densedet.nets.detector import Detector
 from densedet.storage.location import Location
@@ -80,8 +80,8 @@ def test_the_file_stands_alone_and_describes_itself(tmp_path):
 def test_a_photo_is_resized_and_run_again_as_densedet_does(tmp_path, monkeypatch):
     monkeypatch.setattr(images, "find_spec", lambda _: None)  # Pillow's rounding, which ONNX Runtime follows
     model = saved(tmp_path, scaling=Scaling(short_side=250, largest=25, ideal=24))
-    sizes, decode = [], predictor.decode
-    monkeypatch.setattr(predictor, "decode", lambda data, size: sizes.append(size) or decode(data, size))
+    sizes, at = [], Pixels.at
+    monkeypatch.setattr(Pixels, "at", lambda pixels, size: sizes.append(size) or at(pixels, size))
     own = load_model(model, device="cpu", precision="fp32").predict(PART)
     assert len(sizes) > 1
     assert_same(exported(model, tmp_path), own, PART, pixels_off=0.1)

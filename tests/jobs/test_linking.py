@@ -50,7 +50,7 @@ def stores(rng):
 
     hidden, other = unit(FULL), unit(FULL[:3], seed=5).resize((700, 600))
     ImageDraw.Draw(hidden).rectangle((400, 130, 640, 640), (35, 35, 45))
-    scene = draw_scene(3).image
+    scene, own = draw_scene(3).image, np.random.default_rng(0)
     return {
         "aisle": {1: [shot(AISLE, *strip) for strip in ((0.45, 1), (0, 0.6), (0.25, 0.8))]},
         "scene": {1: [scene]},
@@ -60,7 +60,7 @@ def stores(rng):
         "weeks": {day: [shot(unit(plan))] for day, plan in enumerate((FULL, HOLED, HOLED, MOVED), 1)},
         "painted": {1: [shot(AISLE)], 2: [shot(without(AISLE, slot(0, 3), slot(3, 15)))]},
         "fewer": {1: [shot(AISLE), shot(other)], 2: [shot(other)], 3: [shot(AISLE), shot(other)]},
-        "shopper": {1: [shot(unit(FULL))], 2: [shot(hidden)]},
+        "shopper": {1: [shots.shot(unit(FULL), own)], 2: [shots.shot(hidden, own)]},
     }
 
 

@@ -77,6 +77,7 @@ def test_a_second_driver_is_refused_and_a_killed_one_resumes(evaluation, clean_r
     evaluation.start()
     evaluation.actor_midway().suspend()
     assert len(evaluation.processes()) > 3
+    wait_for(lambda: densedet("status", evaluation.out)["shards_done"])  # progress is written after the part
     status = densedet("status", evaluation.out)
     assert (status["state"], status["images"]["expected"]) == ("running", 6)
     assert 0 < status["shards_done"] < 6

@@ -161,7 +161,7 @@ def test_a_folder_that_stood_in_for_a_moment_is_not_remembered(audit, photos, mo
 def test_a_subfolder_that_cannot_be_listed_fails_by_name(audit, photos, monkeypatch):
     write_files(photos, {"locked/a.bmp": grid(9)})
     scandir = os.scandir
-    monkeypatch.setattr(os, "scandir", lambda path: scandir(str(path) + "/a.bmp" * str(path).endswith("locked")))
+    monkeypatch.setattr(os, "scandir", lambda path: scandir(f"{path}/a.bmp" if str(path).endswith("locked") else path))
     assert audit("--max-failed", 0.9, exits=3)["failures"] == {"locked/": "not a directory"}
 
 

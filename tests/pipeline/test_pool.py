@@ -150,7 +150,7 @@ def test_a_worker_that_cannot_get_at_the_photos_says_so(tmp_path, name, verb):
 
 @pytest.mark.parametrize("mark", ["attempt.json", "only on the driver"])
 def test_actors_reduce_a_run_whether_or_not_they_can_see_it(tmp_path, monkeypatch, mark):
-    monkeypatch.setattr("densedet.pipeline.run.BATCH_PHOTOS", 2)
+    monkeypatch.setattr("densedet.pipeline.results.BATCH_PHOTOS", 2)
     monkeypatch.setattr("densedet.pipeline.workers.RAY_FROM_ITEMS", 1)
     rng, truth = np.random.default_rng(0), shelf(8, 4)
     run = stored_run(Location.of(tmp_path), [(detect(truth, rng), Targets.of(truth)) for _ in range(9)])
