@@ -29,6 +29,4 @@ def test_tests_and_benchmarks_do_not_import_each_other(folder, other):
 
 
 def test_no_module_hides_a_name_of_the_api():
-    assert set(densedet.__all__).isdisjoint(
-        {each.name for each in pkgutil.iter_modules(densedet.__path__)} - {"errors"}
-    )
+    assert set(densedet.__all__).isdisjoint(each.name for each in pkgutil.iter_modules(densedet.__path__))
