@@ -17,7 +17,7 @@ from densedet.pipeline.reducing import Finished
 from densedet.pipeline.run import Run
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
-from tests.driving import densedet, refusal, write_files
+from tests.driving import densedet, invoke, refusal, write_files
 from tests.made_up import GridModel
 from tests.pipeline.grids import grid
 
@@ -91,7 +91,7 @@ def test_a_run_of_version_1_is_converted_once_and_still_tells_other_photos(store
 
 
 @pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)
-def test_a_run_of_version_1_that_cannot_be_written_serves_as_a_baseline(stored, monkeypatch):
+def test_a_run_of_version_1_that_cannot_be_written_serves_as_a_baseline(stored, its_model, monkeypatch):
     def writing(place, **options):
         if place.path_below(Location.of(stored / "run")) is not None:
             raise PermissionError
@@ -101,6 +101,8 @@ def test_a_run_of_version_1_that_cannot_be_written_serves_as_a_baseline(stored, 
     monkeypatch.setattr(Location, "writing", writing)
     assert densedet("compare", stored / "run", other)["passed"]
     assert json.loads((stored / "run/run.json").read_text())["format_version"] == 1
+    assert invoke("eval", stored / "set", "--out", stored / "run").exit_code  # its results would go to the copy
+    assert not its_model.seen
 
 
 @pytest.mark.parametrize("stored", VERSIONS[:1], indirect=True)

@@ -44,12 +44,11 @@ def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Loca
         [scores] = run.stored(Detect.name, Detect.columns).select([content]).read(["scores"])["scores"].to_pylist()
         return np.array(scores)
 
-    failed = ChainMap(*(run.stored(each.name, each.columns).errors for each in stages if isinstance(each, FrameStage)))
-    keys, errors, files = [None if entry.error else entry.content for entry in source.entries], dict(failed), []
+    failed = [run.stored(stage.name, stage.columns).errors for stage in stages if isinstance(stage, FrameStage)]
+    keys, errors, files = [None if each.error else each.content for each in source.entries], dict(ChainMap(*failed)), []
     observed = run.stored(Observe.name, Observe.columns).select(keys).read(["perceptual_hash", "faults", "taken"])
-    for position, (entry, hashed, faults, taken) in enumerate(
-        zip(source.entries, *observed.to_pydict().values(), strict=True)
-    ):
+    rows = zip(source.entries, *observed.to_pydict().values(), strict=True)
+    for position, (entry, hashed, faults, taken) in enumerate(rows):
         error = None if entry.error else errors.get(entry.content or "")
         content, place, reason = entry.content or "", located.places.get(entry.id) or Place(), entry.error or error
         if error:

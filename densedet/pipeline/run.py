@@ -41,14 +41,17 @@ class Run:
     spec: RunSpec
 
     @staticmethod
-    def open(folder: Location) -> "Run":
+    def open(folder: Location, *, in_place: bool = False) -> "Run":
+        """One of format version 1 is converted. Unless that must be `in_place`, a read-only one is read from a copy."""
         if not (folder / RUN_SPEC).is_file():
             raise InputError(f"{folder} is not a run: it has no {RUN_SPEC}. Give the --out of `eval` or `audit`.")
         if (spec := read_document(RunSpec, folder / RUN_SPEC)).format_version > 1:
             return Run(folder, spec)
         try:
             version1.convert(folder, folder)
-        except OSError:  # a baseline may be read-only
+        except OSError:
+            if in_place:
+                raise
             atexit.register(shutil.rmtree, copy := tempfile.mkdtemp(), ignore_errors=True)
             version1.convert(folder, folder := Location.of(copy))
         return Run.open(folder)
@@ -64,7 +67,7 @@ class Run:
             write_document(folder / RUN_SPEC, spec)
         elif not (folder / RUN_SPEC).is_file():
             claim(folder, RUN_SPEC, spec)
-        run = Run.open(folder)._succeeded_by(spec, earlier_models)
+        run = Run.open(folder, in_place=True)._succeeded_by(spec, earlier_models)
         if not folder.is_local:
             yield run
             return

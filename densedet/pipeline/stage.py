@@ -161,6 +161,7 @@ class Visit:
     results: Callable[[VisitStage], Mapping[str, pa.Table]]
     """An input's tables."""
     before: "Visit | None" = None
+    """The one that it follows in its chain. That one's own `before` is not at hand."""
     keeper: Keeper = field(default_factory=Keeper)
 
     @cached_property

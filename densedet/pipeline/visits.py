@@ -72,9 +72,8 @@ class VisitDriver:
         for name in (name for name, stage in self._stages.items() if isinstance(stage, PairStage)):
             for key in self._tables[name].places:
                 self._pairs[key[KEY_DIGITS:]].add(key)
-        most = min(
-            frames / (4 * self._workers.capacity(frames // _FRAMES_FOR_A_PHOTO, on_cpus=True).workers), TASK_FRAMES
-        )
+        workers, _ = self._workers.capacity(frames // _FRAMES_FOR_A_PHOTO, on_cpus=True)
+        most = min(frames / (4 * workers), TASK_FRAMES)  # small enough for the workers to finish together
         steps: list[Step] = []
         chains, size = [], 0
         for number, (chain, queue) in enumerate(queues, 1):
