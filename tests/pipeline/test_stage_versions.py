@@ -17,6 +17,7 @@ import pytest
 from densedet.auditing import fuse
 from densedet.auditing.link import LinkPhotos
 from densedet.multiview import pairs
+from densedet.recognition.gallery import Gallery
 from tests.driving import densedet, write_files
 from tests.made_up import GridModel
 from tests.pipeline.shop import VISITS, write_catalog, write_plan
@@ -52,6 +53,7 @@ def results(folder):
     with (
         mock.patch("densedet.jobs.audit.open_model", return_value=GridModel()),
         mock.patch("densedet.pipeline.visits.cores", return_value=1),
+        mock.patch.object(Gallery, "fingerprint", return_value="packs"),  # its last bits depend on the CPU
     ):
         densedet(
             "audit",
