@@ -37,11 +37,11 @@ def load_files(database: Database, roster: Roster) -> None:
     """`files`, and `parts` with a row for each unit that the visit stages ran on: a visit, or a part of one."""
     visits = [(shop, visit) for shop, own in enumerate(roster.stores) for visit in own]
     parts = [
-        {"visit": number, "shop": shop, "store": visit.store, "date": visit.date, "photos": len(part)}
+        {"visit": number, "shop": shop, "store": visit.store, "date": visit.date}
         for number, (shop, visit) in enumerate(visits)
-        for part in visit.parts()
+        for _ in visit.parts()
     ]
-    schema = pa.schema({"visit": _COUNT, "shop": _COUNT, "store": _TEXT, "date": pa.date32(), "photos": _COUNT})
+    schema = pa.schema({"visit": _COUNT, "shop": _COUNT, "store": _TEXT, "date": pa.date32()})
     database.add("parts", table_of(parts, schema).append_column("part", pa.array(range(len(parts)))))
     files, visit_of = roster.files, {(visit.store, visit.date): number for number, (_, visit) in enumerate(visits)}
     texts = ("image", "content", "status", "reason", "near_copy_of", "date_source")

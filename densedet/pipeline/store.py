@@ -101,8 +101,8 @@ class StoredTable:
         """Each part's rows. A damaged one has none."""
         parts = sorted(name for name in folder.names() if name.endswith(".parquet") and name[:8].isdecimal())
         self._numbers = itertools.count(int(parts[-1][:8]) + 1 if parts else 0)
-        for part, keys in zip(parts, in_threads(partial(self._keys, verify=verify), parts), strict=True):
-            self._enter(part, keys)
+        for part, rows in zip(parts, in_threads(partial(self._outcomes, verify=verify), parts), strict=True):
+            self._enter(part, rows)
 
     def __contains__(self, key: object) -> bool:
         return key in self.places
@@ -139,11 +139,11 @@ class StoredTable:
         self.errors.update({key: error for key, error in zip(keys, rows["error"].to_pylist(), strict=True) if error})
         self._sizes[part] = len(keys)
 
-    def _keys(self, part: str, *, verify: bool) -> pa.Table:
+    def _outcomes(self, part: str, *, verify: bool) -> pa.Table:
+        """Its rows' keys and errors, or no rows if it is damaged. To `verify` it, all columns are read."""
+        columns = ["key", "error"]
         try:
-            return _read(self.folder / part, self.schema, None if verify else ["key", "error"], None).select(
-                ["key", "error"]
-            )
+            return _read(self.folder / part, self.schema, None if verify else columns, None).select(columns)
         except DamagedPartError:
             return self.schema.empty_table()
 

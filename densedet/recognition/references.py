@@ -40,7 +40,7 @@ class References:
     gallery: Gallery
 
     def identify(self, pixels: Pixels, boxes: Floats) -> Names:
-        """As an audit names a photo's counted boxes: N x 4, in the pixels of the upright original, which has `size`."""
+        """As an audit names a photo's counted boxes: N x 4, in the pixels of the upright original."""
         return self.gallery.name(self._embedder.in_photo(pixels, boxes))
 
     @cached_property

@@ -25,11 +25,8 @@ from densedet.retail.model import GapTrack, PlacedPhoto, Realogram, Section, She
 
 def fuse(date: datetime.date | None, photos: Sequence[ShelfPhoto], links: Sequence[tuple[TwoView, bool]]) -> Realogram:
     """The photos in sections, which sure links join. Photos that the user puts in two aisles stay apart."""
-    place, joined, outgoing = (
-        {photo.content: at for at, photo in enumerate(photos)},
-        UnionFind(len(photos)),
-        defaultdict(list),
-    )
+    place = {photo.content: at for at, photo in enumerate(photos)}
+    joined, outgoing = UnionFind(len(photos)), defaultdict(list)
     links = [
         each for each in links if len({photos[place[at]].aisle for at in (each[0].first, each[0].second)} - {None}) < 2
     ]
