@@ -1,4 +1,4 @@
-"""Drawing what hides a shelf over a training crop: people, baskets, notices, door frames and glare."""
+"""Drawing what hides a shelf over a training crop: people, baskets, notices, door frames, glare and odd things."""
 
 import math
 from collections.abc import Callable
@@ -22,7 +22,8 @@ Occluder = Callable[[Random, int, Backdrops], Image.Image]
 
 def occluded(rng: Random, crop: Labelled, backdrops: Backdrops) -> Labelled:
     """The crop with one occluder over it, its `hidden` mask, and the labels of the products that still show."""
-    draw: Occluder = rng.choices([_person, _basket, _notice, _door_frame, _glare], [7, 3, 4, 2, 3])[0]
+    shares_of_kinds = {_person: 6, _thing: 7, _basket: 3, _notice: 5, _door_frame: 2, _glare: 2, _reflection: 3}
+    draw: Occluder = rng.choices(list(shares_of_kinds), list(shares_of_kinds.values()))[0]
     layer = draw(rng, crop.image.width, backdrops).filter(ImageFilter.BoxBlur(rng.choice([0, 0, 0.5, 1, 2])))
     hidden = layer.getchannel("A").point(lambda alpha: 255 * (alpha > 150))
     if draw is _basket:  # what shows between its bars is too little to count
@@ -46,7 +47,7 @@ def _person(rng: Random, side: int, backdrops: Backdrops) -> Image.Image:
     origin = np.array(
         [rng.uniform(-0.1, 1.1) * side, rng.uniform(0.1, 0.8) * side - head * rng.choice([0, 0, 1, 2, 4])]
     )
-    girth, lean = rng.uniform(0.75, 1.25), rng.gauss(0, 0.08)
+    girth, lean, relief = rng.uniform(0.75, 1.25), rng.gauss(0, 0.08), rng.choice([0, 0.3, 0.6, 0.6])
 
     def limb(texture: Image.Image, *joints: tuple[float, float, float]) -> None:
         """Joints are x, y and radius, in heads from the crown."""
@@ -58,7 +59,7 @@ def _person(rng: Random, side: int, backdrops: Backdrops) -> Image.Image:
             centre = origin + head * np.array([girth * x + lean * y, y])
             draw.circle(centre.tolist(), head * girth * radius * rng.uniform(0.94, 1.06), 255)
         roundness = np.asarray(mask.filter(ImageFilter.BoxBlur(0.2 * head))) / 255
-        layer.paste(shaded(texture, 0.45 + 0.6 * roundness), mask=mask)
+        layer.paste(shaded(texture, 1 + relief * (roundness - 0.9)), mask=mask)
 
     tone = dimmed((240, 185, 155), rng.uniform(0.3, 1.05))
     skin = shaded(Image.new("RGB", layer.size, tone), 1 + 0.15 * mottle(rng, layer.size, 12))
@@ -84,6 +85,44 @@ def _person(rng: Random, side: int, backdrops: Backdrops) -> Image.Image:
     return layer
 
 
+def _thing(rng: Random, side: int, backdrops: Backdrops) -> Image.Image:
+    """Of no known kind, so that the network goes by how it cuts across products and edges, and not by its looks."""
+    mask, (x, y) = Image.new("L", (side, side)), (rng.uniform(0, side), rng.uniform(0, side))
+    draw, reach = ImageDraw.Draw(mask), rng.uniform(45, 170)
+    for _ in range(rng.randint(1, 4)):
+        across, down = reach * rng.uniform(0.4, 1.2), reach * rng.uniform(0.5, 1.6)
+        box, outline = (x - across, y - down, x + across, y + down), rng.randrange(3)
+        if outline == 0:
+            draw.ellipse(box, 255)
+        elif outline == 1:
+            draw.rounded_rectangle(box, rng.choice([0, 0.2, 0.6]) * min(across, down), 255)
+        else:
+            angles = np.linspace(0, 2 * math.pi, rng.randint(4, 9), endpoint=False) + rng.uniform(0, 1)
+            radii = [rng.uniform(0.7, 1.3) for _ in angles]
+            draw.polygon(
+                [
+                    (x + across * r * math.cos(a), y + down * r * math.sin(a))
+                    for a, r in zip(angles, radii, strict=True)
+                ],
+                255,
+            )
+        x, y = x + rng.gauss(0, 0.7 * across), y + rng.gauss(0, 0.7 * down)
+    skin = rng.choice(
+        [_cloth(rng, side, backdrops), Image.new("RGB", mask.size, rng.choice([colour(rng), grey(rng, 5, 90)]))]
+    )
+    if backdrops and rng.random() < 0.35:
+        skin = _enlarged(rng, rng.choice(backdrops), side)
+    skin.putalpha(mask.rotate(rng.choice([0, rng.gauss(0, 20)])))
+    return skin
+
+
+def _enlarged(rng: Random, picture: Image.Image, side: int) -> Image.Image:
+    """Some square of it."""
+    length = min(picture.size) * rng.uniform(0.5, 1)
+    left, top = (rng.uniform(0, whole - length) for whole in picture.size)
+    return picture.resize((side, side), Image.Resampling.BICUBIC, (left, top, left + length, top + length))
+
+
 def _cloth(rng: Random, side: int, backdrops: Backdrops) -> Image.Image:
     """Plain, striped, checked or printed, with folds."""
     size, tone = (
@@ -97,7 +136,9 @@ def _cloth(rng: Random, side: int, backdrops: Backdrops) -> Image.Image:
         x, y = rng.uniform(0, side), rng.uniform(0, side)
         write(cloth, rng, (x - 60, y, x + 60, y + rng.uniform(10, 35)), colour(rng))
     folds = np.abs(_streaks(rng, side, rng.randint(6, 24), rng.randint(3, 8))) ** 0.6
-    return shaded(cloth, 1 + rng.uniform(0.1, 0.7) * (folds - 0.5) + 0.25 * mottle(rng, size, 3))
+    return shaded(
+        cloth, 1 + rng.choice([0.05, 0.5, 1]) * (rng.uniform(0.1, 0.7) * (folds - 0.5) + 0.25 * mottle(rng, size, 3))
+    )
 
 
 def _streaks(rng: Random, side: int, across: int, along: int) -> np.ndarray:
@@ -127,7 +168,7 @@ def _basket(rng: Random, side: int, _: Backdrops) -> Image.Image:
 
 def _notice(rng: Random, side: int, backdrops: Backdrops) -> Image.Image:
     """A poster, or a sheet of paper with some lines on it."""
-    width, height = rng.randint(70, 260), rng.randint(70, 260)
+    width, height = rng.randint(60, 300), rng.randint(60, 300)
     if rng.random() < 0.5:
         sheet = Image.fromarray(poster(rng, width / height, backdrops).texture).resize((width, height))
         return _placed(rng, sheet, side, 6)
@@ -167,6 +208,19 @@ def _glare(rng: Random, side: int, _: Backdrops) -> Image.Image:
     veil = shaded(core.convert("RGB"), rng.uniform(0.75, 1.2) + 0.12 * mottle(rng, core.size, 5)).getchannel(0)
     layer = Image.new("RGB", core.size, grey(rng, 225, 255))
     layer.putalpha(ImageChops.lighter(veil, core.filter(ImageFilter.BoxBlur(30)).point(lambda level: level // 2)))
+    return layer
+
+
+def _reflection(rng: Random, side: int, backdrops: Backdrops) -> Image.Image:
+    """A bright street or aisle in a pane of glass: a slanting band or a patch, through which little shows."""
+    scene = _enlarged(rng, rng.choice(backdrops), side) if backdrops else Image.new("RGB", (side, side))
+    layer = Image.blend(scene, Image.new("RGB", scene.size, grey(rng, 200, 255)), rng.uniform(0.3, 1))
+    x, y = np.indices((side, side)) - np.reshape([rng.uniform(0, side), rng.uniform(0, side)], (2, 1, 1))
+    angle, width = rng.uniform(0, math.pi), rng.uniform(25, 120)
+    across, along = x * math.cos(angle) + y * math.sin(angle), y * math.cos(angle) - x * math.sin(angle)
+    distance = np.hypot(across / width, along / (width * rng.choice([1, 2, 10])))
+    cover = rng.uniform(0.75, 1.5) * np.exp(-(distance ** rng.choice([2, 2, 6])))
+    layer.putalpha(Image.fromarray((255 * cover.clip(0, 1)).astype(np.uint8)))
     return layer
 
 

@@ -39,9 +39,11 @@ def painted_out(rng: Random, crop: Labelled, patches: Sequence[Image.Image]) -> 
     mask = Image.new("L", crop.image.size)
     mask.paste(255, (left + 1, top - 2, right - 1, bottom))
     paint, patch = crop.image.copy(), rng.choice(patches).resize((right - left + 4, bottom - top + 6))
-    if rng.random() < 0.6:  # the shop's own light
+    if rng.random() < 0.3:  # a plain back panel, or one that is out of focus
+        patch = _mean_colour(crop.image, patch.size)
+    elif rng.random() < 0.6:  # the shop's own light
         patch = Image.blend(patch.convert("L").convert("RGB"), _mean_colour(crop.image, patch.size), 0.25)
-    paint.paste(shaded(patch, rng.uniform(0.35, 1.1)), (left - 2, top - 4))
+    paint.paste(shaded(patch, rng.uniform(0.25, 1.1)), (left - 2, top - 4))
     image = Image.composite(paint, crop.image, mask.filter(ImageFilter.BoxBlur(0.7)))
 
     def elsewhere(others: Floats) -> np.ndarray:

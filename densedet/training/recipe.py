@@ -25,6 +25,8 @@ class Recipe(Settings):
     """Start from the backbone's published weights, and keep its first layers as they are."""
     frozen_stride: Literal[2, 4, 8] = 2
     """Those are the layers down to this stride. They take much of a step's time, and have little to learn."""
+    only_shelf_head: bool = Field(default=False, exclude_if=lambda only: not only)
+    """Keep all else as it is, and so the products' boxes. A step then takes a third of the time."""
     precision: Literal["auto", "fp32"] = "auto"
     scenes: NonNegativeInt = 0
     """Generated shelves to train on as well, stocked with drawn products and the training photos' own."""

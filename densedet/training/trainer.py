@@ -37,6 +37,11 @@ class Trainer:
         self._detector, self._recipe, self.device = detector.to(device).train(), recipe, device
         for layer in detector.pyramid.layers_to(recipe.frozen_stride) if recipe.pretrained else ():
             layer.requires_grad_(False).eval()
+        if recipe.only_shelf_head:
+            if not detector.shelf:
+                raise InputError("This network has no shelf head. Give it gap labels, or leave out `only_shelf_head`.")
+            detector.requires_grad_(False).eval()
+            detector.shelf.requires_grad_(True).train()
         self._network = nn.parallel.DistributedDataParallel(detector) if distributed.is_initialized() else detector
         self._teacher = Teacher(teacher, detector, device) if teacher else None
         self._type = torch.float32 if recipe.precision == "fp32" else compute_type(device)
@@ -91,7 +96,7 @@ class Trainer:
         truths = [Truth.of(targets, self.device) for targets in batch.targets]
         if self._detector.classifier:
             truths = [truth._replace(labels=torch.zeros_like(truth.labels)) for truth in truths]
-        terms = self._detector.head.loss(outputs.objects, truths)
+        terms = {} if self._recipe.only_shelf_head else self._detector.head.loss(outputs.objects, truths)
         if self._detector.shelf and batch.shelves is not None:
             terms |= self._detector.shelf.loss(outputs.shelf, torch.as_tensor(batch.shelves).to(self.device))
         if self._teacher and taught:
