@@ -15,7 +15,7 @@ from densedet.threads import map_on_cores
 TABLES = ("photos", "detections", "rows", "gaps", "gap_sightings", "sections", "changes", "visits", "stores")
 """Those of every audit."""
 PLAN_TABLES = ("compliance", "unplanned", "planograms")
-OPTIONAL_TABLES = ("products", "brands", *PLAN_TABLES)
+OPTIONAL_TABLES = ("products", "availability", "brands", *PLAN_TABLES)
 _MOST_THREADS = 4
 
 

@@ -15,6 +15,7 @@ from densedet.formats.retail.planogram import Planogram
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import VisitStage
 from densedet.pipeline.visit_tasks import VisitSpec
+from densedet.pipeline.visits import Chain
 from densedet.records import table_of
 from densedet.retail.visits.roster import Roster
 from densedet.threads import map_on_cores
@@ -33,7 +34,7 @@ _PLANNED = {
 }
 
 
-def load_files(database: Database, roster: Roster) -> None:
+def load_files(database: Database, roster: Roster, chains: Sequence[Chain]) -> None:
     """`files`, and `parts` with a row for each unit that the visit stages ran on: a visit, or a part of one."""
     visits = [(shop, visit) for shop, own in enumerate(roster.stores) for visit in own]
     parts = [
@@ -42,7 +43,9 @@ def load_files(database: Database, roster: Roster) -> None:
         for _ in visit.parts()
     ]
     schema = pa.schema({"visit": _COUNT, "shop": _COUNT, "store": _TEXT, "date": pa.date32()})
-    database.add("parts", table_of(parts, schema).append_column("part", pa.array(range(len(parts)))))
+    ends = pa.array([part is chain[-1] for chain in chains for part in chain])
+    numbered = table_of(parts, schema).append_column("part", pa.array(range(len(parts))))
+    database.add("parts", numbered.append_column("ends_chain", ends))
     files, visit_of = roster.files, {(visit.store, visit.date): number for number, (_, visit) in enumerate(visits)}
     texts = ("image", "content", "status", "reason", "near_copy_of", "date_source")
     columns = {name: pa.array([getattr(file, name) for file in files], _TEXT) for name in texts}
@@ -85,8 +88,9 @@ def _flattened(lists: pa.ChunkedArray, parts: np.ndarray) -> pa.Table:
 def load_products(
     database: Database, classes: Sequence[str], catalog: Catalog | None, planogram: Planogram | None
 ) -> None:
-    """`classes`, `catalog` with each product's facts, and `planned` with the facings of each bay that a visit has."""
+    """`classes`, `catalog` with each product's facts, `unpictured`, and `planned` with the facings of each bay that a visit has."""
     database.add("classes", pa.table({"labels": range(len(classes)), "class": pa.array(classes, _TEXT)}))
+    database.add("unpictured", pa.table({"product": pa.array(planogram.unpictured if planogram else (), _TEXT)}))
     plans, used = planogram and Plans(planogram), set(database.column("SELECT DISTINCT number FROM plan.bays"))
     bays = [bay for bay, number in plans.numbers.items() if number in used] if plans else []
 
@@ -101,7 +105,7 @@ def load_products(
     schema = pa.schema({"number": _COUNT, "bay": _TEXT, "lowest": _COUNT, "facings": pa.list_(pa.struct(_PLANNED))})
     database.add("planned", pa.Table.from_pylist(list(planned()), schema))
     names = {
-        *database.column("SELECT DISTINCT product FROM stock.products"),
+        *database.column("SELECT product FROM stock.products UNION SELECT product FROM available.products"),
         *(name for bay in bays for name in bay.products),
     }
     found = {name: catalog.find(name) for name in names if name} if catalog else {}

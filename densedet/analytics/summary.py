@@ -30,7 +30,7 @@ class Compliance(Settings):
 
 
 class Products(Settings):
-    """Of each store's latest visit."""
+    """Of the stores as they stand now."""
 
     named: int
     unknown: int
@@ -39,6 +39,10 @@ class Products(Settings):
     """The few products with the most facings, and their shares of all."""
     most_missing: dict[str, int]
     """The few with the most missing facings."""
+    most_out: dict[str, int]
+    """The few that are out in the most stores, and in how many."""
+    availability: float | None
+    """The share that is in stock, of the stores' products that are in stock or out."""
     compliance: Compliance | None
 
 
@@ -60,9 +64,9 @@ class Audited(Outcome):
     facings: int | None
     gaps: int | None
     missing_facings: int | None
-    """These three are of each store's latest visit, and count each once however many photos show it."""
+    """These three are of the latest sight of each shelf, and count each once however many photos show it."""
     sections: int
-    """The stretches of shelves, each of one photo or of several that overlap, in those visits."""
+    """The stretches of shelves, each of one photo or of several that overlap, in each store's latest visit."""
     doubtful_links: int
     """Their photos that may overlap another, and are counted apart."""
     changes: dict[str, int] | None
@@ -79,7 +83,7 @@ class Audited(Outcome):
     """The photos whose path does not fit the pattern."""
     failures: dict[str, str]
     skipped: list[str]
-    """Files in no format that is read, such as videos. They have no row."""
+    """Files in no format that is read, such as raw ones. They have no row."""
     understood: ParseReport
     complete: bool
     runtime: dict[str, str | None] | None
@@ -125,12 +129,14 @@ def _products(tables: AuditTables) -> Products:
         named = f"product_totals WHERE product IS NOT NULL AND {by} > 0"
         return tables.pairs(f"SELECT product, {value} FROM {named} ORDER BY {by} DESC, product LIMIT {_LISTED}")
 
-    plan = tables.row("SELECT * REPLACE (rounded(compliance, 10000) AS compliance) FROM plan_totals")
+    plan = tables.row("SELECT * REPLACE (rounded(compliance, 10000) AS compliance) FROM totals")
     counts = {status: plan[f"plan_{status}"] or 0 for status in STATUSES}
     facings = "sum(if(product IS NULL, 0, facings)) AS named, sum(if(product IS NULL, facings, 0)) AS unknown"
     return Products(
         **tables.row(f"SELECT {facings} FROM product_totals"),
-        leading=most("rounded(share, 10000)", "facings"),
+        leading=most("share", "facings"),
         most_missing=most("missing_facings", "missing_facings"),
+        most_out=most("stores_out", "stores_out"),
+        **tables.row("SELECT rounded(availability, 10000) AS availability FROM totals"),
         compliance=Compliance(**counts, score=plan["compliance"]) if "compliance" in tables.names else None,
     )

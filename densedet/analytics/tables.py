@@ -12,6 +12,7 @@ from densedet.analytics.added_columns import added_columns
 from densedet.analytics.database import Database, script
 from densedet.analytics.files import remove_tables, write_table
 from densedet.analytics.loading import load_files, load_products, load_stage
+from densedet.auditing.availability import CheckAvailability
 from densedet.auditing.missing import NameGaps
 from densedet.auditing.plan import CheckPlan
 from densedet.auditing.stock import CountStock
@@ -22,8 +23,8 @@ from densedet.pipeline.visits import Chain
 from densedet.retail.visits.roster import Roster
 from densedet.storage.location import Location
 
-_SCRIPTS = ("shelves", "visits", "products")
-_OPTIONAL: list[type[VisitStage]] = [CountStock, CheckPlan, NameGaps]
+_SCRIPTS = ("shelves", "visits", "plans", "products", "stores")
+_OPTIONAL: list[type[VisitStage]] = [CountStock, CheckPlan, NameGaps, CheckAvailability]
 """An audit that lacks one of these has its relations all the same, but empty."""
 _WITH_ADDED = ("photos", "visits", "stores")
 _SLICE_ROWS = 100_000
@@ -44,7 +45,8 @@ class AuditTables(Database):
         self.names, self.understood, parts = names, roster.understood, [part for chain in chains for part in chain]
         self._sizes_up_to = np.cumsum([1 + len(part.contents) for part in parts])
         try:
-            self._load(run, stages, roster, parts, catalog)
+            load_files(self, roster, chains)
+            self._load(run, stages, parts, catalog)
             taken = {key for name in _WITH_ADDED for key in self.table(f"FROM {name} LIMIT 0").column_names}
             self._of_files, self._of_visits = added_columns(run, stages, roster, taken)
         except BaseException:
@@ -77,10 +79,9 @@ class AuditTables(Database):
             columns |= {title: values.take(rows) for title, values in added.items()}
         return pa.table(columns)
 
-    def _load(self, run: Run, stages: Sequence[Stage], roster: Roster, parts: Chain, catalog: Catalog | None) -> None:
+    def _load(self, run: Run, stages: Sequence[Stage], parts: Chain, catalog: Catalog | None) -> None:
         """Only the stages' tables that some view names are read."""
         views = "\n".join(script("densedet.analytics", f"views/{name}.sql") for name in _SCRIPTS)
-        load_files(self, roster)
         for kind in dict.fromkeys([*_OPTIONAL, *(type(stage) for stage in stages if isinstance(stage, VisitStage))]):
             views += "".join(f"CREATE VIEW {table} AS FROM reported('{kind.name}.{table}');" for table in kind.reported)
             if read := [table for table in kind.tables if f"{kind.name}.{table}" in views]:

@@ -1,9 +1,6 @@
-"""A visit's changes since the one before, and its gaps as that comparison leaves them."""
+"""A visit's changes since its places were last seen, its gaps as that leaves them, and what it has not seen again."""
 
-from collections.abc import Iterator
 from typing import ClassVar
-
-import pyarrow as pa
 
 from densedet.auditing.features import ExtractFeatures
 from densedet.auditing.fuse import Fuse
@@ -14,7 +11,9 @@ from densedet.pipeline.stage import Tables, Visit, VisitStage
 from densedet.records import Record
 from densedet.retail.changes.compare import CHANGES, Changes, Comparison, changes
 from densedet.retail.changes.holes import with_gaps
-from densedet.retail.changes.spots import SPOTS, Revisit
+from densedet.retail.changes.revisits import REVISITS, Found, Revisits
+from densedet.retail.changes.sights import SIGHTS, Sight, Standing, is_stale, last_seen, outstanding, sights_of
+from densedet.retail.changes.spots import SPOTS, Fate
 from densedet.retail.model import Change, GapCandidate, GapTrack, Realogram
 
 
@@ -22,21 +21,21 @@ class _GapObservation(Record, frozen=True):
     content: str
     seen: GapCandidate
     gap: int | None
-    """None where a better view shows products there."""
+    """None where the other views outvote it."""
     counted: bool
 
 
 class Compare(VisitStage):
     name = "compare"
-    thresholds = (SPOTS, CHANGES)
+    thresholds = (SPOTS, REVISITS, CHANGES, SIGHTS)
     tables: ClassVar = {
         "gaps": GapTrack.schema(),
         "gap_observations": _GapObservation.schema(),
         "changes": Change.schema(),
         "comparison": Comparison.schema(),  # one row, or none
-        "unseen": GapTrack.schema(),
-        "seen": pa.schema({"facing": pa.int64()}),
-        "recalled": pa.schema({"content": pa.string()}),
+        "fates": Fate.schema(),
+        "recalled": Sight.schema(),  # of earlier visits, the latest first
+        "standing": Standing.schema(),
     }
     chained = True
 
@@ -46,13 +45,22 @@ class Compare(VisitStage):
     revisit: RegisterRevisit
 
     def run(self, visit: Visit) -> Tables:
-        def relink(older: set[str], later: set[str]) -> Iterator[Revisit]:
-            return self.revisit.of(visit, self.link.between(visit, older, later))
+        realogram, (sights, known) = self.fuse.of(visit), self.known(visit)
 
-        found = Changes((realogram := self.fuse.of(visit)).gaps, [], None, [])
-        if before := visit.before:
-            links = self.revisit.of(visit, Link.all_in(visit.results(self.link)["between"]))
-            found = changes(self.of(before), realogram, links, GapTrack.all_in(before.results(self)["unseen"]), relink)
+        def with_results(links: list[Link]) -> Found:
+            return links, self.revisit.of(visit, links)
+
+        def seek(fresh: set[str]) -> Found:
+            return with_results([*self.link.between(visit, (each.content for each in sights if each.missed), fresh)])
+
+        found = Changes(realogram.gaps, [], None)
+        if visit.before:
+            recent = with_results([*Link.all_in(visit.results(self.link)["between"])])
+            found = changes(known, realogram, Revisits(known, realogram, recent, seek))
+        left = list(outstanding(sights, known, realogram, found.settled, found.hidden))
+        most = SIGHTS.most_photos if visit.facts.store else SIGHTS.most_photos_without_store
+        if visit.facts.store:
+            left = [each for each in left if not is_stale(each, known.photos[each.content], visit.facts.date)][:most]
         shown = {
             (seen.photo, seen.box): (gap.id, not rank)
             for gap in found.gaps
@@ -65,11 +73,26 @@ class Compare(VisitStage):
                 for seen in photo.survey.gaps
             ],
             "comparison": [found.comparison] if found.comparison else [],
-            "seen": pa.table({"facing": pa.array(found.seen, pa.int64())}),
-            "recalled": [{"content": gap.observations[0].photo} for gap in found.unseen],
+            "recalled": left[:most],
+            "standing": [Standing.of(sight, known, shelved=at >= most) for at, sight in enumerate(left)],
         }
 
     def of(self, visit: Visit) -> Realogram:
         """The visit's realogram, with these gaps. A stage that asks has `fuse` among its inputs too."""
         gaps = visit.results(self)["gaps"]
         return visit.keeper.once(self.name, lambda: with_gaps(self.fuse.of(visit), GapTrack.all_in(gaps)))
+
+    def known(self, visit: Visit) -> tuple[list[Sight], Realogram]:
+        """The store as it was last seen before the visit, the latest first, in both forms."""
+
+        def recalled() -> tuple[list[Sight], Realogram]:
+            before = visit.before
+            sights = [*sights_of(before.key, self.of(before)), *self.recalled(before)] if before else []
+            visits = dict.fromkeys(sight.visit for sight in sights)
+            return sights, last_seen(sights, {key: self.of(visit.earlier(key)) for key in visits})
+
+        return visit.keeper.once("known", recalled)
+
+    def recalled(self, visit: Visit) -> tuple[Sight, ...]:
+        """What earlier visits saw, and this one did not."""
+        return Sight.all_in(visit.results(self)["recalled"])

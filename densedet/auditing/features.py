@@ -19,6 +19,7 @@ class ExtractFeatures(FrameStage):
     columns: ClassVar[dict[str, pa.DataType]] = {
         "sizes": pa.list_(pa.int32()),  # of the photo, of its small copy and of its tints
         "clear_objects": pa.int32(),
+        "roll": pa.int32(),
         **dict.fromkeys(("keypoints", "descriptors", "objects", "small_copy", "tints"), pa.binary()),
     }
 
@@ -26,15 +27,16 @@ class ExtractFeatures(FrameStage):
     observe: Observe
 
     def run(self, frame: Frame) -> Row:
-        detected, picture = frame.row(self.detect), frame.pixels.at(Size(*frame.row(self.observe)["sharpest"]))
-        found = extract_features(picture, size_of(detected), detections_of(detected))
+        detected, observed = frame.row(self.detect), frame.row(self.observe)
+        picture = frame.pixels.at(Size(*observed["sharpest"]))
+        found = extract_features(picture, size_of(detected), detections_of(detected), observed["turns"])
         arrays = {
             "keypoints": found.points,
             "descriptors": found.descriptors,
             "objects": found.objects,
             "tints": found.tints,
         }
-        row = {"sizes": [*found.photo, *found.size, *found.tints.shape], "clear_objects": found.clear}
+        row = {"sizes": [*found.photo, *found.size, *found.tints.shape], "clear_objects": found.clear, "roll": found.roll}
         return row | {"small_copy": found.jpeg} | {name: array.tobytes() for name, array in arrays.items()}
 
     def of(self, frame: Frame) -> LocalFeatures:
@@ -46,6 +48,7 @@ class ExtractFeatures(FrameStage):
             size=Size(*sizes[2:4]),
             points=np.frombuffer(row["keypoints"], np.uint16).reshape(-1, 2),
             descriptors=np.frombuffer(row["descriptors"], np.uint64).reshape(-1, 4).copy(),
+            roll=row["roll"],
             objects=np.frombuffer(row["objects"], np.uint16).reshape(-1, 4),
             clear=row["clear_objects"],
             jpeg=row["small_copy"],

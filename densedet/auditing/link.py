@@ -7,6 +7,7 @@ from typing import ClassVar
 from densedet.auditing.features import ExtractFeatures
 from densedet.auditing.register import Register, RegisterRevisit
 from densedet.multiview.features import LocalFeatures
+from densedet.multiview.hints import HINTS, Hints
 from densedet.multiview.matching import MATCHING
 from densedet.multiview.pairs import PAIRS, Link, links_between, links_within
 from densedet.pipeline.stage import Tables, Visit, VisitStage
@@ -14,7 +15,7 @@ from densedet.pipeline.stage import Tables, Visit, VisitStage
 
 class LinkPhotos(VisitStage):
     name = "link"
-    thresholds = (MATCHING, PAIRS)
+    thresholds = (MATCHING, PAIRS, HINTS)
     tables: ClassVar = {"within": Link.schema(), "between": Link.schema()}
 
     features: ExtractFeatures
@@ -24,7 +25,7 @@ class LinkPhotos(VisitStage):
     def run(self, visit: Visit) -> Tables:
         photos, register = self._features(visit, visit.contents), partial(self.registration.geometry, visit)
         between = self.between(visit, visit.before.contents, visit.contents) if visit.before else ()
-        return {"within": list(links_within(photos, register, visit.threads)), "between": list(between)}
+        return {"within": list(links_within(photos, register, _hints(visit), visit.threads)), "between": list(between)}
 
     def between(self, visit: Visit, earlier: Iterable[str], later: Iterable[str]) -> Iterator[Link]:
         """From some earlier photos to some of the visit's, by their content keys."""
@@ -34,3 +35,12 @@ class LinkPhotos(VisitStage):
     def _features(self, visit: Visit, contents: Iterable[str]) -> dict[str, LocalFeatures]:
         """In the keys' order, so that the photos' names play no part."""
         return {content: self.features.of(visit.frame(content)) for content in sorted(contents)}
+
+
+def _hints(visit: Visit) -> Hints:
+    moments, places = (zip(visit.contents, own, strict=True) for own in (visit.facts.moments, visit.facts.places))
+    return Hints(
+        {content: moment for content, moment in moments if moment is not None},
+        {content: (aisle, bay) for content, (aisle, bay) in places if bay},
+        visit.contents,
+    )

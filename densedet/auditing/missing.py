@@ -10,7 +10,7 @@ from densedet.auditing.fuse import Fuse
 from densedet.auditing.plan import CheckPlan
 from densedet.pipeline.stage import Tables, Visit, VisitStage
 from densedet.retail.model import Change
-from densedet.retail.products.missing import NEIGHBOUR, Missing, name_gaps
+from densedet.retail.products.missing import NEIGHBOUR, Missing, most_of, name_gaps
 
 
 class NameGaps(VisitStage):
@@ -19,7 +19,7 @@ class NameGaps(VisitStage):
     tables: ClassVar = {
         "gaps": Missing.schema(),
         "unseen": Missing.schema(),
-        "changes": pa.schema({"product": pa.string()}),
+        "changes": pa.schema({"product": pa.string(), "products": pa.list_(pa.string())}),
     }
     chained = True
 
@@ -34,5 +34,6 @@ class NameGaps(VisitStage):
         tables = [visit.before.results(self)[name] for name in ("gaps", "unseen")] if visit.before else []
         earlier = {each.gap: each for table in tables for each in Missing.all_in(table)}
         gaps, products = name_gaps(self.compare.of(visit), Change.all_in(compared["changes"]), planned, earlier)
-        unseen = [earlier[gap] for gap in compared["unseen"]["id"].to_pylist()]
-        return {"gaps": gaps, "unseen": unseen, "changes": [{"product": product} for product in products]}
+        unseen = [earlier[gap] for gap in dict.fromkeys(gap for each in self.compare.recalled(visit) for gap in each.gaps)]
+        changed = [{"product": most_of(names), "products": names} for names in products]
+        return {"gaps": gaps, "unseen": unseen, "changes": changed}

@@ -8,12 +8,13 @@ import pyarrow as pa
 from densedet.auditing import previews
 from densedet.boxes import Size
 from densedet.inference.loading import BUNDLED_NAME, open_model
-from densedet.media.images import date_taken
+from densedet.media.images import time_taken
 from densedet.media.opencv_threads import one_opencv_thread
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Frame, FrameStage, Row, Stage, Worker
 from densedet.retail.shelves.gaps import STRETCHES
+from densedet.retail.shelves.hidden import HIDDEN_SPACE
 from densedet.retail.shelves.orientation import ORIENTATION
 from densedet.retail.shelves.quality import QUALITY
 from densedet.retail.shelves.reading import ShelfReading, read_shelves
@@ -22,14 +23,16 @@ from densedet.retail.shelves.reading import ShelfReading, read_shelves
 class Observe(FrameStage):
     name = "observe"
     version = 5
-    thresholds = (STRETCHES, ORIENTATION, QUALITY)
+    thresholds = (STRETCHES, HIDDEN_SPACE, ORIENTATION, QUALITY)
     columns: ClassVar[dict[str, pa.DataType]] = {
         "edge_points": pa.list_(pa.float64()),
         "edge_lengths": pa.list_(pa.int64()),
         "empty_space": pa.list_(pa.float64()),
+        "hidden_space": pa.list_(pa.float64()),
         "faults": pa.list_(pa.string()),
+        "turns": pa.int32(),
         "perceptual_hash": pa.binary(),
-        "taken": pa.date32(),
+        "taken": pa.timestamp("ms"),
         "sharpest": pa.list_(pa.int32()),  # the largest size that the network saw: a close photo's last is tiny
     }
     runs_network = True
@@ -58,9 +61,11 @@ class Observe(FrameStage):
             "edge_points": np.concatenate([np.empty((0, 2)), *seen.edges]).ravel().round(1),
             "edge_lengths": np.array([len(edge) for edge in seen.edges], np.int64),
             "empty_space": seen.empty.ravel().round(3),
+            "hidden_space": seen.hidden.ravel().round(1),
             "faults": seen.flags,
+            "turns": seen.turns,
             "perceptual_hash": seen.perceptual_hash,
-            "taken": date_taken(pixels.data),
+            "taken": time_taken(pixels.data),
             "sharpest": sharpest.size,
         }
 
@@ -80,4 +85,5 @@ def size_of(detected: Row) -> Size:
 
 def reading_of(row: Row) -> ShelfReading:
     edges = np.split(row["edge_points"].reshape(-1, 2), np.cumsum(row["edge_lengths"]))[:-1]
-    return ShelfReading(edges, row["empty_space"].reshape(-1, 6), list(row["faults"]), row["perceptual_hash"])
+    empty, hidden = row["empty_space"].reshape(-1, 6), row["hidden_space"].reshape(-1, 4)
+    return ShelfReading(edges, empty, hidden, list(row["faults"]), row["turns"], row["perceptual_hash"])

@@ -1,7 +1,7 @@
 """A visit against its store's plan."""
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cache
 from typing import ClassVar, Self
@@ -68,8 +68,12 @@ class Plans:
         """`CheckPlan.tables`, for a store with these names or ids."""
         layouts, codes = list(map(self.layout, self.planogram.bays_of(*store))), dict(self._codes)
         checks = check_sections(layouts, [Lineup(section, codes) for section in realogram.sections if layouts])
-        best = merged(checks)
+        best, statuses = merged(checks), defaultdict[str, set[Status]](set)
+        for layout in layouts:
+            for at, product in enumerate(layout.bay.products):
+                statuses[product].add(best[layout].verdicts[at].status if layout in best else "not_seen")
         return {
+            "products": [{"product": product, "statuses": sorted(own)} for product, own in statuses.items()],
             "bays": [_bay(self.numbers[layout.bay], best.get(layout)) for layout in layouts],
             "in_gaps": [
                 {"gap": lineup.section.gaps[slot.number].id, "product": product}
@@ -86,7 +90,11 @@ class Plans:
 class CheckPlan(VisitStage):
     name = "plan"
     thresholds = (LINEUP, PLACING, COMPLIANCE)
-    tables: ClassVar = {"bays": _Bay.schema(), "in_gaps": pa.schema({"gap": pa.int64(), "product": pa.string()})}
+    tables: ClassVar = {
+        "bays": _Bay.schema(),
+        "in_gaps": pa.schema({"gap": pa.int64(), "product": pa.string()}),
+        "products": pa.schema({"product": pa.string(), "statuses": pa.list_(pa.string())}),
+    }
 
     fuse: Fuse
     compare: Compare

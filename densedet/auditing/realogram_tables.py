@@ -72,7 +72,8 @@ def realogram_of(date: datetime.date | None, tables: Mapping[str, pa.Table]) -> 
     for record in _Photo.all_in(tables["photos"]):
         span = slice(stop, stop := stop + record.count)
         fields = {name: getattr(record, name) for name in _COPIED} | {name: own[span] for name, own in arrays.items()}
-        photos.append(PlacedPhoto(**fields, size=Size(*record.size), to_section=np.reshape(record.to_section, (3, 3))))
+        frame = np.reshape(record.to_section, (3, 3))
+        photos.append(PlacedPhoto(**fields, size=Size(*record.size), date=date, to_section=frame))
     return Realogram.of(date, photos, GapTrack.all_in(tables["gaps"]))
 
 

@@ -12,20 +12,22 @@ from densedet.boxes import Floats
 from densedet.media.opencv_threads import one_opencv_thread
 from densedet.multiview.geometry import TwoView
 from densedet.multiview.matching import MATCHING
-from densedet.multiview.pairs import PAIRS, Link, may_be_same
-from densedet.multiview.registration import REGISTRATION, SmallCopy, register
+from densedet.multiview.pairs import PAIRS, Link, is_proven, may_be_same
+from densedet.multiview.registration import REGISTRATION, closely_examined, register
+from densedet.multiview.rigidity import RIGIDITY
+from densedet.multiview.small_copy import SmallCopy
 from densedet.pipeline.stage import Frame, PairStage, Row, Visit
 from densedet.retail.changes.appearance import APPEARANCE, Appearance, appearances
 from densedet.retail.changes.spots import Revisit
 
-_RATIOS = ("photometric", "weakest_band", "epipolar", "overlap")
+_RATIOS = ("photometric", "weakest_band", "epipolar", "overlap", "rigid")
 
 
 class Register(PairStage):
     """Of two photos of one visit. All columns are null where no homography fits."""
 
     name = "register"
-    thresholds: ClassVar[tuple[tuple[Any, ...], ...]] = (MATCHING, REGISTRATION)
+    thresholds: ClassVar[tuple[tuple[Any, ...], ...]] = (MATCHING, REGISTRATION, RIGIDITY, PAIRS)
     columns: ClassVar[dict[str, pa.DataType]] = {
         "homography": pa.list_(pa.float64()),
         "correspondences": pa.binary(),
@@ -41,6 +43,8 @@ class Register(PairStage):
         one, other = (each.once(SmallCopy, partial(self._small_copy, each)) for each in (first, second))
         if not (found := register(one, other, restocked=self.restocked)):
             return {}
+        if not is_proven(found.geometry):
+            found = closely_examined(one, other, found)
         geometry = found.in_photos(one.features, other.features)
         both = appearances(one, other, found) if self.restocked and may_be_same(geometry) else ()
         return {name: getattr(geometry, name) for name in _RATIOS} | {
@@ -64,11 +68,11 @@ class RegisterRevisit(Register):
     """Of an earlier visit's photo and a later one's, with how each spot of one looks in the other."""
 
     name = "revisit"
-    thresholds = (MATCHING, REGISTRATION, APPEARANCE, PAIRS.doubtful)
+    thresholds = (*Register.thresholds, APPEARANCE)
     restocked = True
 
     def of(self, visit: Visit, links: Iterable[Link]) -> Iterator[Revisit]:
-        """The links with their stored results."""
+        """With their stored results, those of the links that may be of the same shelves."""
         for link in links:
             values = visit.pair(self, link.first, link.second)["appearances"]
             # One that was lost, and registered again on another kind of CPU, may just have failed.

@@ -11,7 +11,7 @@ import numpy as np
 from densedet.auditing.observe import Observe
 from densedet.boxes import Floats
 from densedet.errors import PhotoError
-from densedet.media.images import date_taken
+from densedet.media.images import time_taken
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
@@ -33,8 +33,12 @@ class VisitFacts(NamedTuple):
     date: datetime.date | None
     places: tuple[tuple[str | None, str | None], ...]
     """Each frame's aisle and bay."""
+    moments: tuple[float | None, ...]
+    """When each frame was taken, in seconds by the camera's clock."""
     arrivals: tuple[int, ...]
     """Each frame's `ShelfPhoto.arrival`."""
+    is_whole: bool
+    """Whether these are all its photos: none has failed, and it is not in parts."""
 
 
 def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Located) -> Roster:
@@ -53,7 +57,7 @@ def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Loca
         content, place, reason = entry.content or "", located.places.get(entry.id) or Place(), entry.error or error
         if error:
             with suppress(PhotoError):
-                taken = date_taken(run.read_photo(PhotoResult(position, {"id": entry.id, "content": content})))
+                taken = time_taken(run.read_photo(PhotoResult(position, {"id": entry.id, "content": content})))
         is_turned, fits = TURNED in (faults or ()), None if located.fitting is None else entry.id in located.fitting
         files.append(
             Listed(entry.id, content, place, "failed" if reason else "ok", reason, hashed, is_turned, taken, fits)
@@ -67,14 +71,15 @@ def chains_of(roster: Roster, arrivals: Mapping[str, int]) -> Iterator[list[Visi
         ids = (file.place.store_id for visit in visits for file in visit.files)
         chain, store = [], (visits[0].store, next(ids))
         for visit in visits:
-            specs = []
-            for files in (parts := visit.parts()):
+            specs, parts = [], visit.parts()
+            is_whole = len(parts) == 1 and all(file.status != "failed" for file in visit.files)
+            for files in parts:
                 contents = tuple(file.content for file in files)
                 order = {key: at for at, key in enumerate(sorted(contents, key=lambda key: (arrivals[key], key)))}
                 places = tuple((file.place.aisle, file.place.bay) for file in files)
-                specs.append(
-                    (contents, VisitFacts(*store, visit.date, places, tuple(map(order.__getitem__, contents))))
-                )
+                moments = tuple(file.moment for file in files)
+                ranks = tuple(map(order.__getitem__, contents))
+                specs.append((contents, VisitFacts(*store, visit.date, places, moments, ranks, is_whole)))
             if len(parts) > 1:
                 say(
                     f"A visit has over {rosters.MOST_LINKED:,} photos. It is linked in {len(parts)} parts, between "

@@ -29,6 +29,8 @@ _YEAR_FIRST_NAME = re.compile(
     rf"(?<!\d)(?P<year>{_YEAR})([-_. ]?)(?P<month>{_MONTH})\2(?P<day>{_DAY})(?:[0-2]\d[0-5]\d(?:[0-5]\d\d*)?)?(?!\d)"
 )
 """As in IMG-20260304-WA0001, PXL_20260304_101112345, IMG20260304101112 or Screenshot 2026-03-04 at 10.11.12."""
+_TIME_NAME = re.compile(rf"(?<!\d)({_YEAR}{_MONTH}{_DAY})[-_T ]?([0-2]\d[0-5]\d[0-5]\d)")
+"""As cameras write it. Messengers spell theirs otherwise, and it is that of sending."""
 _TELEGRAM_NAME = re.compile(rf"@(?P<day>{_DAY})-(?P<month>{_MONTH})-(?P<year>{_YEAR})_")
 _YEAR_LAST_NAME = re.compile(rf"(?<!\d)(?:{_DAY}([-_.]){_MONTH}\1|{_MONTH}([-_]){_DAY}\2){_YEAR}(?!\d)")
 _EPOCH_NAME = re.compile(r"(?:mmexport|wx_camera_|FB_IMG_|IMG_)?(1[4-9]\d{8})\d{3}(?![^\W_])")
@@ -73,6 +75,13 @@ def dates_in_names(photos: Iterable[str], order: DateOrder | None) -> dict[str, 
     except InputError as error:
         raise InputError(f"Some photos have a date only in their names, as {min(unordered)} has. {error}") from None
     return dates | {photo: read[text] for photo, text in unordered.items()}
+
+
+def time_in_name(photo: str) -> datetime | None:
+    if match := _TIME_NAME.search(_RANDOM.sub(" ", stem(photo))):
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{match[1]}T{match[2]}")
+    return None
 
 
 def _orders(texts: list[str]) -> list[DateOrder]:

@@ -8,7 +8,7 @@ from densedet.errors import some_of
 from densedet.progress import say
 from densedet.settings import Settings
 
-Role = Literal["photos", "labels", "predictions", "metadata", "planogram"]
+Role = Literal["photos", "labels", "predictions", "metadata", "planogram", "must-stock"]
 
 
 class FileRead(Settings):

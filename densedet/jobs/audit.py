@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from densedet.analytics.files import OPTIONAL_TABLES, TABLES, files_of
 from densedet.analytics.summary import Audited, summarise
 from densedet.analytics.tables import AuditTables
+from densedet.auditing.availability import CheckAvailability
 from densedet.auditing.compare import Compare
 from densedet.auditing.features import ExtractFeatures
 from densedet.auditing.fuse import Fuse
@@ -52,9 +53,12 @@ def audit_stages(detect: Detect, threshold: float, gap_threshold: float, known: 
         link := LinkPhotos(features=features, registration=registration, revisit=revisit),
         fuse := Fuse(detect=detect, survey=survey, identify=identify, link=link, registration=registration),
         compare := Compare(fuse=fuse, link=link, features=features, revisit=revisit),
-        CountStock(fuse=fuse, compare=compare) if known.named else None,
+        stock := CountStock(fuse=fuse, compare=compare) if known.named else None,
         plan := CheckPlan.against(known.planogram, compare) if known.planogram else None,
-        NameGaps(fuse=fuse, compare=compare, plan=plan) if known.named else None,
+        missing := NameGaps(fuse=fuse, compare=compare, plan=plan) if known.named else None,
+        CheckAvailability(fuse=fuse, compare=compare, stock=stock, missing=missing, plan=plan, must_stock=known.must_stock)
+        if stock and missing
+        else None,
     ]
 
 

@@ -1,4 +1,4 @@
-"""What an audit is told about products: the catalogue and the planogram, both checked before any photo is run."""
+"""What an audit is told about products: the catalogue, the plan and the must-stock list, all checked first."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,6 +8,8 @@ from densedet.analytics.files import PLAN_TABLES
 from densedet.formats.parse_report import ParseReport
 from densedet.formats.retail.catalog import Catalog, read_catalog
 from densedet.formats.retail.planogram import Planogram, read_planogram
+from densedet.formats.retail.must_stock import MustStock, read_must_stock
+from densedet.formats.retail.product_names import ProductNames
 from densedet.options.audits import AuditJob
 from densedet.recognition.references import References, load_references
 from densedet.retail.visits.places import Place
@@ -17,6 +19,8 @@ from densedet.retail.visits.places import Place
 class KnownProducts:
     catalog: Catalog | None
     planogram: Planogram | None
+    must_stock: MustStock
+    understood: ParseReport
     references: References | None
     named: bool
     """Whether facings get names: from the references, or else from a detector's several classes."""
@@ -26,15 +30,15 @@ class KnownProducts:
         catalog = read_catalog(job.catalog, job.encoding, job.catalog_columns) if job.catalog else None
         stores = {(place.store, place.store_id) for place in places} or {(None, None)}
         planogram = read_planogram(job.planogram, catalog, classes, job.encoding, stores, job.planogram_columns)
+        must_stock, understood = MustStock(), ParseReport()
+        if job.must_stock:
+            must_stock, understood = read_must_stock(job.must_stock, ProductNames(catalog, classes), job.encoding, stores)
+        understood = planogram.understood | understood if planogram else understood
         references = load_references(catalog, classes)
-        return cls(catalog, planogram, references, references is not None or len(classes) > 1)
-
-    @property
-    def understood(self) -> ParseReport:
-        return self.planogram.understood if self.planogram else ParseReport()
+        return cls(catalog, planogram, must_stock, understood, references, references is not None or len(classes) > 1)
 
     @property
     def tables(self) -> list[str]:
         """Those that the audit has beyond every audit's."""
         branded = self.catalog is not None and any(product.brand for product in self.catalog.products.values())
-        return ["products", *["brands"] * branded, *PLAN_TABLES * bool(self.planogram)] if self.named else []
+        return ["products", "availability", *["brands"] * branded, *PLAN_TABLES * bool(self.planogram)] if self.named else []

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import datetime, timedelta
 from importlib import import_module
 from importlib.util import find_spec
 from typing import IO
@@ -80,12 +80,14 @@ def read_header(photo: bytes | IO[bytes]) -> Header:
         return _header(image)
 
 
-def date_taken(data: bytes) -> date | None:
-    """By the camera's clock, from EXIF: not the date of a later edit, nor that of a clock that was never set."""
+def time_taken(data: bytes) -> datetime | None:
+    """By the camera's clock, from EXIF: not that of a later edit, nor that of a clock that was never set."""
     try:
         exif = _exif(data).get_ifd(ExifTags.IFD.Exif)
         stamp = exif.get(ExifTags.Base.DateTimeOriginal) or exif[ExifTags.Base.DateTimeDigitized]
-        taken = date(*map(int, re.split(r"\D", stamp.strip())[:3]))
+        year, month, day, *clock = map(int, re.findall(r"\d+", stamp)[:6])
+        seconds = sum(count * unit for count, unit in zip(clock, (3600, 60, 1), strict=False))
+        taken = datetime(year, month, day) + timedelta(seconds=seconds % 86400)  # some cameras write midnight as 24
     except (OSError, SyntaxError, ValueError, TypeError, LookupError, OverflowError, struct.error):
         return None
     return taken if taken.year > 2002 else None
@@ -99,8 +101,8 @@ def without_rotation(data: bytes) -> bytes:
             return data
         exif = Image.Exif()
         exif[ExifTags.Base.Orientation] = 1
-        if taken := date_taken(data):
-            exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: f"{taken:%Y:%m:%d} 00:00:00"}
+        if taken := time_taken(data):
+            exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: f"{taken:%Y:%m:%d %H:%M:%S}"}
         if data.startswith(_START_OF_JPEG):  # the first EXIF segment outranks the others, and XMP
             segment = exif.tobytes()
             return _START_OF_JPEG + b"\xff\xe1" + struct.pack(">H", len(segment) + 2) + segment + data[2:]

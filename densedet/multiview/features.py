@@ -30,6 +30,8 @@ class FeatureThresholds(NamedTuple):
     faint_score: float = 0.15
     clear_score: float = 0.3
     """From these scores a detection is kept, and is likely to be an object."""
+    level: float = 6
+    """A smaller roll, in degrees, is taken as none."""
 
 
 FEATURES = FeatureThresholds()
@@ -43,7 +45,9 @@ class LocalFeatures:
     points: np.ndarray
     """N x 2 `uint16`, in the small copy."""
     descriptors: np.ndarray
-    """N x 4 `uint64`. They are ORB's, but upright: photos of shelves are."""
+    """N x 4 `uint64`. They are ORB's, but all turned by `roll`: a scene's objects stand one way up."""
+    roll: int
+    """By how many degrees the scene is turned clockwise."""
     objects: np.ndarray
     """N x 4 `uint16`: the detections from `faint_score`, in the small copy and best first."""
     clear: int
@@ -54,14 +58,23 @@ class LocalFeatures:
     """Every `TINT_STEP` pixels of it, red and blue against green: `int8` logarithms, which exposure changes little."""
 
     @property
+    def level_points(self) -> np.ndarray:
+        """N x 2: `points`, with the roll undone."""
+        cos, sin = np.cos(np.radians(self.roll)), np.sin(np.radians(self.roll))
+        return np.asarray(self.points @ np.array([[cos, -sin], [sin, cos]]))
+
+    @property
     def to_photo(self) -> np.ndarray:
         """The homography from the small copy's pixels to the photo's."""
         return np.diag([*np.divide(self.photo, self.size), 1])
 
 
 @one_opencv_thread
-def extract_features(picture: Image.Image, photo: Size, detections: Detections) -> LocalFeatures:
-    """The features of `picture`, which is the `photo` at any size. `detections` are in the photo's pixels."""
+def extract_features(picture: Image.Image, photo: Size, detections: Detections, turns: int = 0) -> LocalFeatures:
+    """Of `picture`, which is the `photo` at any size, after so many quarter turns anticlockwise from upright.
+
+    `detections` are in the photo's pixels.
+    """
     objects = detections.counted(FEATURES.clear_score).boxes
     side = typical_side(objects) * picture.width / photo.width if len(objects) else np.inf
     factor = max(
@@ -74,7 +87,8 @@ def extract_features(picture: Image.Image, photo: Size, detections: Detections) 
     return LocalFeatures(
         photo,
         size,
-        *_keypoints(grey),
+        *_keypoints(grey, roll := _slant(grey) - 90 * turns),
+        roll=roll,
         objects=rescaled(detections.counted(FEATURES.faint_score).boxes, photo, size).round().astype(np.uint16),
         clear=len(objects),
         jpeg=cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 70])[1].tobytes(),
@@ -89,7 +103,16 @@ def _tints(pixels: np.ndarray, size: Size) -> np.ndarray:
     return np.dstack([((log - green) * TINT_UNIT).round().astype(np.int8) for log in (red, blue)])
 
 
-def _keypoints(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _slant(grey: np.ndarray) -> int:
+    """From -45 to 45 degrees: that of its lines, which are mostly level or plumb in the scene."""
+    small = cv2.pyrDown(grey)
+    across, down = (cv2.Scharr(small, cv2.CV_32F, *order)[::2, ::2].ravel() for order in ((1, 0), (0, 1)))
+    doubled = np.square(across + np.complex64(1j) * down)
+    degrees = float(np.angle(np.sum(doubled * doubled / (np.abs(doubled) + 1)), deg=True)) / 4
+    return round(degrees) * (abs(degrees) > FEATURES.level)
+
+
+def _keypoints(grey: np.ndarray, roll: int) -> tuple[np.ndarray, np.ndarray]:
     """N x 2 points and their N x 4 descriptors. They are kept apart, so that any part of the photo has some."""
     orb = cv2.ORB.create(edgeThreshold=_BORDER, nlevels=1)
     halved = (
@@ -104,7 +127,10 @@ def _keypoints(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for level, strength, count in zip(levels, strengths[:1] + strengths, FEATURES.keypoints, strict=False):
         found = _strongest(strength, round(count * max(grey.size / FEATURES.pixels, 1)))
         spots: Any = _moved(found, strength, level).astype(np.float32)  # OpenCV's stubs know only lists
-        kept, described = orb.compute(level, cv2.KeyPoint.convert(spots, 31))
+        keypoints = cv2.KeyPoint.convert(spots, 31)
+        for keypoint in keypoints if roll else ():
+            keypoint.angle = roll
+        kept, described = orb.compute(level, keypoints)
         if kept:
             points.append(_moved(cv2.KeyPoint.convert(kept), level, grey))
             descriptors.append(np.asarray(described, np.uint8))

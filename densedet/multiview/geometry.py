@@ -32,6 +32,8 @@ class TwoView:
     """That of the cells which also have moved as only the camera's own movement would move them."""
     overlap: float = 0
     """The overlap's share of the photo of which it takes up more."""
+    rigid: float = 0
+    """As in `Rigidity`, or 0 where the cells left no doubt."""
 
     @property
     def support(self) -> float:
@@ -79,9 +81,9 @@ def _move(boxes: Floats, h: Floats, ends: Floats) -> None:
         for n in range(len(ends)):
             weight = 1 / ((x - ends[n, 0, 0]) ** 2 + 4 * (y - ends[n, 0, 1]) ** 2 + (x2 - x1) * (y2 - y1) + 1) ** 2
             across, down, weights = across + weight * ends[n, 1, 0], down + weight * ends[n, 1, 1], weights + weight
-        left, top, right, bottom = _point(x1, y, h)[0], _point(x, y1, h)[1], _point(x2, y, h)[0], _point(x, y2, h)[1]
-        boxes[at, 0], boxes[at, 2] = min(left, right) + across / weights, max(left, right) + across / weights
-        boxes[at, 1], boxes[at, 3] = min(top, bottom) + down / weights, max(top, bottom) + down / weights
+        (a, b), (c, d), (e, f), (g, k) = _point(x1, y, h), _point(x2, y, h), _point(x, y1, h), _point(x, y2, h)
+        boxes[at, 0], boxes[at, 2] = min(a, c, e, g) + across / weights, max(a, c, e, g) + across / weights
+        boxes[at, 1], boxes[at, 3] = min(b, d, f, k) + down / weights, max(b, d, f, k) + down / weights
 
 
 def similarity(points: Floats, targets: Floats) -> Floats:
@@ -90,6 +92,19 @@ def similarity(points: Floats, targets: Floats) -> Floats:
     factor = np.vdot(here - here.mean(), there) / (here.var() * len(here) + 1e-9)
     shift = there.mean() - factor * here.mean()
     return np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag], [0, 0, 1]])
+
+
+def local_steps(homography: Floats, point: Floats) -> Floats:
+    """2 x 2: what becomes of a step to the right from a point, and of one down."""
+    return warp_points(point + np.eye(2), homography) - warp_points(point, homography)
+
+
+def epipolar_distances(points: Floats, others: Floats, fundamental: np.ndarray | None) -> Floats:
+    """How far each of the others lies from its point's epipolar line. Without a matrix, endlessly far."""
+    if fundamental is None:
+        return np.full(len(points), np.inf)
+    lines = points @ fundamental[:, :2].T + fundamental[:, 2]
+    return np.asarray(np.abs((lines[:, :2] * others).sum(axis=1) + lines[:, 2]) / (np.hypot(*lines.T[:2]) + 1e-12))
 
 
 def inverse(homography: Floats) -> Floats:

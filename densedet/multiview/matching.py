@@ -37,10 +37,11 @@ def nearest_descriptors(descriptors: np.ndarray, others: np.ndarray) -> Ints:
 def match_features(first: LocalFeatures, second: LocalFeatures) -> Floats:
     """N x 2 x 2: the two ends, in the small copies, of each match that its neighbours support."""
     nearest = nearest_descriptors(first.descriptors, second.descriptors)
-    matches = np.stack([first.points[nearest >= 0], second.points[nearest[nearest >= 0]]], axis=1).astype(np.float64)
-    support = np.zeros(len(matches), np.int64)
-    _support(matches, np.ones(len(matches), bool), np.array([0, len(matches)]), support)
-    return matches[support >= MATCHING.support]
+    own = np.flatnonzero(nearest >= 0)
+    level, support = np.stack([first.level_points[own], second.level_points[nearest[own]]], axis=1), np.zeros_like(own)
+    _support(level, np.ones(len(own), bool), np.array([0, len(own)]), support)
+    own = own[support >= MATCHING.support]
+    return np.stack([first.points[own], second.points[nearest[own]]], axis=1).astype(np.float64)
 
 
 def likely_pairs(photos: Sequence[LocalFeatures], split: int = 0) -> tuple[Ints, Ints]:
@@ -70,10 +71,10 @@ def likely_pairs(photos: Sequence[LocalFeatures], split: int = 0) -> tuple[Ints,
     pairs = owner[keypoints] @ (len(photos), 1)
     by_pair = np.argsort(pairs)
     starts = np.flatnonzero(np.diff(pairs[by_pair], prepend=-1, append=-1))
-    points, support = np.concatenate([photo.points for photo in photos]), np.zeros(len(pairs), np.int64)
+    points, support = np.concatenate([photo.level_points for photo in photos]), np.zeros(len(pairs), np.int64)
     keypoints, best = keypoints[by_pair], np.zeros(len(pairs), bool)
     _mutual(descriptors, keypoints, starts, np.zeros(len(owner), np.int64), best)
-    _support(points[keypoints].astype(np.float64), best, starts, support)
+    _support(points[keypoints], best, starts, support)
     votes = np.add.reduceat(support.clip(max=MATCHING.support), starts[:-1])
     return np.stack(np.divmod(pairs[by_pair][starts[:-1]], len(photos)), axis=1), votes
 

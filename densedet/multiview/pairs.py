@@ -3,15 +3,17 @@
 Only a few of each photo's likeliest pairs are registered, so the cost is about linear in the photos.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from densedet.multiview.features import LocalFeatures
 from densedet.multiview.geometry import IN_VIEW, TwoView, share_in_view, warp_boxes
+from densedet.multiview.hints import Hints
 from densedet.multiview.matching import likely_pairs
 from densedet.multiview.union_find import UnionFind
 from densedet.records import Record
@@ -25,6 +27,8 @@ class PairThresholds(NamedTuple):
     links: int = 4
     """A photo is not tried further for its own sake after so many pairs have failed, or so many are linked. A pair with
     under `many_votes` is not worth a try after one failure."""
+    look_alike: float = 0.2
+    """To a photo with no link, a look-alike is this share of a failure: among many of one plan, its own is not first."""
     proof: tuple[tuple[float, float, float, float], ...] = (
         (0.3, 0.5, 0.2, 0.27),
         (0.4, 0.5, 0.3, 0.27),
@@ -40,11 +44,20 @@ class PairThresholds(NamedTuple):
     """The scene may be the same from this photometric ratio, or from the second with such a weakest band."""
     doubtful_epipolar: float = 1 / 3
     """Within a set, also from this epipolar ratio."""
+    same_goods: float = 0.12
+    """From this photometric ratio, two sets' photos are linked as showing the same goods, if otherwise arranged."""
+    rigid: float = 0.54
+    rigid_in_a_row: float = 0.46
+    rigid_in_one_place: float = 0.3
+    """The rigid ratio that is proof by itself, and with each hint. Two vending machines of one plan reach 0.48 once in
+    3,500 pairs. They may stand side by side, so shots in a row need nearly as much as others."""
 
 
 PAIRS = PairThresholds()
 Register = Callable[[str, str], TwoView | None]
 """Gives the geometry of two photos, by their keys, if they have any."""
+_Candidate = tuple[str, str, int]
+"""Two keys, and after how many failures of both the pair is not worth a try. With 0, it is tried if they are apart."""
 
 
 class Link(Record, frozen=True):
@@ -56,32 +69,44 @@ class Link(Record, frozen=True):
     """False where the scenes may only look alike."""
 
 
-def links_within(photos: Mapping[str, LocalFeatures], register: Register, threads: int = 1) -> Iterator[Link]:
+def links_within(photos: Mapping[str, LocalFeatures], register: Register, hints: Hints, threads: int = 1) -> Iterator[Link]:
     """The likeliest first."""
     place, joined = {key: at for at, key in enumerate(photos)}, UnionFind(len(photos))
-    failed, linked = Counter[str](), Counter[str]()
+    failed, linked, tried = defaultdict[str, float](float), Counter[str](), set[tuple[str, str]]()
 
     def are_apart(first: str, second: str) -> bool:
         return joined.find(place[first]) != joined.find(place[second])
 
     def is_wanted(first: str, second: str, tries: int) -> bool:
-        apart = are_apart(first, second)
-        return not all(failed[key] >= tries or (not apart and linked[key] >= PAIRS.links) for key in (first, second))
+        if (first, second) in tried or not (apart := are_apart(first, second)) and not tries:
+            return False
+        done = (failed[key] >= tries or (not apart and linked[key] >= PAIRS.links) for key in (first, second))
+        return not tries or not all(done)
 
-    for first, second, found in _registered(photos, 0, is_wanted, register, threads):
-        sure = found is not None and _is_same(found, strictly=are_apart(first, second))
-        if found and (may_be_same(found) or found.epipolar >= PAIRS.doubtful_epipolar):
+    def is_same(found: TwoView, *pair: str) -> bool:
+        if hints.in_one_place(*pair) and (may_be_same(found) or found.rigid >= PAIRS.rigid_in_one_place):
+            return True
+        in_a_row = hints.in_a_row(*pair) and found.rigid >= PAIRS.rigid_in_a_row
+        return in_a_row or is_proven(found, strictly=are_apart(*pair))
+
+    hinted = ((min(pair), max(pair), 0) for pair in hints.pairs())
+    for (first, second, tries), found in _registered(chain(hinted, _likely(photos, 0)), is_wanted, register, threads):
+        tried.add((first, second))
+        sure = found is not None and is_same(found, first, second)
+        if found and (sure or may_be_same(found) or found.epipolar >= PAIRS.doubtful_epipolar):
             yield Link(first, second, sure)
         if sure:
             joined.union(place[first], place[second])
-        (linked if sure else failed).update((first, second))
+            linked.update((first, second))
+        for key in (first, second) if tries and not sure else ():
+            failed[key] += PAIRS.look_alike if found and found.rigid and not linked[key] else 1
 
 
 def links_between(
     earlier: Mapping[str, LocalFeatures], later: Mapping[str, LocalFeatures], register: Register, threads: int = 1
 ) -> Iterator[Link]:
     """The likeliest first. Restocked shelves look no more like themselves than like others, so doubtful links count."""
-    photos, failed, linked = {**earlier, **later}, Counter[str](), Counter[str]()
+    photos, failed, linked = {**earlier, **later}, Counter[str](), Counter[str]() 
     objects = {key: warp_boxes(photo.objects[: photo.clear], photo.to_photo) for key, photo in photos.items()}
     shown = {key: np.zeros(photo.clear, bool) for key, photo in photos.items()}
 
@@ -90,13 +115,13 @@ def links_between(
             failed[at] < tries and linked[at] < (1 if shown[at].all() else PAIRS.links) for at in (first, second)
         )
 
-    for first, second, found in (
-        _registered(photos, len(earlier), is_wanted, register, threads) if earlier and later else ()
-    ):
+    likely = _likely(photos, len(earlier)) if earlier and later else ()
+    for (first, second, _), found in _registered(likely, is_wanted, register, threads):
+        if found and (may_be_same(found) or found.photometric >= PAIRS.same_goods):
+            yield Link(first, second, is_proven(found))
         if not found or not may_be_same(found):
             failed.update((first, second))
             continue
-        yield Link(first, second, _is_same(found))
         linked.update((first, second))
         for way in (found, found.reversed()):
             warped = warp_boxes(objects[way.first], way.homography)
@@ -105,36 +130,36 @@ def links_between(
 
 def may_be_same(found: TwoView) -> bool:
     usual, even, band = PAIRS.doubtful
-    return found.photometric >= (even if found.weakest_band >= band else usual)
+    return found.photometric >= (even if found.weakest_band >= band else usual) or found.rigid >= PAIRS.rigid
 
 
-def _is_same(found: TwoView, *, strictly: bool = True) -> bool:
+def is_proven(found: TwoView, *, strictly: bool = True) -> bool:
+    if found.rigid >= (PAIRS.rigid if strictly else PAIRS.rigid_in_a_row):
+        return True
     _, photometric, band, epipolar = next(least for least in PAIRS.proof if found.overlap < least[0])
     if not strictly or found.photometric > PAIRS.all_but_same:
         photometric, epipolar = PAIRS.lenient
     return found.photometric >= photometric and found.weakest_band >= band and found.epipolar >= epipolar
 
 
+def _likely(photos: Mapping[str, LocalFeatures], split: int) -> Iterator[_Candidate]:
+    """By their keypoints' votes, the likeliest first."""
+    if len(keys := list(photos)) > 1:
+        pairs, votes = likely_pairs(list(photos.values()), split)
+        for at in np.argsort(-votes, kind="stable")[: np.count_nonzero(votes >= PAIRS.fewest_votes)]:
+            yield keys[pairs[at, 0]], keys[pairs[at, 1]], 1 if votes[at] < PAIRS.many_votes else PAIRS.failures
+
+
 def _registered(
-    photos: Mapping[str, LocalFeatures],
-    split: int,
-    is_wanted: Callable[[str, str, int], bool],
-    register: Register,
-    threads: int,
-) -> Iterator[tuple[str, str, TwoView | None]]:
-    """The likely pairs that are wanted when their turn comes, given the failures after which they are not worth a try.
+    candidates: Iterable[_Candidate], is_wanted: Callable[[str, str, int], bool], register: Register, threads: int
+) -> Iterator[tuple[_Candidate, TwoView | None]]:
+    """Those that are wanted when their turn comes.
 
     Threads register the next few ahead of their turn. A pair that is not wanted never is again, so the result is that
     of one thread.
     """
-    if len(keys := list(photos)) < 2:
-        return
-    pairs, votes = likely_pairs(list(photos.values()), split)
-    order = np.argsort(-votes, kind="stable")[: np.count_nonzero(votes >= PAIRS.fewest_votes)]
-    tries = np.where(votes[order] < PAIRS.many_votes, 1, PAIRS.failures).tolist()
-    listed = ((keys[first], keys[second], most) for (first, second), most in zip(pairs[order], tries, strict=True))
     with ThreadPoolExecutor(threads) as pool:
-        wanted = (pair for pair in listed if is_wanted(*pair))
-        for pair, found in in_pool(pool, lambda pair: (pair, register(*pair[:2])), wanted, 2 * threads - 1):
-            if is_wanted(*pair):
-                yield *pair[:2], found
+        wanted = (each for each in candidates if is_wanted(*each))
+        for each, found in in_pool(pool, lambda each: (each, register(*each[:2])), wanted, 2 * threads - 1):
+            if is_wanted(*each):
+                yield each, found

@@ -7,17 +7,21 @@ a little differently, and no movement of a camera explains that.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Size
-from densedet.multiview.features import TINT_STEP, TINT_UNIT, LocalFeatures
+from densedet.multiview.features import LocalFeatures
+from densedet.multiview.flow import bent, dense_flow
+from densedet.multiview.rigidity import rigidity
+from densedet.multiview.small_copy import SmallCopy
 from densedet.multiview.geometry import (
     TwoView,
     corners_of,
+    epipolar_distances,
+    local_steps,
     inverse,
     perspective,
     share_in_view,
@@ -53,33 +57,11 @@ class RegistrationThresholds(NamedTuple):
     refit: tuple[float, float] = (0.3, 0.75)
     settled: float = 0.9
     """Between these photometric ratios a homography is fitted again, and above the last no rival is tried."""
+    second_look: tuple[float, float] = (0.3, 0.6)
+    """Likewise between these rigid ratios."""
 
 
 REGISTRATION = RegistrationThresholds()
-
-
-class SmallCopy:
-    """A photo's small copy, decoded. All lengths in this module are in its pixels."""
-
-    def __init__(self, features: LocalFeatures) -> None:
-        self.features, self.size = features, features.size
-        self.grey = np.asarray(cv2.imdecode(np.frombuffer(features.jpeg, np.uint8), cv2.IMREAD_GRAYSCALE))
-
-    @cached_property
-    def _occupied(self) -> np.ndarray:
-        cells, objects = (
-            np.zeros(self.features.tints.shape[:2], np.float32),
-            self.features.objects[: self.features.clear],
-        )
-        for x1, y1, x2, y2 in ((objects + TINT_STEP // 2) // TINT_STEP).tolist():
-            cells[y1:y2, x1:x2] = 1
-        return np.asarray(cv2.blur(cells, (3, 3)))
-
-    def tint_at(self, points: Floats) -> Floats:
-        return _at(self.features.tints, points / TINT_STEP) / TINT_UNIT
-
-    def occupied_at(self, points: Floats) -> Flags:
-        return _at(self._occupied, points / TINT_STEP) > 0.6
 
 
 class Registration(NamedTuple):
@@ -108,13 +90,8 @@ class Overlap:
         self._first = cv2.warpPerspective(first.grey, shifted, (width, height), borderMode=cv2.BORDER_REPLICATE)
         self._second = second.grey[y : y + height, x : x + width]
         one, other = cv2.pyrDown(self._first), cv2.pyrDown(self._second)
-        finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-        finder.setFinestScale(1)
-        finder.setGradientDescentIterations(8)
-        # OpenCV needs some room for its pyramid.
-        padded = (cv2.copyMakeBorder(each, 0, 16, 0, 16, cv2.BORDER_REPLICATE) for each in (other, one))
-        flow = finder.calc(*padded, None)[:-16, :-16]  # type: ignore[call-overload]
-        a, b = _detail(_bent(one, flow)), _detail(other)
+        flow = dense_flow(other, one)
+        a, b = _detail(bent(one, flow)), _detail(other)
         self.moments = a * a, b * b, a * b
         self.shifts = 2 * self.in_cells(flow)
         self.centres = (np.indices(cells[::-1].tolist())[::-1].reshape(2, -1).T + 0.5) * _CELL + start
@@ -133,7 +110,7 @@ class Overlap:
 
         whole = spread(np.ones(len(agreeing)))
         flow = np.dstack([spread(each) / whole for each in self.shifts.T]).astype(np.float32)
-        return _bent(self._first, cv2.resize(flow, shape)), self._second
+        return bent(self._first, cv2.resize(flow, shape)), self._second
 
     def exact_shifts(self, cells: Flags) -> Floats:
         """To a small part of a pixel."""
@@ -148,11 +125,6 @@ class Overlap:
             flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
         )[0]
         return np.asarray(found - points, np.float64)
-
-
-def _bent(grey: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    how = cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP
-    return np.asarray(cv2.remap(grey, flow, None, how, borderMode=cv2.BORDER_REPLICATE))
 
 
 def _detail(grey: np.ndarray) -> np.ndarray:
@@ -176,6 +148,17 @@ def register(first: SmallCopy, second: SmallCopy, *, restocked: bool = False) ->
         if (best := _better(best, found)) and best.geometry.photometric > REGISTRATION.settled:
             break
     return best
+
+
+def closely_examined(first: SmallCopy, second: SmallCopy, found: Registration) -> Registration:
+    """With its `rigid` ratio, which costs twice as much as all the rest. Corners that outnumber the cells replace them."""
+    geometry = found.geometry
+    ratio, ends = rigidity(first, second, geometry.homography)
+    if REGISTRATION.second_look[0] < ratio < REGISTRATION.second_look[1] and (refitted := _fitted(ends, first.size)) is not None:
+        ratio, ends = max((ratio, ends), rigidity(first, second, refitted), key=lambda each: each[0])
+    if ratio > REGISTRATION.second_look[0] and (refitted := _fitted(ends, first.size)) is not None:
+        geometry = replace(geometry, homography=refitted, correspondences=ends)
+    return found._replace(geometry=replace(geometry, rigid=ratio))
 
 
 def _better(one: Registration | None, other: Registration | None) -> Registration | None:
@@ -216,14 +199,9 @@ def _fitted(ends: Floats, size: Size) -> Floats | None:
     free = cv2.findHomography(some[:, 0], some[:, 1])[0] if len(ends) >= 2 * REGISTRATION.fewest_matches else None
     if free is not None and perspective(free.astype(float), size) < 3:
         homography = free.astype(float)
-    across, down = _steps(homography, middle)
-    upright = across[0] > abs(across[1]) and down[1] > abs(down[0])
-    return homography if upright and 0.4 < across[0] / down[1] < 2.5 and 0.25 < down[1] < 4 else None
-
-
-def _steps(homography: Floats, point: Floats) -> Floats:
-    """What becomes of a step to the right from a point, and of one down."""
-    return warp_points(point + np.eye(2), homography) - warp_points(point, homography)
+    steps = local_steps(homography, middle)
+    most, least = np.linalg.svd(steps, compute_uv=False)
+    return homography if np.linalg.det(steps) > 0 and most < 2.5 * least and least > 0.2 and most < 5 else None
 
 
 def _examine(first: SmallCopy, second: SmallCopy, homography: Floats, restocked: bool) -> Registration | None:
@@ -275,14 +253,10 @@ def _same_colours(tints: Floats, others: Floats) -> Flags:
 
 def _epipolar_inliers(points: Floats, others: Floats) -> Flags:
     """Which pairs fit one fundamental matrix, or one plane: a column or two of them decide no such matrix."""
-    terms = np.c_[points, np.ones(len(points))]
-    curved = np.c_[terms, points * points[:, 1:] / 1000]
+    curved = np.c_[points, np.ones(len(points)), points * points[:, 1:] / 1000]
 
     def off_line(kept: Flags) -> Floats:
-        if (fundamental := cv2.findFundamentalMat(points[kept], others[kept], cv2.FM_8POINT)[0]) is None:
-            return np.full(len(points), np.inf)
-        lines = terms @ fundamental.T
-        return np.asarray(np.abs((lines[:, :2] * others).sum(axis=1) + lines[:, 2]) / (np.hypot(*lines.T[:2]) + 1e-12))
+        return epipolar_distances(points, others, cv2.findFundamentalMat(points[kept], others[kept], cv2.FM_8POINT)[0])
 
     def off_plane(kept: Flags) -> Floats:
         fit = np.linalg.lstsq(curved[kept], others[kept], rcond=None)[0]
@@ -303,8 +277,3 @@ def _weakest_band(weights: Floats, alike: Flags) -> float:
     total, agreeing = np.cumsum(weights), np.cumsum(weights * alike)
     eighths = np.interp(np.linspace(0, total[-1], 9), np.r_[0, total], np.r_[0, agreeing])
     return float((eighths[2:] - eighths[:-2]).min() * 4 / total[-1])
-
-
-def _at(cells: np.ndarray, points: Floats) -> Floats:
-    x, y = points.clip(0, np.subtract(cells.shape[1::-1], 1)).astype(int).T
-    return np.asarray(cells[y, x])

@@ -134,6 +134,8 @@ class ShelfSettings(Settings):
     channels: PositiveInt = 32
     hidden: bool = Field(default=False, exclude_if=lambda hidden: not hidden)
     """It has the map `HIDDEN`. Every training gives it one; older models lack it."""
+    dilations: tuple[PositiveInt, ...] = Field(default=(), exclude_if=lambda dilations: not dilations)
+    """Of further layers, which see farther: a dark coat differs from a shadow only in that it crosses shelf edges."""
 
 
 class ClassifierSettings(Settings):

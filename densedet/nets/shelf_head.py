@@ -18,12 +18,18 @@ class ShelfHead(nn.Module):
         self.tower = nn.Sequential(
             conv_block(channels, settings.channels), conv_block(settings.channels, settings.channels)
         )
+        self.context = nn.ModuleList(
+            conv_block(settings.channels, settings.channels, dilation=step) for step in settings.dilations
+        )
         self.maps = linear_branch(settings.channels, SHELF_MAPS, math.log(0.05))
         self.hidden = linear_branch(settings.channels, 1, math.log(0.02)) if settings.hidden else None
 
     def forward(self, level: Tensor) -> Tensor:
         """From the pyramid's level of stride 8 to logits, pictures x maps x height / 8 x width / 8."""
-        features = self.tower(level).permute(0, 2, 3, 1)
+        features = self.tower(level)
+        for layer in self.context:
+            features = features + layer(features)
+        features = features.permute(0, 2, 3, 1)
         logits: Tensor = (
             torch.cat([self.maps(features), self.hidden(features)], 3) if self.hidden else self.maps(features)
         )

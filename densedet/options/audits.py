@@ -27,6 +27,7 @@ class AuditJob(Detecting):
     planogram_columns: Annotated[
         str | None, Option("The plan's headings, as product=Title,shelf=Tier,facings=Qty.", "PAIRS")
     ] = None
+    must_stock: Annotated[Location | None, Option("Products to stock: a product column, and any store.", "FILE")] = None
     count_threshold: Annotated[Share | None, Option("The least score that counts.", default="the model's")] = None
     gap_threshold: Annotated[
         float, Field(ge=0.2, le=1), Option("The least probability of a gap that is listed and counts as empty.")

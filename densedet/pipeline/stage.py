@@ -89,7 +89,7 @@ class VisitStage(Stage):
 
     @abstractmethod
     def run(self, visit: "Visit") -> Tables:
-        """Each of its `tables`. One named `recalled` lists, by `content`, older frames that the next visit may read."""
+        """Each of its `tables`. One named `recalled` lists frames that the next visit may read: `visit`, `content`."""
 
 
 def in_order(stages: Iterable[Stage | None]) -> list[Stage]:
@@ -149,6 +149,7 @@ class Visit:
     """Frames that were taken together, while stages run on them."""
 
     worker: Worker
+    key: str
     contents: tuple[str, ...]
     facts: Any
     """What the job knows of it beyond its frames' bytes."""
@@ -160,6 +161,8 @@ class Visit:
     """An input's result for two frames, of which the second is its own. It is computed if the store lacks it."""
     results: Callable[[VisitStage], Mapping[str, pa.Table]]
     """An input's tables."""
+    earlier: Callable[[str], "Visit"]
+    """By its key: the visit before, or one that was `recalled` there or here."""
     before: "Visit | None" = None
     """The one that it follows in its chain. That one's own `before` is not at hand."""
     keeper: Keeper = field(default_factory=Keeper)

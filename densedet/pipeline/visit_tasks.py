@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple, Self
 
 import pyarrow as pa
@@ -19,6 +19,7 @@ from densedet.watch import beat
 RECALLED = "recalled"
 _KEPT_FRAMES = 128
 """So many keep what pair stages have decoded of them."""
+_KEPT_VISITS = 4
 KEY_DIGITS = 32
 
 
@@ -58,8 +59,9 @@ class VisitTask(Task):
     steps: list[Step]
     stored: dict[str, Selection]
     """By stage: the rows of the steps' visits, of those before them, and of the frames and pairs of both."""
+    history: list[VisitSpec]
     older: dict[str, Selection]
-    """By frame stage: the rows of all earlier frames, of which only the recalled ones are read."""
+    """All visits of the steps' chains and, by stage, their rows and their frames'. Only the recalled ones are read."""
     threads: int
 
     @property
@@ -67,12 +69,14 @@ class VisitTask(Task):
         return f"Working on {len(self.steps):,} of the visits"
 
     def portable(self) -> Self:
-        return replace(self, stored={name: self._selection(name).loaded() for name in self.stored}, older={})
+        stored = {name: self._selection(name).loaded() for name in self.stored}
+        return replace(self, stored=stored, history=[each for each in self.history if each.key in self._recalled], older={})
 
     def run(self, worker: Worker) -> tuple[dict[str, pa.Table], dict[str, float]]:
         """The new rows by stage, and the seconds by stage."""
         new: dict[str, list[pa.Table]] = defaultdict(list)
         keeper, specs = Keeper(), {spec.key: spec for step in self.steps for spec in step.visits}
+        specs |= {spec.key: spec for spec in self.history}
 
         def rows(name: str) -> dict[str, Any]:
             return keeper.once(name, partial(read, name))
@@ -94,10 +98,12 @@ class VisitTask(Task):
                 [rows(stage.name)[key]] = rows_of(table)
             return dict(rows(stage.name)[key])
 
-        @lru_cache(2)
+        @lru_cache(_KEPT_VISITS)
         def opened(key: str) -> Visit:
             _, contents, facts = specs[key]
-            return Visit(worker, contents, facts, self.threads, frame, pair, lambda stage: rows(stage.name)[key])
+            return Visit(
+                worker, key, contents, facts, self.threads, frame, pair, lambda stage: rows(stage.name)[key], opened
+            )
 
         for spec, before, names in self.steps:
             beat()
@@ -112,11 +118,14 @@ class VisitTask(Task):
         return tables, worker.stopwatch.take()
 
     def _selection(self, name: str) -> Selection:
-        if name not in self.older:
-            return self.stored[name]
+        return self.stored[name].joined(self.older[name], self._recalled) if name in self.older else self.stored[name]
+
+    @cached_property
+    def _recalled(self) -> set[str]:
+        """The keys of those frames and of their visits."""
         lists = (each.read([RECALLED]) for each in self.stored.values() if RECALLED in each.schema.names)
-        recalled = {row["content"] for table in lists for own in table[RECALLED].to_pylist() for row in own}
-        return self.stored[name].joined(self.older[name], recalled)
+        rows = (row for table in lists for own in table[RECALLED].to_pylist() for row in own)
+        return {row[key] for row in rows for key in ("visit", "content")}
 
 
 def _visit_row(stage: VisitStage, key: str, tables: Mapping[str, pa.Table]) -> pa.Table:

@@ -97,14 +97,16 @@ class VisitDriver:
         contents = [content for own in visits.values() for content in own]
         pairs = [key for step in steps for end in step.visit.contents for key in self._pairs.get(end[:KEY_DIGITS], ())]
         recalls = any(RECALLED in stage.columns for stage in needed)
-        history = [content for chain in chains if recalls for visit in chain for content in visit.contents]
+        history = [visit for chain in chains if recalls for visit in chain]
         stored, older = {}, {}
         for name, stage in {stage.name: stage for stage in needed}.items():
             keys = contents if isinstance(stage, FrameStage) else pairs if isinstance(stage, PairStage) else visits
             stored[name] = self._tables[name].select([key for key in keys if key in self._tables[name]])
             if isinstance(stage, FrameStage):
-                older[name] = self._tables[name].select(history)
-        return VisitTask(steps, stored, older, threads)
+                older[name] = self._tables[name].select([content for visit in history for content in visit.contents])
+            elif isinstance(stage, VisitStage):
+                older[name] = self._tables[name].select([visit.key for visit in history if visit.key not in visits])
+        return VisitTask(steps, stored, history, older, threads)
 
     def _publish(self, finished: tuple[Task, Any]) -> tuple[int, dict[str, float]]:
         """Returns the task's frames, and its seconds by stage."""

@@ -58,6 +58,8 @@ class Survey(Record, frozen=True):
     gaps: tuple[GapCandidate, ...] = ()
     faint_gaps: tuple[Box, ...] = ()
     """Those under the threshold. They count nowhere, but tell what became of a planned product that was not found."""
+    hidden: tuple[Box, ...] = ()
+    """They do not overlap, and together cover what something stands in front of."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,9 +89,14 @@ class ShelfPhoto:
     def gap_boxes(self) -> Floats:
         return as_boxes([gap.box for gap in self.survey.gaps])
 
+    @cached_property
+    def hidden_boxes(self) -> Floats:
+        return as_boxes(self.survey.hidden)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PlacedPhoto(ShelfPhoto):
+    date: datetime.date | None
     section: int
     """From 1 within its visit."""
     to_section: Floats
@@ -97,7 +104,7 @@ class PlacedPhoto(ShelfPhoto):
     shelf_of: Sequence[int]
     """By row, the section's shelf that it is a part of. 0 stands for none, on both sides."""
     facing: Ints
-    """The id of the facing that each detection shows. 0 where a better view of that spot shows none."""
+    """The id of the facing that each detection shows. 0 where other views outvote it, or later ones outdate it."""
     counted: Flags
     """Whether it is the one observation of its facing that counts."""
     may_overlap: str | None
@@ -202,6 +209,15 @@ class Realogram:
     @cached_property
     def photos(self) -> dict[str, PlacedPhoto]:
         return {photo.content: photo for section in self.sections for photo in section.photos}
+
+    @cached_property
+    def facings(self) -> dict[int, tuple[PlacedPhoto, int]]:
+        """By id: the photo in which each counts, and its place in that photo's arrays."""
+        return {
+            facing: (photo, at)
+            for photo in self.photos.values()
+            for facing, at in zip(photo.facing[photo.counted].tolist(), photo.counted.nonzero()[0].tolist(), strict=True)
+        }
 
     @property
     def gaps(self) -> list[GapTrack]:

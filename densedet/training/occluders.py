@@ -22,7 +22,7 @@ Occluder = Callable[[Random, int, Backdrops], Image.Image]
 
 def occluded(rng: Random, crop: Labelled, backdrops: Backdrops) -> Labelled:
     """The crop with one occluder over it, its `hidden` mask, and the labels of the products that still show."""
-    shares_of_kinds = {_person: 6, _thing: 7, _basket: 3, _notice: 5, _door_frame: 2, _glare: 2, _reflection: 3}
+    shares_of_kinds = {_person: 6, _thing: 7, _basket: 3, _notice: 5, _door_frame: 3, _glare: 2, _reflection: 3}
     draw: Occluder = rng.choices(list(shares_of_kinds), list(shares_of_kinds.values()))[0]
     layer = draw(rng, crop.image.width, backdrops).filter(ImageFilter.BoxBlur(rng.choice([0, 0, 0.5, 1, 2])))
     hidden = layer.getchannel("A").point(lambda alpha: 255 * (alpha > 150))
@@ -185,11 +185,11 @@ def _notice(rng: Random, side: int, backdrops: Backdrops) -> Image.Image:
 def _door_frame(rng: Random, side: int, _: Backdrops) -> Image.Image:
     """An upright bar, with the lengthwise lines of its seals and handle."""
     width, tone = (
-        rng.randint(22, 110),
+        rng.randint(18, 110),
         rng.choice([grey(rng, 5, 60), grey(rng, 60, 245), grey(rng, 150, 245), colour(rng)]),
     )
     frame = Image.new("RGBA", (width, 3 * side), tone)
-    for _line in range(rng.randint(0, 5)):
+    for _line in range(rng.randint(-2, 5)):
         x = rng.randrange(width)
         frame.paste(
             dimmed(tone, rng.uniform(0.2, 1.8)),

@@ -14,7 +14,7 @@ from pillow_heif import register_heif_opener
 
 from densedet.boxes import Size
 from densedet.errors import PhotoError
-from densedet.media.images import date_taken, decode, read_header, without_rotation
+from densedet.media.images import time_taken, decode, read_header, without_rotation
 from densedet.training.scenes import draw_scene
 from tests.driving import encoded
 
@@ -142,7 +142,7 @@ def test_the_date_taken_outlasts_the_removal_of_the_rotation(kind):
     exif = Image.Exif()
     exif[0x0112], exif[0x8769] = 6, {0x9003: "2026:03:09 10:11:12"}
     unrotated = without_rotation(encoded(kind=kind, exif=exif))
-    assert (str(date_taken(unrotated)), read_header(unrotated).orientation) == ("2026-03-09", 1)
+    assert (str(time_taken(unrotated).date()), read_header(unrotated).orientation) == ("2026-03-09", 1)
 
 
 SHORT_OF_MEMORY = """

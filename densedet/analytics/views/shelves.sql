@@ -5,6 +5,10 @@
 CREATE MACRO rounded(x, steps) AS (x * steps)::BIGINT / steps;
 CREATE MACRO corners(box) AS
     {x1: rounded(box[1], 10), y1: rounded(box[2], 10), x2: rounded(box[3], 10), y2: rounded(box[4], 10)};
+-- Each of a list's names once, the commonest first.
+CREATE MACRO listing(names) AS nullif(array_to_string(
+    [each.name FOR each IN list_sort([{rarity: -len([1 FOR other IN names IF other = name]), name: name} FOR name IN list_distinct(names)])], '; '
+), '');
 CREATE MACRO reported(name) AS TABLE
     SELECT store, date, own.* EXCLUDE (part, n), part AS _part, n AS _n FROM query_table(name) own JOIN parts USING (part);
 
@@ -13,6 +17,18 @@ CREATE TABLE placed AS
 SELECT part, n AS photo, visit, shop, store, date, content, position, image, files.aisle, files.bay,
     dense_rank() OVER (PARTITION BY visit ORDER BY part, section) AS section
 FROM fuse.photos JOIN parts USING (part) JOIN files USING (visit, content) WHERE status = 'ok';
+
+-- The visits at which the stores stand as they do now. Photos without a store may be of any shelves, so no visit of
+-- theirs is outdated by one that was not compared with it.
+CREATE TABLE closing AS
+SELECT visit FROM parts GROUP BY visit, shop, store
+QUALIFY visit = max(visit) OVER (PARTITION BY shop) OR store IS NULL AND bool_or(ends_chain);
+
+-- What earlier photos show, and a visit has not seen again. `origin` is their own visit.
+CREATE TABLE standing AS
+SELECT parts.visit, own.* EXCLUDE (part, n, content), placed.visit AS origin, placed.date, position,
+    shelved OR parts.visit IN (FROM closing) AS is_present
+FROM compare.standing own JOIN parts USING (part) JOIN placed USING (shop, content);
 
 CREATE VIEW detections AS
 SELECT image, rounded(COLUMNS('^[xy][12]$'), 10), class, rounded(scores, 10000) AS score, nullif(row_of, 0) AS row,
@@ -40,14 +56,16 @@ FROM compare.gap_observations JOIN placed USING (part, content);
 CREATE VIEW gaps AS
 SELECT image, best.row, own.missing_facings, best.confidence, best.at_row_end, unnest(corners(best.box)), store, date,
     aisle, bay, placed.section, shelf, id AS gap, len(observations) AS sightings, status,
-    if(status IS NULL, NULL, since) AS empty_since, product, source AS product_source,
+    if(status IS NULL, NULL, since) AS empty_since, product, listing(facings) AS products,
+    source AS product_source,
+    visit IN (FROM closing) OR (visit, id) IN (SELECT (origin, unnest(gaps)) FROM standing WHERE is_present) AS current,
     part AS _part, n AS _n, visit AS _visit, position AS _photo
 FROM (SELECT *, observations[1].photo AS content FROM compare.gaps) own
 JOIN placed USING (part, content) LEFT JOIN missing.gaps USING (part, n);
 
 CREATE VIEW changes AS
 SELECT parts.store, parts.date, was.date AS previous_date, status, since AS empty_since, missing_facings, product,
-    if(after IS NULL, was.aisle, now.aisle) AS aisle, if(after IS NULL, was.bay, now.bay) AS bay, now.section, gap,
+    listing(products) AS products, if(after IS NULL, was.aisle, now.aisle) AS aisle, if(after IS NULL, was.bay, now.bay) AS bay, now.section, gap,
     now.image, unnest(corners(after.box)), was.image AS before_image,
     corners(before.box).x1 AS before_x1, corners(before.box).y1 AS before_y1, corners(before.box).x2 AS before_x2,
     corners(before.box).y2 AS before_y2, earlier_gap AS before_gap,

@@ -1,13 +1,14 @@
--- Totals by visit and store. A facing or a gap counts once in a visit, and what was not measured is null, never 0.
+-- Totals by visit. A facing or a gap counts once in a visit, and what was not measured is null, never 0.
 
-CREATE MACRO empty_share(facings, missing) AS rounded(missing / nullif(facings + missing, 0), 10000);
+CREATE MACRO empty_share(facings, missing) AS missing / nullif(facings + missing, 0);
 
 -- Sums, which add up over visits too.
+CREATE MACRO to_retake(status, flags, gaps) AS status != 'duplicate' AND (flags IS NOT NULL OR gaps IS NULL);
 CREATE TABLE sums AS
 SELECT * REPLACE (coalesce(gaps, 0) AS gaps, coalesce(missing_facings, 0) AS missing_facings) FROM (
     SELECT _visit AS visit, store, date, count(*) AS photos, count_if(status = 'duplicate') AS duplicates,
         count_if(status = 'failed') AS failed, count(gaps) AS assessed,
-        count_if(status != 'duplicate' AND (flags IS NOT NULL OR gaps IS NULL)) AS to_retake,
+        count_if(to_retake(status, flags, gaps)) AS to_retake,
         sum(counted_facings) AS facings, sum(if(gaps IS NULL, 0, counted_facings)) AS assessed_facings,
         count(DISTINCT section) AS sections, count(may_overlap) AS doubtful_links
     FROM photos GROUP BY ALL
@@ -15,7 +16,7 @@ SELECT * REPLACE (coalesce(gaps, 0) AS gaps, coalesce(missing_facings, 0) AS mis
     SELECT visit, count(*) AS gaps, sum(missing_facings) AS missing_facings FROM compare.gaps JOIN parts USING (part) GROUP BY ALL
 ) USING (visit);
 
--- Over the shelves that a visit and the one before both saw. Without any, a status that no row has is not 0 but null.
+-- Over the shelves that a visit saw again. Without any, a status that no row has is not 0 but null.
 CREATE TABLE compared AS
 SELECT visit, facings[2] AS compared_facings, facings_not_seen, facings[2] - facings[1] AS facings_change,
     gaps[2] - gaps[1] AS gaps_change,
@@ -28,30 +29,17 @@ FROM parts JOIN compare.comparison USING (part) FULL JOIN (
     ON status IN ('newly_empty', 'still_empty', 'refilled', 'not_seen')
 ) USING (visit);
 
+-- With under half of the photos assessed, the rest may be just the emptiest shelves.
+CREATE MACRO needs_retake(photos, duplicates, assessed) AS 2 * assessed < photos - duplicates OR assessed = 0;
+
 CREATE TABLE visits AS
 SELECT store, date, photos, duplicates, failed, assessed, to_retake, facings, if(assessed > 0, gaps, NULL) AS gaps,
     if(assessed > 0, missing_facings, NULL) AS missing_facings,
-    if(retake, NULL, empty_share(assessed_facings, missing_facings)) AS empty_share, sections, doubtful_links,
+    if(retake, NULL, empty_share(assessed_facings, missing_facings)) AS _empty_share,
+    rounded(_empty_share, 10000) AS empty_share, sections, doubtful_links,
     lag(date) OVER history AS previous_date,
     if(previous_date IS NULL, NULL, lag(photos) OVER history) AS previous_photos, compared.* EXCLUDE (visit), retake,
-    -- Photos without a store may be of any shelves, so such a visit stands until most of it has been seen again.
-    lead(visit) OVER history IS NULL
-        OR store IS NULL AND NOT coalesce(lead(compared_facings > facings_not_seen) OVER history, false) AS latest,
+    visit IN (FROM closing) OR store IS NULL AND visit IN (SELECT origin FROM standing WHERE is_present AND is_most) AS latest,
     0 AS _part, visit AS _n, visit AS _visit
--- With under half of its photos assessed, the rest may be just its emptiest shelves.
-FROM (SELECT *, 2 * assessed < photos - duplicates OR assessed = 0 AS retake FROM sums) LEFT JOIN compared USING (visit)
+FROM (SELECT *, needs_retake(photos, duplicates, assessed) AS retake FROM sums) LEFT JOIN compared USING (visit)
 WINDOW history AS (PARTITION BY store ORDER BY visit);
-
-CREATE TABLE stores AS
-SELECT if(empty_share IS NULL, NULL, _n) AS rank, * FROM (
-    SELECT * EXCLUDE (latest) REPLACE (row_number() OVER (ORDER BY empty_share DESC NULLS LAST, _visit) AS _n)
-    FROM visits WHERE latest AND store IS NOT NULL
-);
-
--- Over each store's latest visit, under the names of a visit's columns.
-CREATE VIEW totals AS
-SELECT sum(COLUMNS('^(photos|to_retake|facings|sections|doubtful_links|newly_empty|still_empty|refilled|not_seen)$')),
-    if(sum(assessed) > 0, sum(all_gaps), NULL) AS gaps, if(sum(assessed) > 0, sum(missing), NULL) AS missing_facings,
-    empty_share(sum(assessed_facings), sum(missing)) AS empty_share
-FROM visits JOIN (SELECT visit AS _visit, gaps AS all_gaps, missing_facings AS missing, assessed_facings FROM sums) USING (_visit)
-WHERE latest;

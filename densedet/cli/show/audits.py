@@ -40,6 +40,8 @@ def _products(products: Products) -> dict[str, object]:
         "Named": f"{products.named:,} facings, and {products.unknown:,} unknown",
         "Leading": ", ".join(f"{name} {share:.1%}" for name, share in products.leading.items()),
         "Missing": ", ".join(f"{name} ({facings:,})" for name, facings in products.most_missing.items()),
+        "In stock": products.availability is not None and f"{products.availability:.1%} of the stores' products",
+        "Out": ", ".join(f"{name} (in {stores:,})" for name, stores in products.most_out.items()),
     }
     if plan := products.compliance:
         counts = ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in plan if name != "score" and count)

@@ -23,6 +23,7 @@ NAMING: Patterns = {
     "sku": (f"{_PLANNED}sku{NUMBER}?", f"{_PLANNED}{_ITEM}{NUMBER}", "code|reference|item|article"),
 }
 """The columns that say which product a row is of. `sku` is the chain's own code."""
+STORE = (f"(store|shop|outlet|branch|site){NUMBER}?", "(store|shop|outlet|branch|site)name")
 _ROWS_SEARCHED = 100
 
 
@@ -45,7 +46,7 @@ class Header:
 class Headings:
     """Those of one kind of sheet. The option's word holds, and the other columns are found by their patterns."""
 
-    def __init__(self, patterns: Patterns, option: str, text: str | None) -> None:
+    def __init__(self, patterns: Patterns, option: str | None, text: str | None) -> None:
         self._patterns, self._option = patterns, option
         self.chosen: dict[str, str] = {}
         """The heading that the option gives a meaning. It is empty for a column that the sheet lacks."""
@@ -77,10 +78,8 @@ class Headings:
         for meaning, place in places.items() if complete else ():
             spelling = folded if meaning in self.chosen else heading
             if any(spelling(cells[other]) == spelling(cells[place]) for other in header.unused):
-                raise InputError(
-                    f"{header.origin}: two columns are named {cells[place]}. Rename one, or give the whole heading "
-                    f"with {self._option} {meaning}=HEADING."
-                )
+                other_way = f", or give the whole heading with {self._option} {meaning}=HEADING" * bool(self._option)
+                raise InputError(f"{header.origin}: two columns are named {cells[place]}. Rename one{other_way}.")
         return header
 
     def question(self, header: Header, fault: str, likeliest: Mapping[str, int | None]) -> InputError:

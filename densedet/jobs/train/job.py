@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import PositiveInt, ValidationInfo, field_validator, model_validator
 
 from densedet.inference.scaling import Scaling
-from densedet.nets.architecture import Architecture, FoundationSettings
+from densedet.nets.architecture import Architecture, FoundationSettings, ShelfSettings
 from densedet.nets.presets import preset
 from densedet.options.models import TrainOptions
 from densedet.training.recipe import Recipe
@@ -18,6 +18,8 @@ class TrainJob(TrainOptions):
     """In place of the preset. What it leaves out is as in the detector's compact one."""
     foundation: FoundationSettings | None = None
     """Adds a frozen foundation model's features to the network, also to that of `init`."""
+    shelf: ShelfSettings | None = None
+    """Another shelf head than the network has, also than that of `init`."""
     teacher: str | None = None
     """A model with a foundation, whose answers and features the network learns beside the labels."""
     scaling: Scaling | None = None

@@ -50,7 +50,7 @@ def _architecture(job: TrainJob, material: Material, init: Model | None) -> Arch
     names, classifier = main.classes, architecture.classifier
     if init and isinstance(architecture.pyramid, PyramidSettings) and not same_classes(init.classes, names):
         classifier = classifier_for(len(names))
-    shelf = architecture.shelf or (ShelfSettings() if material.has_gaps else None)
+    shelf = job.shelf or architecture.shelf or (ShelfSettings() if material.has_gaps else None)
     parts = {
         "pyramid": architecture.pyramid.model_dump() | ({"foundation": job.foundation} if job.foundation else {}),
         "head": architecture.head.for_labels(polygons=main.photos.has_polygons()),

@@ -7,7 +7,8 @@ import numpy as np
 
 from densedet.boxes import Floats, areas_of, as_boxes, typical_side
 from densedet.multiview.geometry import covered, warp_boxes
-from densedet.multiview.registration import Registration, SmallCopy, correlation
+from densedet.multiview.registration import Registration, correlation
+from densedet.multiview.small_copy import SmallCopy
 
 _MIDDLE, _UNDER = (0.2, 0.2, 0.8, 0.8), (-0.5, 1.05, 1.5, 1.4)
 """Parts of a box, in its own widths and heights."""

@@ -1,7 +1,7 @@
-"""Which places have emptied, stayed empty or been refilled since the visit before."""
+"""Which places have emptied, stayed empty or been refilled since they were last seen."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,12 @@ from densedet.boxes import Floats, Ints, areas_of, as_boxes
 from densedet.multiview.geometry import IN_VIEW, centres, covered, inverse, share_in_view, warp_boxes
 from densedet.records import Record
 from densedet.retail.changes.holes import Holes
-from densedet.retail.changes.spots import SPOTS, Pair, Revisit, Spot, Spots, spots_of
+from densedet.retail.changes.revisits import Revisits
+from densedet.retail.changes.spots import SPOTS, Fate, Revisit, Spot, Spots, spots_of
 from densedet.retail.fusion.tracks import same_holes, stocked_share, view_quality
 from densedet.retail.model import Change, GapTrack, Observation, PlacedPhoto, Realogram
 
 Photos = Mapping[str, PlacedPhoto]
-Relink = Callable[[set[str], set[str]], Iterable[Revisit]]
-"""Gives the links from some older photos to some of the later visit's."""
 
 
 class ChangeThresholds(NamedTuple):
@@ -25,23 +24,21 @@ class ChangeThresholds(NamedTuple):
     beside: float = 0.5
     in_run: float = 0.8
     """In its own widths, how far an emptied spot may lie from a gap that it is a part of, and from the next spot."""
-    rivalled: float = 0.5
-    """The share of a link's span that a better link to another section claims, if it is dropped."""
-    most_unseen: int = 200
-    """A store's gaps that are kept in mind while no visit shows their places."""
+    hidden: float = 0.4
+    """A place is not seen if this share of it is hidden."""
 
 
 CHANGES = ChangeThresholds()
 
 
 class Comparison(Record, frozen=True):
-    """Totals over what two visits both saw: each pair is before and after."""
+    """Totals over what a visit saw again: each pair is before and after."""
 
     facings: tuple[int, int]
     gaps: tuple[int, int]
     missing_facings: tuple[int, int]
     facings_not_seen: int
-    """Of the earlier visit."""
+    """Of those that were known."""
     doubtful: bool
     """Whether most of the shelves were recognised only as well as others of the same plan would be."""
 
@@ -51,11 +48,13 @@ class Changes(NamedTuple):
     """The later visit's, with their status, and with those that only the comparison shows."""
     changes: list[Change]
     comparison: Comparison | None
-    """None if the two saw no shelf in common."""
-    unseen: list[GapTrack]
-    """The gaps of earlier visits whose places have not been seen since, the latest first."""
-    seen: Sequence[int] = ()
-    """The ids of both visits' facings that the other had in view."""
+    """None if it saw no known shelf."""
+    fates: Sequence[Fate] = ()
+    """Of the facings, then and now, that the other side had in view."""
+    settled: frozenset[int] = frozenset()
+    """The ids of the known facings and gaps that this visit outdates."""
+    hidden: frozenset[int] = frozenset()
+    """Those of the known facings that it had in its frame, but could not see."""
 
 
 class _Traced(NamedTuple):
@@ -67,50 +66,29 @@ class _Traced(NamedTuple):
     link: Revisit
 
 
-def changes(
-    before: Realogram, after: Realogram, links: Iterable[Revisit], older: Sequence[GapTrack], relink: Relink
-) -> Changes:
-    """What has changed. The `older` gaps, as yet unseen, are sought in photos that show anything new."""
-    photos, holes = {**before.photos, **after.photos}, Holes(after)
-    sections = {content: photo.section for content, photo in photos.items()}
-    links = list(_unrivalled(links, sections))
-    back = [link.reversed() for link in links]
-    then, now = (
-        spots_of([Pair(photos[each.geometry.first], photos[each.geometry.second], each) for each in own])
-        for own in (links, back)
-    )
+def changes(known: Realogram, after: Realogram, revisits: Revisits) -> Changes:
+    """What has changed, against the store as it was last seen."""
+    photos, holes = revisits.photos, Holes(after)
+    links, back = ([pair.link for pair in own] for own in (revisits.onward, revisits.back))
+    then, now = spots_of(revisits.onward), spots_of(revisits.back)
     traced = {each.gap.id: each for each in _traced(after.gaps, back, photos)}
-    was, refills, unseen = _follow(before, holes, links, now)
+    was, refills, unseen = _follow(known, holes, links, now)
     (lost, gaps), found = _lost(holes, then.emptied), list[Change]()
     for gap in gaps.values():
-        found += _of_gap(gap, lost.get(gap.id, []), was.get(gap.id, []), traced.get(gap.id), before, photos)
+        found += _of_gap(gap, lost.get(gap.id, []), was.get(gap.id, []), traced.get(gap.id), photos)
     found += refills
     found += [
         Change("not_seen", old.missing_facings, old.since, old.observations[0], earlier_gap=old.id) for old in unseen
     ]
-    comparison = _comparison(before, then, now, found, links) if links else None
-
-    fresh = {
-        key for key, photo in after.photos.items() if not len(photo.boxes) or not np.isin(photo.facing, now.seen).all()
-    }
-    sections |= {seen.photo: old.section for old in older for seen in old.observations}
-    relinked = _unrivalled(relink({old.observations[0].photo for old in older}, fresh) if older else (), sections)
-    left, changed = {old.id: old for old in older}, {change.gap for change in found}
-    for old in _traced(older, list(relinked), photos):
-        del left[old.gap.id]
-        there = holes.at(old.there)
-        for gap in (gaps[gap.id] for gap in there if gap.id not in changed):
-            found += _of_gap(gap, [], [old], None, before, photos)
-            changed.add(gap.id)
-        if not there and _is_stocked(old.there, photos):
-            what = old.gap.missing_facings, old.gap.since, old.here, old.there
-            found.append(Change("refilled", *what, earlier_gap=old.gap.id, stands=_products(old.there, photos)))
     for change in sorted(found, key=lambda change: -change.missing_facings):
         if change.gap and not gaps[change.gap].status:
             gaps[change.gap] = gaps[change.gap].but(status=change.status, since=change.since)
-    return Changes(
-        list(gaps.values()), found, comparison, [*unseen, *left.values()][: CHANGES.most_unseen], then.seen + now.seen
-    )
+
+    replaced = {photo.content: photo for photo in revisits.replaced()}
+    settled = {fate.facing for fate in then.seen}.union(*(photo.facing.tolist() for photo in replaced.values()))
+    settled |= {gap.id for gap in known.gaps} - {gap.id for gap in unseen if gap.observations[0].photo not in replaced}
+    comparison = _comparison(known, then, now, found, links) if links else None
+    return Changes(list(gaps.values()), found, comparison, then.seen + now.seen, frozenset(settled), then.hidden)
 
 
 def _follow(
@@ -135,7 +113,7 @@ def _follow(
         for gap in there:
             was[gap.id].append(old)
     unlisted = {spot for spot in now.emptied if spot.pair.steady}.difference(*arrived.values())
-    refills += [_refilled(run, photos).but(since=before.date) for run in _runs(unlisted)]
+    refills += [_refilled(run, photos).but(since=run[0].pair.other.date) for run in _runs(unlisted)]
     return was, refills, list(unseen.values())
 
 
@@ -157,7 +135,6 @@ def _of_gap(
     lost: Sequence[Spot],
     was: Sequence[_Traced],
     traced: _Traced | None,
-    before: Realogram,
     photos: Photos,
 ) -> Iterator[Change]:
     """Its changes. One that has grown is in part new. One that was only not detected before is not."""
@@ -180,7 +157,7 @@ def _of_gap(
                 "newly_empty", missing, gap.since, traced.there, best, gap.id, None, _products(traced.there, photos)
             )
         else:
-            yield Change("still_empty", missing, before.date, traced.there, best, gap.id)
+            yield Change("still_empty", missing, photos[traced.there.photo].date, traced.there, best, gap.id)
 
 
 def _refilled(spots: Sequence[Spot], photos: Photos) -> Change:
@@ -205,22 +182,8 @@ def _comparison(
     )
 
 
-def _unrivalled(links: Iterable[Revisit], sections: Mapping[str, int]) -> Iterator[Revisit]:
-    """The best first. Where one stretch of shelves is like those of two sections, only the likest is the same."""
-    claims: dict[str, list[tuple[int, Floats]]] = defaultdict(list)
-    for link in sorted(links, key=lambda link: -link.geometry.support):
-        first, second, points = link.geometry.first, link.geometry.second, link.geometry.correspondences
-        spans = np.hstack([points.min(axis=0), points.max(axis=0)])
-        ends = (first, sections[second], spans[:1]), (second, sections[first], spans[1:])
-        rivals = ((span, [taken for by, taken in claims[photo] if by != section]) for photo, section, span in ends)
-        if all(covered(span, np.reshape(taken, (-1, 4)))[0] < CHANGES.rivalled for span, taken in rivals):
-            for photo, section, span in ends:
-                claims[photo].append((section, span))
-            yield link
-
-
 def _traced(gaps: Sequence[GapTrack], links: Sequence[Revisit], photos: Photos) -> Iterator[_Traced]:
-    """Those that the other visit shows a good part of, each in its best view."""
+    """Those that the other visit shows a good part of, each in its latest view, and of those the best."""
     shown, views = defaultdict(list), defaultdict(list)
     for seen in (seen for gap in gaps for seen in gap.observations):
         shown[seen.photo].append(seen)
@@ -228,8 +191,9 @@ def _traced(gaps: Sequence[GapTrack], links: Sequence[Revisit], photos: Photos) 
         own, other = shown[link.geometry.first], photos[link.geometry.second]
         warped = link.geometry.warp(boxes := as_boxes([seen.box for seen in own]))
         quality = view_quality(other, warped) * areas_of(boxes) * link.geometry.support**2
-        for at in np.flatnonzero(share_in_view(warped, other.size) > IN_VIEW / 2).tolist():
-            views[own[at]].append((quality[at], (own[at], _enclosing(other, warped[at : at + 1]), link)))
+        in_view = (share_in_view(warped, other.size) > IN_VIEW / 2) & (covered(warped, link.hidden(other)) < CHANGES.hidden)
+        for at in np.flatnonzero(in_view).tolist():
+            views[own[at]].append(((other.date, quality[at]), (own[at], _enclosing(other, warped[at : at + 1]), link)))
     for gap in gaps:
         if candidates := [view for seen in gap.observations for view in views[seen]]:
             yield _Traced(gap, *max(candidates, key=lambda view: view[0])[1])

@@ -6,13 +6,15 @@ has gone bare is empty even if no gap was detected there.
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Flags, Floats
+from densedet.boxes import Flags, Floats, Ints, areas_of
 from densedet.multiview.features import FEATURES
-from densedet.multiview.geometry import IN_VIEW, TwoView, covered, share_in_view, warp_boxes
+from densedet.multiview.geometry import IN_VIEW, TwoView, covered, share_in_view, shared_sides, warp_boxes
+from densedet.records import Record
 from densedet.retail.changes.appearance import Appearance
 from densedet.retail.fusion.tracks import view_quality
 from densedet.retail.model import PlacedPhoto, lasting_id
@@ -32,6 +34,8 @@ class SpotThresholds(NamedTuple):
     edge_seen: float = 0.15
     edge_whole: float = 0.85
     """Correlations under a spot: below the first something stands in the way, and below the second it may."""
+    hidden: float = 0.3
+    """A spot is not seen if this share of it is hidden."""
     occupied: float = 0.4
     """The share of a spot that other products cover, if it is not vacated."""
 
@@ -49,12 +53,16 @@ class Revisit(NamedTuple):
     def reversed(self) -> "Revisit":
         return Revisit(self.geometry.reversed(), self.appearances[::-1], self.sure)
 
+    def hidden(self, other: PlacedPhoto) -> Floats:
+        """N x 4 in its second photo, which is `other`: boxes that cover what stands in the way there."""
+        return other.hidden_boxes
+
 
 class Pair:
     """A photo, as an `other` shows it. Its arrays have a row for each counted detection, and then each bare patch."""
 
     def __init__(self, photo: PlacedPhoto, other: PlacedPhoto, link: Revisit) -> None:
-        self.photo, self.other, self.geometry = photo, other, link.geometry
+        self.photo, self.other, self.link, self.geometry = photo, other, link, link.geometry
         seen, counted, (most_bare, most_plain, most_blank) = link.appearances[0], len(photo.boxes), SPOTS.left
         boxes, detected = np.concatenate([photo.boxes, seen.patches]), len(seen.kept) - len(seen.patches)
         # Under a very low count threshold, the last facings have no appearance.
@@ -63,11 +71,13 @@ class Pair:
             for each in seen[:-1]
         )
         self.warped = warped = link.geometry.warp(boxes)
-        in_view = share_in_view(warped, other.size) > IN_VIEW
+        self.in_frame = share_in_view(warped, other.size) > IN_VIEW
+        in_view = self.in_frame & (covered(warped, link.hidden(other)) < SPOTS.hidden)
         self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
         self.steady = link.geometry.support >= SPOTS.steady
         self.same = in_view & (correlation > SPOTS.untouched) & (kept > most_bare)
-        self.vacated = in_view & ((correlation < SPOTS.same) | (kept < most_bare))
+        self.changed = in_view & ((correlation < SPOTS.same) | (kept < most_bare))
+        self.vacated = self.changed.copy()
         self.vacated[self.vacated] = covered(warped[self.vacated], other.boxes) < SPOTS.occupied
         unlike, in_gap = correlation < SPOTS.unlike, covered(warped, other.gap_boxes) > 0.5
         most = np.select([unlike | self.vacated, correlation < SPOTS.same], [most_bare, most_plain], most_blank)
@@ -77,10 +87,17 @@ class Pair:
             bare[:counted] &= sure
             self.vacated[:counted] &= sure | in_gap[:counted]
         whole = covered(seen.patches, photo.boxes[self.same[:counted]]) < 0.5
+        whole &= covered(seen.patches, photo.boxes[photo.facing == 0]) < 0.3  # a later visit has seen those
         patches = bare[counted:] & whole & (under[counted:] > SPOTS.edge_seen)
         facings = _unhidden(photo.boxes, bare[:counted], under[:counted])
         self.emptied = np.concatenate([facings, patches]) | self.vacated & in_gap
         self.quality[bare & ~self.emptied] = 0  # hidden, and so not seen
+
+    @cached_property
+    def facing_there(self) -> Ints:
+        """For each spot, the id of the other photo's facing that takes up most of it, or 0."""
+        shares = np.multiply(*shared_sides(self.warped, self.other.boxes)) / (areas_of(self.warped)[:, None] + 1e-9)
+        return np.asarray(np.r_[0, self.other.facing][np.c_[np.full(len(shares), SPOTS.occupied), shares].argmax(axis=1)])
 
 
 class Spot(NamedTuple):
@@ -113,11 +130,21 @@ class Spot(NamedTuple):
         return np.asarray(warp_boxes(self.warped[None], self.pair.other.to_section)[0])
 
 
-class Spots(NamedTuple):
-    """Of one visit's facings, each in the other visit's best view of it."""
+class Fate(Record, frozen=True):
+    """What another visit shows in a facing's spot."""
 
-    seen: list[int]
-    """The ids of those that are in view."""
+    facing: int
+    look: Literal["same", "changed", "empty"]
+    there: int
+    """The id of the facing that stands there, or 0."""
+
+
+class Spots(NamedTuple):
+    """Of one side's facings, each in the other side's latest view of it, and of those the best."""
+
+    seen: list[Fate]
+    hidden: frozenset[int]
+    """The ids of those that are in its frame, but not seen."""
     gone: list[Spot]
     """Those that have changed, and have no product in them."""
     emptied: list[Spot]
@@ -125,13 +152,15 @@ class Spots(NamedTuple):
 
 
 def spots_of(pairs: Sequence[Pair]) -> Spots:
-    """From all the pairs that lead from one visit's photos to the other's."""
+    """From all the pairs that lead from one side's photos to the other's, the latest first."""
     best: dict[int, tuple[float, Pair, int]] = {}
+    same = set[int]()
     for pair in pairs:
         for at, (facing, quality) in enumerate(zip(pair.photo.facing.tolist(), pair.quality.tolist(), strict=False)):
-            if facing and quality > best.get(facing, (0,))[0]:
-                best[facing] = quality, pair, at
-    same = {facing for pair in pairs for facing in pair.photo.facing[pair.same[: len(pair.photo.boxes)]].tolist()}
+            better, rival, _ = best.get(facing, (0, pair, 0))
+            if facing and quality and rival.other.date == pair.other.date:
+                best[facing] = (quality, pair, at) if quality > better else best[facing]
+                same |= {facing} if pair.same[at] else set()
     doubted = [(pair, at) for facing, (_, pair, at) in best.items() if facing not in same]
     gone = [Spot(pair, at) for pair, at in doubted if pair.vacated[at] or pair.emptied[at]]
     emptied = [spot for spot in gone if spot.pair.emptied[spot.at]]
@@ -144,7 +173,14 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
             if at >= len(pair.photo.boxes) and covered(spot.placed[None], np.reshape(own, (-1, 4))) < 0.3:
                 own.append(spot.placed)
                 emptied.append(spot)
-    return Spots(list(best), gone, emptied)
+    looks: dict[int, Literal["changed", "empty"]] = {
+        int(pair.photo.facing[at]): "empty" if pair.emptied[at] else "changed"
+        for pair, at in doubted
+        if pair.changed[at] or pair.emptied[at]
+    }
+    seen = [Fate(facing, looks.get(facing, "same"), int(pair.facing_there[at])) for facing, (_, pair, at) in best.items()]
+    framed = (pair.photo.facing[pair.in_frame[: len(pair.photo.boxes)]].tolist() for pair in pairs)
+    return Spots(seen, frozenset().union(*framed).difference(best), gone, emptied)
 
 
 def _unhidden(boxes: Floats, bare: Flags, under: Floats) -> Flags:

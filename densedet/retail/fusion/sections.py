@@ -19,7 +19,7 @@ from densedet.multiview.geometry import (
     warp_points,
 )
 from densedet.multiview.union_find import UnionFind
-from densedet.retail.fusion.tracks import FUSION, Edge, facing_tracks, gap_tracks
+from densedet.retail.fusion.tracks import FUSION, Edge, facing_tracks, gap_tracks, voted_names
 from densedet.retail.model import GapTrack, PlacedPhoto, Realogram, Section, ShelfPhoto
 
 
@@ -53,6 +53,7 @@ def fuse(date: datetime.date | None, photos: Sequence[ShelfPhoto], links: Sequen
         placed = [
             PlacedPhoto(
                 **{name: getattr(photo, name) for name in ShelfPhoto.__dataclass_fields__},
+                date=date,
                 section=number,
                 to_section=frame,
                 shelf_of=shelves[photo.content],
@@ -60,7 +61,7 @@ def fuse(date: datetime.date | None, photos: Sequence[ShelfPhoto], links: Sequen
                 counted=counted,
                 may_overlap=may_overlap.get(photo.content),
             )
-            for photo, frame, (ids, counted) in zip(own, frames, facings, strict=True)
+            for photo, frame, (ids, counted) in zip(voted_names(own, facings), frames, facings, strict=True)
         ]
         placed.sort(key=lambda photo: warp_points(np.divide(photo.size, 2), photo.to_section)[0])
         return Section(
@@ -75,7 +76,7 @@ def _frames(photos: list[ShelfPhoto], edges: list[Edge]) -> list[Floats]:
     incoming = defaultdict(list)
     for first, second, link in sorted(edges, key=lambda edge: -len(edge[2].correspondences)):
         incoming[second].append((first, link))
-    queue = [max(range(len(photos)), key=lambda at: len(photos[at].boxes))]
+    queue = [max(range(len(photos)), key=lambda at: (not photos[at].survey.not_assessed, len(photos[at].boxes)))]
     frames: dict[int, Floats] = {queue[0]: np.eye(3)}
     for parent in queue:
         for child, link in (each for each in incoming[parent] if each[0] not in frames):

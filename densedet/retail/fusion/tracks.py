@@ -1,18 +1,20 @@
 """Which observations in a section's photos are of one facing, or of one gap.
 
-Where several photos show a spot, the one that shows it best decides what is there. Adding up what any of them shows
-would let the count grow with the number of photos.
+Where several photos show a spot, they vote on what is there, each by how well it shows it. Adding up what any of them
+shows would let the count grow with the number of photos.
 """
 
 import datetime
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from dataclasses import replace
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Ints, areas_of
-from densedet.multiview.geometry import TwoView, centres, share_in_view, shared_sides, warp_boxes
+from densedet.multiview.geometry import TwoView, centres, covered, share_in_view, shared_sides, warp_boxes
 from densedet.multiview.union_find import UnionFind
 from densedet.retail.model import GapTrack, Observation, ShelfPhoto, lasting_id
 
@@ -24,9 +26,11 @@ class FusionThresholds(NamedTuple):
     """Likewise for gaps, of their width and of their height."""
     clear_score: float = 0.6
     hidden: float = 0.25
-    """A facing this sure counts if the best view has boxes on under this share of it: someone may stand in the way."""
+    """A view that has boxes on under this share of so sure a facing has no vote: someone may stand in the way."""
     stocked: float = 0.6
     """A view with products on this share of a gap's width denies it."""
+    unknown: float = 0.2
+    """The weight of a view that cannot name a facing. One that names it weighs its score, from 0.5."""
     unassessed: float = 0.05
     """The weight of a view in which no rows could be found."""
     most_perspective: float = 1.6
@@ -41,11 +45,12 @@ Edge = tuple[int, int, TwoView]
 
 
 def view_quality(photo: ShelfPhoto, boxes: Floats) -> Floats:
-    """For each of N x 4 boxes, how well the photo shows it: best in its middle, and not at all beyond its edges."""
+    """For each of N x 4 boxes, how well the photo shows it: best in its middle, and not at all where hidden or beyond it."""
     x, y = (centres(boxes) / photo.size).clip(0, 1).T
     clarity = float(photo.scores.mean()) ** 2 if len(photo.scores) else 0.25
     clarity *= FUSION.unassessed if photo.survey.not_assessed else 1
-    return np.asarray(x * (1 - x) * y * (1 - y) * share_in_view(boxes, photo.size) * clarity)
+    shown = share_in_view(boxes, photo.size) - 0.99 * covered(boxes, photo.hidden_boxes)
+    return np.asarray(x * (1 - x) * y * (1 - y) * shown.clip(0) * clarity)
 
 
 def same_holes(boxes: Floats, others: Floats) -> Flags:
@@ -70,7 +75,7 @@ def facing_tracks(photos: list[ShelfPhoto], edges: list[Edge]) -> list[tuple[Int
     starts = np.cumsum([0, *(len(photo.boxes) for photo in photos)])
     spans, owner = [slice(*span) for span in pairwise(starts)], np.repeat(np.arange(len(photos)), np.diff(starts))
     pairs: list[tuple[float, int, int]] = []
-    rival, rival_quality = np.full(len(ids), -1), np.zeros(len(ids))
+    views = []
     for first, second, link in edges:
         photo, other, span = photos[first], photos[second], spans[first]
         warped = link.warp(photo.boxes)
@@ -80,8 +85,7 @@ def facing_tracks(photos: list[ShelfPhoto], edges: list[Edge]) -> list[tuple[Int
         taken = shared.sum(axis=1) + np.multiply(*shared_sides(warped, other.gap_boxes)).sum(axis=1)
         hidden = (photo.scores >= FUSION.clear_score) & (taken < FUSION.hidden * areas_of(warped))
         there = view_quality(other, warped) * ~hidden
-        rival[span][there > rival_quality[span]] = second
-        rival_quality[span] = np.maximum(rival_quality[span], there)
+        views += [(span.start + at, second, there[at]) for at in np.flatnonzero(there).tolist()]
 
     tracks, shown_in = UnionFind(len(ids)), [1 << photo for photo in owner.tolist()]
     for _, one, another in sorted(pairs, reverse=True):
@@ -91,12 +95,37 @@ def facing_tracks(photos: list[ShelfPhoto], edges: list[Edge]) -> list[tuple[Int
     track = np.array([tracks.find(observation) for observation in range(len(ids))], np.int64)
     quality = np.concatenate([view_quality(photo, photo.boxes) for photo in photos])
     best, earliest = _highest(track, quality), _highest(track, -np.take([photo.arrival for photo in photos], owner))
-    counted = best == np.arange(len(ids))
-    for observation in np.flatnonzero(rival_quality > quality[best]).tolist():
-        if not shown_in[track[observation]] >> int(rival[observation]) & 1:
-            counted[best[observation]] = False
+    against: dict[tuple[int, int], float] = {}
+    for observation, second, weight in views:
+        if not shown_in[own := int(track[observation])] >> second & 1:
+            against[own, second] = weight
+    votes = np.bincount(track, quality)
+    np.subtract.at(votes, np.array([own for own, _ in against], int), list(against.values()))
+    counted = (best == np.arange(len(ids))) & (votes[track] >= 0)
     ids = ids[earliest] * counted[best]
     return [(ids[span], counted[span]) for span in spans]
+
+
+def voted_names(photos: list[ShelfPhoto], facings: list[tuple[Ints, Flags]]) -> list[ShelfPhoto]:
+    """The photos, in which all observations of a facing bear the name that most of them give."""
+    if len(photos) == 1 or not any(any(photo.products) for photo in photos):
+        return photos
+    ballots: dict[int, dict[str | None, list[tuple[float, int, int]]]] = defaultdict(lambda: defaultdict(list))
+    for place, (photo, (ids, _)) in enumerate(zip(photos, facings, strict=True)):
+        weights = np.where(photo.products == None, FUSION.unknown, photo.product_scores)  # noqa: E711
+        for at in np.flatnonzero(ids).tolist():
+            ballots[ids[at]][photo.products[at]].append((weights[at], place, at))
+    voted = [
+        replace(each, products=each.products.copy(), product_scores=each.product_scores.copy(), rivals=[*each.rivals])
+        for each in photos
+    ]
+    for names in (names for names in ballots.values() if len(names) > 1):
+        *losers, winner = sorted(names.values(), key=lambda own: sum(weight for weight, *_ in own))
+        _, source, surest = max(winner)
+        for _, place, at in chain(*losers):
+            for column in ("products", "product_scores", "rivals"):
+                getattr(voted[place], column)[at] = getattr(photos[source], column)[surest]
+    return voted
 
 
 def _highest(track: Ints, values: np.ndarray) -> Ints:
@@ -121,7 +150,7 @@ def _same_facings(boxes: Floats, others: Floats, shared: Floats, starts: Ints) -
 def gap_tracks(
     photos: list[ShelfPhoto], frames: list[Floats], edges: list[Edge], section: int, date: datetime.date | None
 ) -> Iterator[GapTrack]:
-    """As yet on no shelf. A gap in which a better view shows products is left out."""
+    """As yet on no shelf. A gap is left out if the views that show products there outvote it."""
     seen = [(photo, gap) for photo in photos for gap in photo.survey.gaps]
     starts = np.cumsum([0, *(len(photo.survey.gaps) for photo in photos)])
     tracks, denial = UnionFind(len(seen)), np.zeros(len(seen))
@@ -131,13 +160,13 @@ def gap_tracks(
         for one, another in (np.argwhere(same) + starts[[first, second]]).tolist():
             tracks.union(one, another)
         denied = (stocked_share(warped, other.boxes) > FUSION.stocked) & ~same.any(axis=1)
-        denial[span] = np.maximum(denial[span], view_quality(other, warped) * denied)
+        denial[span] += view_quality(other, warped) * denied
 
     quality = np.concatenate([view_quality(photo, photo.gap_boxes) for photo in photos])
     placed = np.concatenate([warp_boxes(photo.gap_boxes, frame) for photo, frame in zip(photos, frames, strict=True)])
     widths = placed[:, 2] - placed[:, 0]
     merit = widths * quality**0.2 * [gap.confidence for _, gap in seen]
-    for members in (members for members in tracks.groups() if denial[members].max() <= quality[members].max()):
+    for members in (members for members in tracks.groups() if denial[members].max() <= quality[members].sum()):
         origin, own = min((seen[member] for member in members), key=lambda each: each[0].arrival)
         members.sort(key=lambda member: -merit[member])
         best, box = seen[members[0]][1], placed[members[0]].copy()

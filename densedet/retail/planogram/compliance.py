@@ -22,6 +22,9 @@ class ComplianceThresholds(NamedTuple):
     share_of_named: float = 0.3
     share_of_all: float = 0.15
     """Shelves are taken for a planned bay if so many of their facings are where it has them."""
+    same_goods: float = 0.6
+    """Failing that, they are the bay rearranged if it plans this share of their named facings, and they hold this share
+    of its products."""
     squeezed: float = 0.6
     """The share of its width that a facing needs between its neighbours' boxes."""
     rivals: int = 6
@@ -39,7 +42,7 @@ class Verdict(NamedTuple):
     note: str | None = None
 
 
-NOT_SEEN = Verdict("not_seen")
+NOT_SEEN, HIDDEN = Verdict("not_seen"), Verdict("not_seen", note="something hides it")
 
 
 class Extra(NamedTuple):
@@ -74,10 +77,14 @@ def check_sections(layouts: Sequence[Layout], lineups: Sequence[Lineup]) -> list
     """Every bay that each section shows. A bay may be in several."""
     checks: list[BayCheck] = []
     shown: set[Layout] = set()
-    for lineup in lineups:
-        for check in _bays_in(lineup, layouts, shown):
-            checks.append(check)
-            shown.add(check.layout)
+    taken = [np.zeros(len(lineup.products), bool) for lineup in lineups]
+    for find in (_bays_in, _rearranged_in):
+        for lineup, own in zip(lineups, taken, strict=True):
+            for check in find(lineup, layouts, shown, own):
+                slots = [verdict.slot for verdict in check.verdicts] + [extra.slot for extra in check.extras]
+                own[[slot.number for slot in slots if slot and slot.holds >= UNKNOWN]] = True
+                checks.append(check)
+                shown.add(check.layout)
     return checks
 
 
@@ -92,13 +99,9 @@ def merged(checks: Sequence[BayCheck]) -> dict[Layout, BayCheck]:
     return best
 
 
-def _bays_in(lineup: Lineup, layouts: Sequence[Layout], shown: set[Layout]) -> Iterator[BayCheck]:
-    """The best fit first. Its facings are then taken, so that one of two like bays does not claim the other's."""
-    places = dict.fromkeys((photo.aisle, photo.bay) for photo in lineup.section.photos)
-    named = [[layout for layout in layouts if _is_named(layout.bay, *where)] for where in places]
-    left = dict.fromkeys([layout for own in named for layout in own] if all(named) else layouts)
-    certain = all(named) and len(left) == 1 and any(bay for _, bay in places)
-    taken = np.zeros(len(lineup.products), bool)
+def _bays_in(lineup: Lineup, layouts: Sequence[Layout], shown: set[Layout], taken: Flags) -> Iterator[BayCheck]:
+    """The best fit first. Its facings are then `taken`, so that one of two like bays does not claim the other's."""
+    left, certain = _candidates(lineup, layouts)
     while left:
         free = set(lineup.guesses[~taken].tolist())
         rivals = sorted(left, key=lambda each: -(len(each.assortment & free) ** 2) / len(each.assortment))
@@ -113,9 +116,31 @@ def _bays_in(lineup: Lineup, layouts: Sequence[Layout], shown: set[Layout]) -> I
             return
         check = max(fits, key=lambda fit: fit[:2])[2]
         del left[check.layout]
-        slots = [verdict.slot for verdict in check.verdicts] + [extra.slot for extra in check.extras]
-        taken[[slot.number for slot in slots if slot and slot.holds >= UNKNOWN]] = True
         yield check
+
+
+def _rearranged_in(lineup: Lineup, layouts: Sequence[Layout], shown: set[Layout], taken: Flags) -> Iterator[BayCheck]:
+    """The bays that no section shows as planned, but whose goods stand here."""
+
+    def share(layout: Layout) -> float:
+        free = lineup.products[~taken & (lineup.products >= 0)]
+        pictured, own = set(layout.products[layout.pictured].tolist()), np.isin(free, layout.products).sum()
+        of_facings = own / max(min(len(free), len(layout.products)), COMPLIANCE.fewest_in_place)
+        return float(min(len(pictured.intersection(free.tolist())) / max(len(pictured), 1), of_facings))
+
+    for layout in sorted((each for each in _candidates(lineup, layouts)[0] if each not in shown), key=share, reverse=True):
+        if share(layout) < COMPLIANCE.same_goods:
+            return
+        if placing := place(layout, lineup, taken, certain=True):
+            yield _judged(placing, taken)
+
+
+def _candidates(lineup: Lineup, layouts: Sequence[Layout]) -> tuple[dict[Layout, None], bool]:
+    """The bays that the section may show, going by its photos' metadata, and whether that names just one."""
+    places = dict.fromkeys((photo.aisle, photo.bay) for photo in lineup.section.photos)
+    named = [[layout for layout in layouts if _is_named(layout.bay, *where)] for where in places]
+    left = dict.fromkeys([layout for own in named for layout in own] if all(named) else layouts)
+    return left, all(named) and len(left) == 1 and any(bay for _, bay in places)
 
 
 def _is_named(bay: Bay, aisle: str | None, name: str | None) -> bool:
@@ -164,6 +189,8 @@ def _paired(placing: Placing, facing: int, line: PlacedLine, at: int) -> Verdict
         return Verdict("empty", lineup, slot)
     if slot.holds == BLANK:
         return _in_room(lineup, line, slot)
+    if slot.holds == UNKNOWN and lineup.is_hidden(line.seen, slot.left, slot.right):
+        return HIDDEN
     if lineup.guesses[slot.number] == layout.products[facing]:
         sure = slot.holds != UNKNOWN and len(lineup.rivals[slot.number]) == 1
         return Verdict("ok", lineup, slot, None if sure else "the nearest product, but not a sure one")
@@ -195,6 +222,8 @@ def _dropped(placing: Placing, facing: int, line: PlacedLine, before: int) -> Ve
 
 def _in_room(lineup: Lineup, line: PlacedLine, blank: Slot) -> Verdict:
     """Where nothing was found, a product was missed about as often as it is missing."""
+    if lineup.is_hidden(line.seen, blank.left, blank.right):
+        return HIDDEN
     if lineup.looks_empty(line.seen, blank.left, blank.right):
         return Verdict("empty", lineup, blank, "only a faint gap")
     return Verdict("unknown", lineup, blank, "neither a product nor a gap was found")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Floats, Ints, areas_of, as_boxes
-from densedet.multiview.geometry import warp_boxes
+from densedet.multiview.geometry import covered, warp_boxes
 from densedet.retail.model import Observation, Section
 
 UNKNOWN, GAP, BLANK = -1, -2, -3
@@ -26,6 +26,8 @@ class LineupThresholds(NamedTuple):
     """The share of its width that a box must have in common with another, or with a gap, to stand in its place."""
     stacked: float = 0.4
     """A box on another shares this much of their width, and under this much of their height."""
+    hidden: float = 0.3
+    """The share of some room that is hidden, if it is not seen."""
     cut: float = 0.75
     """A box at a photo's border is cut if it has under this share of the usual width or height."""
 
@@ -104,6 +106,7 @@ class Lineup:
             (np.vstack([as_boxes(each.survey.faint_gaps), each.gap_boxes]), each.to_section) for each in section.photos
         )
         self._holes = np.concatenate(list(itertools.starmap(warp_boxes, holes)))
+        self._hidden = np.concatenate([warp_boxes(each.hidden_boxes, each.to_section) for each in section.photos])
         self._corners: list[list[float]] = boxes.tolist()
         self.lines = [*self._shelves(), *self._unshelved()]
         self.slivers = {
@@ -163,6 +166,11 @@ class Lineup:
         x1, y1, x2, y2 = self._holes.T
         y = line.floor_at((left + right) / 2) - line.height / 3
         return bool(((np.minimum(x2, right) - np.maximum(x1, left) > 0.3 * (right - left)) & (y1 < y) & (y < y2)).any())
+
+    def is_hidden(self, line: Line, left: float, right: float) -> bool:
+        """Whether something stands in front of some room on a line."""
+        floor = line.floor_at((left + right) / 2)
+        return bool(covered(np.array([[left, floor - line.height, right, floor]]), self._hidden)[0] > LINEUP.hidden)
 
     def observation(self, facing: int) -> Observation:
         """The one that counts."""

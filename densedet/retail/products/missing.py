@@ -33,8 +33,8 @@ class Missing(Record, frozen=True):
 
 def name_gaps(
     realogram: Realogram, changes: Sequence[Change], planned: Mapping[int, Names], earlier: Mapping[int, Missing]
-) -> tuple[list[Missing], Names]:
-    """What each gap lacks, and each change's product. `planned` and the `earlier` visits' results are by gap."""
+) -> tuple[list[Missing], list[Names]]:
+    """What each gap lacks, and each change's products. `planned` and the `earlier` visits' results are by gap."""
 
     def inherited(change: Change) -> Names:
         return _filled(earlier[change.earlier_gap].facings if change.earlier_gap else (), change.missing_facings)
@@ -58,12 +58,10 @@ def name_gaps(
         ]
         unknown: Names = [None] * gap.missing_facings
         source, names = next((clue for clue in clues if clue[1]), (None, unknown))
-        missing[gap.id] = Missing(gap.id, _most(names), source, tuple(names))
+        missing[gap.id] = Missing(gap.id, most_of(names), source, tuple(names))
     holes = [missing[each.gap] if each.gap else earlier.get(each.earlier_gap or 0) for each in changes]
-    seen = [_most(remembered(change) or _filled(change.stands, 1)) for change in changes]
-    return list(missing.values()), [
-        name or (hole.product if hole else None) for name, hole in zip(seen, holes, strict=True)
-    ]
+    seen = [remembered(change) or _filled(change.stands, 1) for change in changes]
+    return list(missing.values()), [own or [*(hole.facings if hole else ())] for own, hole in zip(seen, holes, strict=True)]
 
 
 def _filled(facings: Iterable[str | None], room: int) -> Names:
@@ -72,7 +70,7 @@ def _filled(facings: Iterable[str | None], room: int) -> Names:
     return names[:1] * room if len(set(names)) == 1 else names
 
 
-def _most(names: Names) -> str | None:
+def most_of(names: Names) -> str | None:
     return max(names, key=Counter(names).__getitem__, default=None)
 
 

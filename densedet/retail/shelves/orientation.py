@@ -26,22 +26,22 @@ class OrientationThresholds(NamedTuple):
 ORIENTATION = OrientationThresholds()
 
 
-def is_turned(picture: Image.Image, logits: np.ndarray, products: Floats, read: Reader) -> bool:
+def turns_of(picture: Image.Image, logits: np.ndarray, products: Floats, read: Reader) -> int:
     """A shelf on its side is plain to see. One upside down is not, so a doubtful one is read the other way up too."""
     if len(products) < ORIENTATION.enough_products:
-        return False
+        return 0
     centres = (products[:, :2] + products[:, 2:]) / 2
     left, inverted, right = _log_odds(logits, centres)
     if max(left, right) > ORIENTATION.sideways or inverted < ORIENTATION.doubtful:
-        return bool(max(left, right) > ORIENTATION.sideways)
+        return (1 if left > right else 3) * bool(max(left, right) > ORIENTATION.sideways)
     size = np.minimum(picture.size, ORIENTATION.window)
     corner = (np.median(centres, axis=0) - size / 2).clip(0, picture.size - size).astype(int)
     inside = centres[((corner < centres) & (centres < corner + size)).all(axis=1)]
     if not len(inside):
-        return False
+        return 0
     other_way = read(picture.crop((*corner, *(corner + size))).rotate(180))
     lead = _log_odds(logits, inside)[1] - _log_odds(other_way, corner + size - inside)[1]
-    return bool(lead > ORIENTATION.margin)
+    return 2 * bool(lead > ORIENTATION.margin)
 
 
 def _log_odds(logits: np.ndarray, points: Floats) -> Floats:

@@ -11,7 +11,8 @@ from densedet.media.pixels import rgbx_of, shrunk
 from densedet.nets.architecture import EDGE, EMPTY, HIDDEN
 from densedet.retail.shelves.edges import trace_edges
 from densedet.retail.shelves.gaps import empty_stretches
-from densedet.retail.shelves.orientation import Reader, is_turned
+from densedet.retail.shelves.hidden import hidden_space
+from densedet.retail.shelves.orientation import Reader, turns_of
 from densedet.retail.shelves.quality import faults
 from densedet.retail.shelves.rows import row_numbers
 from densedet.retail.visits.copies import perceptual_hash
@@ -30,7 +31,11 @@ class ShelfReading(NamedTuple):
     """Polylines from left to right, each N x 2."""
     empty: Floats
     """N x 6, a row for each stretch of empty space: its edge's place in `edges`, then as `empty_stretches` gives it."""
+    hidden: Floats
+    """N x 4: boxes that together cover what something hides."""
     flags: list[str]
+    turns: int
+    """Quarter turns anticlockwise from upright."""
     perceptual_hash: bytes
 
 
@@ -51,8 +56,8 @@ def read_shelves(
     hashed = cv2.cvtColor(rgbx_of(first), cv2.COLOR_RGBA2GRAY) if first else grey
     products = detections.counted(_CLEAR_SCORE).boxes / np.tile(factor, 2)
     edge_map, empty_map = (1 / (1 + np.exp(-logits[..., which].clip(-20, 20))) for which in (EDGE, EMPTY))
-    if logits.shape[2] > HIDDEN:
-        empty_map /= 1 + np.exp(logits[..., HIDDEN].clip(-20, 20))
+    hidden_map = 1 / (1 + np.exp(-logits[..., HIDDEN].clip(-20, 20))) if logits.shape[2] > HIDDEN else 0 * edge_map
+    empty_map *= 1 - hidden_map
     edges = trace_edges(edge_map)
     for edge in edges:
         edge[-1, 0] = min(edge[-1, 0], picture.width)  # the map's last cell may overhang the picture
@@ -64,6 +69,8 @@ def read_shelves(
     return ShelfReading(
         edges=[edge * factor for edge in edges],
         empty=np.reshape(empty, (-1, 6)) * (1, factor[0], factor[0], factor[1], 1, 1),
-        flags=faults(grey, products) + [TURNED] * is_turned(picture, logits, products, read),
+        hidden=hidden_space(hidden_map, products) * np.tile(factor, 2),
+        turns=(turns := turns_of(picture, logits, products, read)),
+        flags=faults(grey, products) + [TURNED] * bool(turns),
         perceptual_hash=perceptual_hash(Image.fromarray(shrunk(hashed, Size(*(first or picture).size).scaled(0.5)))),
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Floats, Ints, Size, median, typical_side
+from densedet.multiview.geometry import covered
 from densedet.retail.model import Box, GapCandidate, ShelfRow, Survey
 from densedet.retail.shelves.gaps import gap_probability, unoccupied
 from densedet.retail.shelves.reading import TURNED, ShelfReading
@@ -19,7 +20,7 @@ from densedet.retail.shelves.rows import (
     row_numbers,
 )
 
-NO_SHELF, STEEP = "no shelf", "steep angle"
+NO_SHELF, STEEP, HIDDEN = "no shelf", "steep angle", "hidden"
 
 
 class SurveyThresholds(NamedTuple):
@@ -37,6 +38,9 @@ class SurveyThresholds(NamedTuple):
     """A row that the photo's top or bottom cuts counts if this much of the usual product's height is seen."""
     facing_aspect: float = 0.45
     """Width over height, for a shelf in a photo without any product to measure by."""
+    hidden_gap: float = 0.3
+    much_hidden: float = 0.2
+    """The hidden share from which a stretch is no gap, and from which the shelves must be photographed again."""
 
 
 SURVEY = SurveyThresholds()
@@ -53,6 +57,20 @@ class _Row(NamedTuple):
 
 def survey(seen: ShelfReading, products: Floats, photo: Size, gap_threshold: float) -> tuple[Survey, Ints]:
     """The survey, with the gaps from a probability of `gap_threshold`, and each of the N x 4 `products`' row, or 0."""
+    found, row_of = _survey(seen, products, photo, gap_threshold)
+    much = covered(_around(products, photo), seen.hidden)[0] > SURVEY.much_hidden
+    return found.but(flags=found.flags + (HIDDEN,) * bool(much), hidden=tuple(map(tuple, seen.hidden.tolist()))), row_of
+
+
+def _around(products: Floats, photo: Size) -> Floats:
+    """1 x 4: where the shelves are. They may go on behind what stands beside the products."""
+    if not len(products):
+        return np.array([[0.0, 0, *photo]])
+    reach = typical_side(products) * np.array([-1, 0, 1, 0])
+    return np.asarray((np.r_[products[:, :2].min(0), products[:, 2:].max(0)] + reach).clip(0, (*photo, *photo))[None])
+
+
+def _survey(seen: ShelfReading, products: Floats, photo: Size, gap_threshold: float) -> tuple[Survey, Ints]:
     flags, row_of = tuple(seen.flags), np.zeros(len(products), np.int64)
     if TURNED in flags:
         return Survey(flags, "the photo lies on its side or upside down"), row_of
@@ -93,6 +111,7 @@ def _rows(seen: ShelfReading, products: Floats, photo: Size, gap_threshold: floa
         (members,) = (numbers == number).nonzero()
         own = [stretch for owner, *stretch in stretches if owner == number]
         gaps = list(_gaps(own, edge, products[members], usual)) if own else []
+        gaps = [gap for gap in gaps if covered(np.array([gap.box]), seen.hidden)[0] < SURVEY.hidden_gap]
         doubtful = len(members) < 2 and len(products) >= SURVEY.stocked and is_outermost(edge, seen.edges)
         least = max(gap_threshold, SURVEY.sure * doubtful)
         faint = [gap.box for gap in gaps if gap.confidence < least]

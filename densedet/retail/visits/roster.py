@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from densedet.boxes import Floats
 from densedet.errors import some_of
-from densedet.formats.dates import dates_in_names
+from densedet.formats.dates import dates_in_names, time_in_name
 from densedet.formats.parse_report import ParseReport
 from densedet.options.files import DateOrder
 from densedet.retail.visits.copies import near_copies, turned_copies
@@ -29,11 +29,17 @@ class Listed:
     reason: str | None
     perceptual_hash: bytes
     is_turned: bool
-    taken: datetime.date | None
+    taken: datetime.datetime | None
     """By its EXIF."""
     fits_pattern: bool | None
     date_source: str | None = None
     near_copy_of: str | None = None
+
+    @property
+    def moment(self) -> float | None:
+        """When it was taken, in seconds by the camera's clock. Midnight is what tools write that know only a date."""
+        when = self.taken if self.taken and self.taken.time() != datetime.time.min else time_in_name(self.image)
+        return (when - datetime.datetime.min).total_seconds() if when else None
 
 
 @dataclass
@@ -83,7 +89,7 @@ def _fill_in_dates(files: list[Listed], order: DateOrder | None) -> None:
         if file.place.date:
             file.date_source = "given"
         elif file.taken:
-            _date(file, file.taken, "photo")
+            _date(file, file.taken.date(), "photo")
     named = dates_in_names((file.image for file in files if not file.place.date), order)
     folders: dict[tuple[str | None, str], set[datetime.date]] = defaultdict(set)
     for file in files:
@@ -109,7 +115,7 @@ def _mark_same_files(files: list[Listed]) -> list[str]:
 
     def claim(file: Listed) -> tuple[bool, bool, datetime.date]:
         day = file.place.date or datetime.date.max
-        return not file.place.store, day != file.taken, day
+        return not file.place.store, not file.taken or day != file.taken.date(), day
 
     first: dict[tuple[str | None, str], Listed] = {}
     shared = []

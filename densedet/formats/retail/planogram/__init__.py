@@ -10,7 +10,7 @@ from densedet.formats.parse_report import ParseReport
 from densedet.formats.retail.catalog import Catalog
 from densedet.formats.retail.planogram import azure, psa, sheets
 from densedet.formats.retail.planogram.bay import Bay
-from densedet.formats.retail.planogram.products import ProductNames
+from densedet.formats.retail.product_names import ProductNames
 from densedet.storage.location import Location
 
 
@@ -61,7 +61,7 @@ def read_planogram(
     for bay in bays:
         by_store[place_key(bay.store)].append(bay)
 
-    warnings = names.check(bays)
+    warnings = names.check((name for bay in bays for name in bay.products), "What stands in their places is unknown.")
     planogram = Planogram(dict(by_store), frozenset(names.unpictured), ParseReport())
     if unplanned := sorted(store[0] or "no store" for store in stores if not planogram.bays_of(*store)):
         planned = some_of([own[0].store or "" for own in by_store.values()])

@@ -9,7 +9,7 @@ from densedet.errors import InputError
 from densedet.formats.parse_report import FileRead
 from densedet.formats.retail.planogram.bay import Bay, ScaledFacing, scaled_bay
 from densedet.formats.retail.planogram.limits import FacingCount
-from densedet.formats.retail.planogram.products import Mention, ProductNames
+from densedet.formats.retail.product_names import Mention, ProductNames
 from densedet.formats.text import read_text
 from densedet.storage.location import Location
 

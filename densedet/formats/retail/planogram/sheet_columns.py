@@ -11,8 +11,8 @@ import numpy as np
 from densedet.boxes import Floats
 from densedet.errors import InputError, some_of
 from densedet.formats.columns import heading
-from densedet.formats.retail.headings import NAMING, NUMBER, Header, Headings
-from densedet.formats.retail.planogram.products import ProductNames
+from densedet.formats.retail.headings import NAMING, NUMBER, STORE, Header, Headings
+from densedet.formats.retail.product_names import ProductNames
 from densedet.formats.table import as_number, read_sheets
 from densedet.storage.location import Location
 
@@ -30,7 +30,7 @@ HEADINGS = {
         "(no|num|number|planned)?(of)?fac(ing|e)s?(count|qty)?",
         "(?!dfac|deep|depth|total|min|max).*facings?",
     ),
-    "store": (f"(store|shop|outlet|branch|site){NUMBER}?", "(store|shop|outlet|branch|site)name"),
+    "store": STORE,
     "aisle": (f"aisle({NUMBER}|name)?",),
     "bay": (f"bay({NUMBER}|name)?", f"(segment|module|section|machine|rack)({NUMBER}|name)?"),
 }

@@ -1,13 +1,12 @@
-"""Which of the catalogue's products, or of the detector's classes, a plan means."""
+"""Which of the catalogue's products, or of the detector's classes, a plan or a must-stock list means."""
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from densedet.errors import InputError, some_of
 from densedet.formats.retail.catalog import Catalog
-from densedet.formats.retail.planogram.bay import Bay
 from densedet.formats.retail.product_codes import code_key
 
 _SLIP = 0.92
@@ -16,7 +15,7 @@ _CHECKED_FOR_SLIPS = 50
 
 
 class Mention(NamedTuple):
-    """A product as a plan names it. Any of these may be empty."""
+    """A product as a file names it. Any of these may be empty."""
 
     name: str
     gtin: str = ""
@@ -44,8 +43,8 @@ class ProductNames:
             self._meant[mention] = self._name_of(mention, origin)
         return self._meant[mention]
 
-    def check(self, bays: list[Bay]) -> list[str]:
-        """A plan may hold products that there is no picture of yet: those get a warning. A misspelt one is an error."""
+    def check(self, products: Iterable[str], consequence: str) -> list[str]:
+        """A file may hold products that there is no picture of yet: those get a warning. A misspelt one is an error."""
         for name, origin in list(self.unpictured.items())[:_CHECKED_FOR_SLIPS]:
             if not self._listed(name) and (meant := self._misspelt(name)):
                 raise InputError(
@@ -55,16 +54,15 @@ class ProductNames:
         if not self.unpictured:
             return []
         name, origin = next(iter(self.unpictured.items()))
-        if all(product in self.unpictured for bay in bays for product in bay.products):
+        if all(product in self.unpictured for product in products):
             raise InputError(
-                f"{origin}: there is no product {name}, nor any other of the plan's. The catalogue has "
-                f"{some_of(list(self.nameable.values()))}. Use those names, or give the plan's codes in its sheet, "
+                f"{origin}: there is no product {name}, nor any other of this file's. The catalogue has "
+                f"{some_of(list(self.nameable.values()))}. Use those names, or give this file's codes in its sheet, "
                 "under gtin or sku (--catalog-columns sku=HEADING names another column)."
             )
         listed = [f"{name} ({origin.rpartition(', ')[2]})" for name, origin in self.unpictured.items()]
         return [
-            f"{origin.rpartition(', ')[0]}: the catalogue has no picture of {some_of(listed)}. What stands in their "
-            "places is unknown."
+            f"{origin.rpartition(', ')[0]}: the catalogue has no picture of {some_of(listed)}. {consequence}"
         ]
 
     def _name_of(self, mention: Mention, origin: str) -> str:
