@@ -35,7 +35,9 @@ def _shopper(layer: Image.Image, x: float, y: float, side: float, rng: Rng) -> N
 
 def _basket(layer: Image.Image, x: float, y: float, side: float, rng: Rng) -> None:
     draw, (width, height), plastic = ImageDraw.Draw(layer), side * rng.uniform(0.1, 0.2, 2), _colour(rng, 0, 200)
-    draw.polygon([(x - width, y), (x + width, y), (x + 0.8 * width, y + height), (x - 0.8 * width, y + height)], plastic)
+    draw.polygon(
+        [(x - width, y), (x + width, y), (x + 0.8 * width, y + height), (x - 0.8 * width, y + height)], plastic
+    )
     draw.arc((x - 0.7 * width, y - height, x + 0.7 * width, y + height), 180, 0, "black", int(side / 90))
     for at in np.linspace(-0.7, 0.65, 10):
         draw.rectangle((x + at * width, y + 0.2 * height, x + (at + 0.05) * width, y + 0.8 * height), (20, 20, 20))

@@ -1,16 +1,18 @@
 """How well audits link photos and find changes, and what that costs.
 
-python -m benchmarks.visits counts|apart|changes|cost|growth|weeks PHOTOS [--glob 'test_*'] [--most N] [--labels CSV]
+python -m benchmarks.visits TRIAL PHOTOS [--glob 'test_*'] [--most N] [--labels CSV] [--keep FOLDER]
 
 PHOTOS are of different shelves, such as SKU-110K's. Each figure comes from whole audits of views made from them.
+The trials `machines` and `reshot` take real shots instead, whose names hold their times, as the vending machines' do.
 """
 
 import argparse
 import datetime
 import json
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -20,9 +22,11 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from PIL import Image, ImageOps
 
+from benchmarks.obstacles import KINDS, obstructed
 from benchmarks.views import painted_out, rearranged, three_views, view
 from densedet.analytics.summary import Audited
 from densedet.boxes import CORNERS, Floats, as_boxes
+from densedet.formats.dates import time_in_name
 from densedet.jobs import audit as audits
 from densedet.media.images import encode_jpeg
 from densedet.multiview.geometry import covered, warp_boxes
@@ -60,6 +64,11 @@ class Trial:
 
     def rows(self, table: str, store: str) -> list[dict[str, Any]]:
         return list(pq.read_table(self.folder / f"audit/{table}.parquet", filters=[("store", "=", store)]).to_pylist())
+
+    def false_changes(self) -> list[dict[str, Any]]:
+        """Where nothing has changed."""
+        wrong = [("status", "in", ("newly_empty", "refilled"))]
+        return list(pq.read_table(self.folder / "audit/changes.parquet", filters=wrong).to_pylist())
 
     def boxes(self, table: str, store: str, *statuses: str) -> Floats:
         rows = [row for row in self.rows(table, store) if not statuses or row["status"] in statuses]
@@ -120,6 +129,64 @@ def changes(trial: Trial, labels: Path | None) -> Figures:
     return {"painted": len(found), "newly_empty": np.mean(found), "untouched": len(moved), "changed": np.mean(moved)}
 
 
+def unchanged(trial: Trial, _: Path | None) -> Figures:
+    """False changes in a second view: as it is, and behind each kind of obstacle in turn."""
+    for number, (name, photo) in enumerate(trial.photos()):
+        hidden = obstructed(view(photo, trial.rng)[0], number, trial.rng)[0]
+        kind = KINDS[number % len(KINDS)].__name__.strip("_")
+        for store, both in {"warped": (photo, view(photo, trial.rng)[0]), kind: (photo, hidden)}.items():
+            for date, each in zip((FIRST, SECOND), both, strict=True):
+                trial.add(f"{store} {name}", date, each)
+        for date, each in ((FIRST, hidden), (SECOND, ImageOps.scale(photo, 0.99))):
+            trial.add(f"cleared {name}", date, each)
+    trial.audit()
+    return {"photos": len(trial.sources), "false": Counter(row["store"].split()[0] for row in trial.false_changes())}
+
+
+def machines(trial: Trial, _: Path | None) -> Figures:
+    """All shots in one visit. Those within ten seconds of each other are of one machine."""
+    for source in trial.sources:
+        Location.of(trial.folder / "photos/store" / FIRST / source.name).publish(source.read_bytes())
+    trial.audit()
+    photos = {Path(row["image"]).name: row for row in trial.rows("photos", "store")}
+    groups = [[photos[source.name] for source in group] for group in _bursts(trial.sources)]
+    sections = [{photo["section"] for photo in group} for group in groups]
+    several = [group for group in groups if len(group) > 1]
+    ratios = [sum(each["counted_facings"] for each in own) / max(each["count"] for each in own) for own in several]
+    shared = [section for section, count in Counter(chain(*sections)).items() if count > 1]
+    return {
+        "groups": len(several),
+        "one_section": sum(len({photo["section"] for photo in group}) == 1 for group in several),
+        "within_10_percent": sum(abs(ratio - 1) <= 0.1 for ratio in ratios),
+        "joined": [
+            [own[0]["image"] for own, has in zip(groups, sections, strict=True) if each in has] for each in shared
+        ],
+    }
+
+
+def reshot(trial: Trial, _: Path | None) -> Figures:
+    """False changes between each two shots in a row of one machine, filed under two dates, in both orders."""
+    for one, other in (pair for group in _bursts(trial.sources) for pair in pairwise(group)):
+        for shots in ((one, other), (other, one)):
+            for date, shot in zip((FIRST, SECOND), shots, strict=True):
+                store = " ".join(each.stem for each in shots)
+                Location.of(trial.folder / "photos" / store / date / shot.name).publish(shot.read_bytes())
+    trial.audit()
+    compared = pq.read_table(trial.folder / "audit/stores.parquet")["compared_facings"]
+    found = {"pairs": len(compared), "recognised": len(compared.drop_null())}
+    return found | {"facings": sum(compared.drop_null().to_pylist()), "false": len(trial.false_changes())}
+
+
+def _bursts(sources: list[Path]) -> list[list[Path]]:
+    groups: list[list[Path]] = []
+    for source in sorted(sources, key=lambda source: time_in_name(source.name)):
+        if groups and (time_in_name(source.name) - time_in_name(groups[-1][-1].name)).total_seconds() <= 10:
+            groups[-1].append(source)
+        else:
+            groups.append([source])
+    return groups
+
+
 def _labelled(labels: Path, name: str, photo: Image.Image) -> Floats:
     table = pyarrow.csv.read_csv(labels, pyarrow.csv.ReadOptions(autogenerate_column_names=True))
     own = table.filter(np.array(table["f0"]) == name)
@@ -173,16 +240,19 @@ def weeks(trial: Trial, _: Path | None) -> Figures:
 
 
 def main() -> None:
-    trials = {each.__name__: each for each in (counts, apart, changes, cost, growth, weeks)}
+    trials = {
+        each.__name__: each for each in (counts, apart, machines, changes, unchanged, reshot, cost, growth, weeks)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=trials)
     parser.add_argument("photos", type=Path)
     parser.add_argument("--glob", default="*.jpg")
     parser.add_argument("--most", type=int)
     parser.add_argument("--labels", type=Path)
+    parser.add_argument("--keep", type=Path, help="Work in this folder, to look at the audit afterwards.")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        trial = Trial(Path(folder), sorted(given.photos.glob(given.glob))[: given.most])
+        trial = Trial(given.keep or Path(folder), sorted(given.photos.glob(given.glob))[: given.most])
         print(json.dumps(trials[given.trial](trial, given.labels), indent=1))
 
 

@@ -47,7 +47,7 @@ def load_files(database: Database, roster: Roster, chains: Sequence[Chain]) -> N
     numbered = table_of(parts, schema).append_column("part", pa.array(range(len(parts))))
     database.add("parts", numbered.append_column("ends_chain", ends))
     files, visit_of = roster.files, {(visit.store, visit.date): number for number, (_, visit) in enumerate(visits)}
-    texts = ("image", "content", "status", "reason", "near_copy_of", "date_source")
+    texts = ("image", "file", "cut", "content", "status", "reason", "near_copy_of", "date_source")
     columns = {name: pa.array([getattr(file, name) for file in files], _TEXT) for name in texts}
     columns |= {name: pa.array([getattr(file.place, name) for file in files], _TEXT) for name in ("aisle", "bay")}
     columns["fits_pattern"] = pa.array([file.fits_pattern for file in files], pa.bool_())
@@ -88,7 +88,7 @@ def _flattened(lists: pa.ChunkedArray, parts: np.ndarray) -> pa.Table:
 def load_products(
     database: Database, classes: Sequence[str], catalog: Catalog | None, planogram: Planogram | None
 ) -> None:
-    """`classes`, `catalog` with each product's facts, `unpictured`, and `planned` with the facings of each bay that a visit has."""
+    """`classes`, `catalog` with products' facts, `unpictured`, and `planned` with the facings of each bay in use."""
     database.add("classes", pa.table({"labels": range(len(classes)), "class": pa.array(classes, _TEXT)}))
     database.add("unpictured", pa.table({"product": pa.array(planogram.unpictured if planogram else (), _TEXT)}))
     plans, used = planogram and Plans(planogram), set(database.column("SELECT DISTINCT number FROM plan.bays"))

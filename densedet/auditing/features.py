@@ -36,7 +36,11 @@ class ExtractFeatures(FrameStage):
             "objects": found.objects,
             "tints": found.tints,
         }
-        row = {"sizes": [*found.photo, *found.size, *found.tints.shape], "clear_objects": found.clear, "roll": found.roll}
+        row = {
+            "sizes": [*found.photo, *found.size, *found.tints.shape],
+            "clear_objects": found.clear,
+            "roll": found.roll,
+        }
         return row | {"small_copy": found.jpeg} | {name: array.tobytes() for name, array in arrays.items()}
 
     def of(self, frame: Frame) -> LocalFeatures:

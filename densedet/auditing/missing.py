@@ -34,6 +34,8 @@ class NameGaps(VisitStage):
         tables = [visit.before.results(self)[name] for name in ("gaps", "unseen")] if visit.before else []
         earlier = {each.gap: each for table in tables for each in Missing.all_in(table)}
         gaps, products = name_gaps(self.compare.of(visit), Change.all_in(compared["changes"]), planned, earlier)
-        unseen = [earlier[gap] for gap in dict.fromkeys(gap for each in self.compare.recalled(visit) for gap in each.gaps)]
+        unseen = [
+            earlier[gap] for gap in dict.fromkeys(gap for each in self.compare.recalled(visit) for gap in each.gaps)
+        ]
         changed = [{"product": most_of(names), "products": names} for names in products]
         return {"gaps": gaps, "unseen": unseen, "changes": changed}

@@ -8,16 +8,18 @@ import numpy as np
 import pyarrow as pa
 
 from densedet.auditing.features import ExtractFeatures
+from densedet.auditing.observe import Observe, reading_of
 from densedet.boxes import Floats
 from densedet.media.opencv_threads import one_opencv_thread
 from densedet.multiview.geometry import TwoView
 from densedet.multiview.matching import MATCHING
 from densedet.multiview.pairs import PAIRS, Link, is_proven, may_be_same
-from densedet.multiview.registration import REGISTRATION, closely_examined, register
+from densedet.multiview.registration import REGISTRATION, Registration, closely_examined, register
 from densedet.multiview.rigidity import RIGIDITY
 from densedet.multiview.small_copy import SmallCopy
 from densedet.pipeline.stage import Frame, PairStage, Row, Visit
 from densedet.retail.changes.appearance import APPEARANCE, Appearance, appearances
+from densedet.retail.changes.obstacles import OBSTACLES
 from densedet.retail.changes.spots import Revisit
 
 _RATIOS = ("photometric", "weakest_band", "epipolar", "overlap", "rigid")
@@ -32,7 +34,6 @@ class Register(PairStage):
         "homography": pa.list_(pa.float64()),
         "correspondences": pa.binary(),
         **dict.fromkeys(_RATIOS, pa.float64()),
-        "appearances": pa.list_(pa.binary()),
     }
     restocked: ClassVar[bool] = False
 
@@ -46,12 +47,12 @@ class Register(PairStage):
         if not is_proven(found.geometry):
             found = closely_examined(one, other, found)
         geometry = found.in_photos(one.features, other.features)
-        both = appearances(one, other, found) if self.restocked and may_be_same(geometry) else ()
-        return {name: getattr(geometry, name) for name in _RATIOS} | {
-            "homography": geometry.homography.ravel(),
-            "correspondences": geometry.correspondences.astype(np.float32).tobytes(),
-            "appearances": [values.astype(np.float32).tobytes() for each in both for values in each],
-        }
+        row = {name: getattr(geometry, name) for name in _RATIOS} | {"homography": geometry.homography.ravel()}
+        row["correspondences"] = geometry.correspondences.astype(np.float32).tobytes()
+        return row | self._more((first, second), (one, other), found)
+
+    def _more(self, frames: tuple[Frame, Frame], copies: tuple[SmallCopy, SmallCopy], found: Registration) -> Row:
+        return {}
 
     def _small_copy(self, frame: Frame) -> SmallCopy:
         return SmallCopy(self.features.of(frame))
@@ -68,19 +69,31 @@ class RegisterRevisit(Register):
     """Of an earlier visit's photo and a later one's, with how each spot of one looks in the other."""
 
     name = "revisit"
-    thresholds = (*Register.thresholds, APPEARANCE)
+    thresholds = (*Register.thresholds, APPEARANCE, OBSTACLES)
+    columns = Register.columns | {"steadiness": pa.float64(), "appearances": pa.list_(pa.binary())}
     restocked = True
+
+    observe: Observe
+
+    def _more(self, frames: tuple[Frame, Frame], copies: tuple[SmallCopy, SmallCopy], found: Registration) -> Row:
+        if not may_be_same(found.geometry):
+            return {}
+        steadiness, *both = appearances(*copies, found, [reading_of(each.row(self.observe)).edges for each in frames])
+        return {
+            "steadiness": steadiness,
+            "appearances": [own.astype(np.float32).tobytes() for each in both for own in each],
+        }
 
     def of(self, visit: Visit, links: Iterable[Link]) -> Iterator[Revisit]:
         """With their stored results, those of the links that may be of the same shelves."""
         for link in links:
-            values = visit.pair(self, link.first, link.second)["appearances"]
-            # One that was lost, and registered again on another kind of CPU, may just have failed.
-            if (geometry := self.geometry(visit, link.first, link.second)) and len(values):
+            row = visit.pair(self, link.first, link.second)
+            if row["steadiness"] is not None and (geometry := self.geometry(visit, link.first, link.second)):
                 onward, back = (
-                    [*map(_floats, own), _floats(last).reshape(-1, 4)] for *own, last in np.split(values, 2)
+                    Appearance(*map(_floats, own[:-2]), *(_floats(boxes).reshape(-1, 4) for boxes in own[-2:]))
+                    for own in np.split(row["appearances"], 2)
                 )
-                yield Revisit(geometry, (Appearance(*onward), Appearance(*back)), link.sure)
+                yield Revisit(geometry, (onward, back), row["steadiness"], link.sure)
 
 
 def _floats(data: bytes) -> Floats:

@@ -4,11 +4,13 @@ import datetime
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from densedet.auditing.observe import Observe
+from densedet.auditing.videos import FilmedSource
 from densedet.boxes import Floats
 from densedet.errors import PhotoError
 from densedet.media.images import time_taken
@@ -38,7 +40,7 @@ class VisitFacts(NamedTuple):
     arrivals: tuple[int, ...]
     """Each frame's `ShelfPhoto.arrival`."""
     is_whole: bool
-    """Whether these are all its photos: none has failed, and it is not in parts."""
+    """Whether these are all its photos: none has failed or is cut, and it is not in parts."""
 
 
 def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Located) -> Roster:
@@ -54,14 +56,24 @@ def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Loca
     rows = zip(source.entries, *observed.to_pydict().values(), strict=True)
     for position, (entry, hashed, faults, taken) in enumerate(rows):
         error = None if entry.error else errors.get(entry.content or "")
-        content, place, reason = entry.content or "", located.places.get(entry.id) or Place(), entry.error or error
+        filmed = source.filmed.get(entry.id) if isinstance(source, FilmedSource) else None
+        name, reason = filmed.video if filmed else entry.id, entry.error or error
         if error:
             with suppress(PhotoError):
-                taken = time_taken(run.read_photo(PhotoResult(position, {"id": entry.id, "content": content})))
-        is_turned, fits = TURNED in (faults or ()), None if located.fitting is None else entry.id in located.fitting
-        files.append(
-            Listed(entry.id, content, place, "failed" if reason else "ok", reason, hashed, is_turned, taken, fits)
+                taken = time_taken(run.read_photo(PhotoResult(position, {"id": entry.id, "content": entry.content})))
+        file = Listed(
+            image=entry.id,
+            file=name,
+            content=entry.content or "",
+            place=located.places.get(name) or Place(),
+            status="failed" if reason else "ok",
+            reason=reason,
+            perceptual_hash=hashed,
+            is_turned=TURNED in (faults or ()),
+            taken=filmed.film.taken if filmed else taken,
+            fits_pattern=None if located.fitting is None else name in located.fitting,
         )
+        files.append(replace(file, seconds=filmed.seconds, cut=filmed.film.fault) if filmed else file)
     return rosters.roster(files, located.date_order, scores_of)
 
 
@@ -72,7 +84,7 @@ def chains_of(roster: Roster, arrivals: Mapping[str, int]) -> Iterator[list[Visi
         chain, store = [], (visits[0].store, next(ids))
         for visit in visits:
             specs, parts = [], visit.parts()
-            is_whole = len(parts) == 1 and all(file.status != "failed" for file in visit.files)
+            is_whole = len(parts) == 1 and not any(file.status == "failed" or file.cut for file in visit.files)
             for files in parts:
                 contents = tuple(file.content for file in files)
                 order = {key: at for at, key in enumerate(sorted(contents, key=lambda key: (arrivals[key], key)))}

@@ -1,4 +1,4 @@
-"""From a tree of store photos to counts, rows, gaps, changes, shares, totals and a report."""
+"""From a tree of store photos and videos to counts, rows, gaps, changes, shares, totals and a report."""
 
 import time
 from contextlib import ExitStack
@@ -18,6 +18,7 @@ from densedet.auditing.plan import CheckPlan
 from densedet.auditing.register import Register, RegisterRevisit
 from densedet.auditing.stock import CountStock
 from densedet.auditing.survey import SurveyShelves
+from densedet.auditing.videos import FilmedSource
 from densedet.auditing.visits import chains_of, list_visits
 from densedet.inference.loading import open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, earlier_models, run_spec
@@ -28,6 +29,7 @@ from densedet.pipeline.detect import Detect
 from densedet.pipeline.driver import Driver
 from densedet.pipeline.outputs import require_inputs_elsewhere, writing_tables
 from densedet.pipeline.run import Run
+from densedet.pipeline.sources import FolderSource
 from densedet.pipeline.stage import Stage, VisitStage, in_order
 from densedet.pipeline.workers import Workers
 from densedet.report.audit.overlays import update_overlays
@@ -48,7 +50,7 @@ def audit_stages(detect: Detect, threshold: float, gap_threshold: float, known: 
         identify := identify_stage(detect, threshold, known.references) if known.references else None,
         # Of pairs
         registration := Register(features=features),
-        revisit := RegisterRevisit(features=features),
+        revisit := RegisterRevisit(features=features, observe=observe),
         # Of visits
         link := LinkPhotos(features=features, registration=registration, revisit=revisit),
         fuse := Fuse(detect=detect, survey=survey, identify=identify, link=link, registration=registration),
@@ -56,7 +58,9 @@ def audit_stages(detect: Detect, threshold: float, gap_threshold: float, known: 
         stock := CountStock(fuse=fuse, compare=compare) if known.named else None,
         plan := CheckPlan.against(known.planogram, compare) if known.planogram else None,
         missing := NameGaps(fuse=fuse, compare=compare, plan=plan) if known.named else None,
-        CheckAvailability(fuse=fuse, compare=compare, stock=stock, missing=missing, plan=plan, must_stock=known.must_stock)
+        CheckAvailability(
+            fuse=fuse, compare=compare, stock=stock, missing=missing, plan=plan, must_stock=known.must_stock
+        )
         if stock and missing
         else None,
     ]
@@ -80,6 +84,7 @@ def audit(job: AuditJob) -> Audited:
         reported = [name for stage in stages if isinstance(stage, VisitStage) for name in stage.reported]
         names = [*TABLES, *known.tables, *reported]
         stack.enter_context(writing_tables(job.out, [WORKBOOK, *files_of(names)]))
+        source = FilmedSource(source, job.out) if isinstance(source, FolderSource) else source
         run = earlier.begin(attempt_of(job, source, stages))
         driver = Driver(run, source, stages, workers)
         tables = stack.enter_context(driver.update(analyse))

@@ -23,7 +23,7 @@ def open_source(images: Location, job: Locating) -> Source:
     opening, left_out = Opening(job.split, job.image_column), None
     if isinstance(job, AuditJob):
         depth = (job.pattern or "").replace("\\", "/").rstrip("/").count("/")
-        opening = replace(opening, encoding=job.encoding, depth=depth, known_tars=tar_listings(job.out))
+        opening = replace(opening, encoding=job.encoding, depth=depth, videos=True, known_tars=tar_listings(job.out))
         left_out = job.catalog
     source = _opened(images, opening, None, left_out)
     if not isinstance(source, DatasetSource) and (job.split or job.image_column):

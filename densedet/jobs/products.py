@@ -7,8 +7,8 @@ from typing import Self
 from densedet.analytics.files import PLAN_TABLES
 from densedet.formats.parse_report import ParseReport
 from densedet.formats.retail.catalog import Catalog, read_catalog
-from densedet.formats.retail.planogram import Planogram, read_planogram
 from densedet.formats.retail.must_stock import MustStock, read_must_stock
+from densedet.formats.retail.planogram import Planogram, read_planogram
 from densedet.formats.retail.product_names import ProductNames
 from densedet.options.audits import AuditJob
 from densedet.recognition.references import References, load_references
@@ -32,7 +32,9 @@ class KnownProducts:
         planogram = read_planogram(job.planogram, catalog, classes, job.encoding, stores, job.planogram_columns)
         must_stock, understood = MustStock(), ParseReport()
         if job.must_stock:
-            must_stock, understood = read_must_stock(job.must_stock, ProductNames(catalog, classes), job.encoding, stores)
+            must_stock, understood = read_must_stock(
+                job.must_stock, ProductNames(catalog, classes), job.encoding, stores
+            )
         understood = planogram.understood | understood if planogram else understood
         references = load_references(catalog, classes)
         return cls(catalog, planogram, must_stock, understood, references, references is not None or len(classes) > 1)
@@ -41,4 +43,8 @@ class KnownProducts:
     def tables(self) -> list[str]:
         """Those that the audit has beyond every audit's."""
         branded = self.catalog is not None and any(product.brand for product in self.catalog.products.values())
-        return ["products", "availability", *["brands"] * branded, *PLAN_TABLES * bool(self.planogram)] if self.named else []
+        return (
+            ["products", "availability", *["brands"] * branded, *PLAN_TABLES * bool(self.planogram)]
+            if self.named
+            else []
+        )

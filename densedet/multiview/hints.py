@@ -41,7 +41,9 @@ class Hints(NamedTuple):
         taken = sorted(self.moments, key=lambda key: (self.moments[key], key))
         for step in range(1, HINTS.ahead + 1):
             pairs = zip(taken, taken[step:], strict=False)
-            yield from ((one, other) for one, other in pairs if self.moments[other] - self.moments[one] <= HINTS.seconds)
+            yield from (
+                (one, other) for one, other in pairs if self.moments[other] - self.moments[one] <= HINTS.seconds
+            )
         yield from (pair for pair in pairwise(self.order) if not all(key in self.moments for key in pair))
         members = defaultdict(list)
         for key in sorted(self.places):

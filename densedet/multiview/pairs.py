@@ -28,7 +28,7 @@ class PairThresholds(NamedTuple):
     """A photo is not tried further for its own sake after so many pairs have failed, or so many are linked. A pair with
     under `many_votes` is not worth a try after one failure."""
     look_alike: float = 0.2
-    """To a photo with no link, a look-alike is this share of a failure: among many of one plan, its own is not first."""
+    """To a photo with no link, a look-alike is this share of a failure: among many, its own may not come first."""
     proof: tuple[tuple[float, float, float, float], ...] = (
         (0.3, 0.5, 0.2, 0.27),
         (0.4, 0.5, 0.3, 0.27),
@@ -69,7 +69,9 @@ class Link(Record, frozen=True):
     """False where the scenes may only look alike."""
 
 
-def links_within(photos: Mapping[str, LocalFeatures], register: Register, hints: Hints, threads: int = 1) -> Iterator[Link]:
+def links_within(
+    photos: Mapping[str, LocalFeatures], register: Register, hints: Hints, threads: int = 1
+) -> Iterator[Link]:
     """The likeliest first."""
     place, joined = {key: at for at, key in enumerate(photos)}, UnionFind(len(photos))
     failed, linked, tried = defaultdict[str, float](float), Counter[str](), set[tuple[str, str]]()
@@ -78,7 +80,7 @@ def links_within(photos: Mapping[str, LocalFeatures], register: Register, hints:
         return joined.find(place[first]) != joined.find(place[second])
 
     def is_wanted(first: str, second: str, tries: int) -> bool:
-        if (first, second) in tried or not (apart := are_apart(first, second)) and not tries:
+        if (first, second) in tried or (not (apart := are_apart(first, second)) and not tries):
             return False
         done = (failed[key] >= tries or (not apart and linked[key] >= PAIRS.links) for key in (first, second))
         return not tries or not all(done)
@@ -106,7 +108,7 @@ def links_between(
     earlier: Mapping[str, LocalFeatures], later: Mapping[str, LocalFeatures], register: Register, threads: int = 1
 ) -> Iterator[Link]:
     """The likeliest first. Restocked shelves look no more like themselves than like others, so doubtful links count."""
-    photos, failed, linked = {**earlier, **later}, Counter[str](), Counter[str]() 
+    photos, failed, linked = {**earlier, **later}, Counter[str](), Counter[str]()
     objects = {key: warp_boxes(photo.objects[: photo.clear], photo.to_photo) for key, photo in photos.items()}
     shown = {key: np.zeros(photo.clear, bool) for key, photo in photos.items()}
 

@@ -15,14 +15,12 @@ import numpy as np
 from densedet.boxes import Flags, Floats, Size
 from densedet.multiview.features import LocalFeatures
 from densedet.multiview.flow import bent, dense_flow
-from densedet.multiview.rigidity import rigidity
-from densedet.multiview.small_copy import SmallCopy
 from densedet.multiview.geometry import (
     TwoView,
     corners_of,
     epipolar_distances,
-    local_steps,
     inverse,
+    local_steps,
     perspective,
     share_in_view,
     similarity,
@@ -30,6 +28,8 @@ from densedet.multiview.geometry import (
     warp_points,
 )
 from densedet.multiview.matching import match_features
+from densedet.multiview.rigidity import rigidity
+from densedet.multiview.small_copy import SmallCopy
 
 _CELL = 20
 """The side of the squares that are compared."""
@@ -151,10 +151,13 @@ def register(first: SmallCopy, second: SmallCopy, *, restocked: bool = False) ->
 
 
 def closely_examined(first: SmallCopy, second: SmallCopy, found: Registration) -> Registration:
-    """With its `rigid` ratio, which costs twice as much as all the rest. Corners that outnumber the cells replace them."""
+    """With its `rigid` ratio, which costs twice as much as the rest. If that is high, its corners replace the cells."""
     geometry = found.geometry
     ratio, ends = rigidity(first, second, geometry.homography)
-    if REGISTRATION.second_look[0] < ratio < REGISTRATION.second_look[1] and (refitted := _fitted(ends, first.size)) is not None:
+    if (
+        REGISTRATION.second_look[0] < ratio < REGISTRATION.second_look[1]
+        and (refitted := _fitted(ends, first.size)) is not None
+    ):
         ratio, ends = max((ratio, ends), rigidity(first, second, refitted), key=lambda each: each[0])
     if ratio > REGISTRATION.second_look[0] and (refitted := _fitted(ends, first.size)) is not None:
         geometry = replace(geometry, homography=refitted, correspondences=ends)

@@ -54,7 +54,9 @@ def _of_coarser(finer: SmallCopy, coarser: SmallCopy, homography: Floats, scale:
     none, on_objects = Rigidity(0, np.empty((0, 2, 2))), np.zeros(coarser.grey.shape, np.uint8)
     for x1, y1, x2, y2 in coarser.features.objects[: coarser.features.clear].tolist():
         on_objects[y1:y2, x1:x2] = 1
-    on_objects &= cv2.warpPerspective(np.ones_like(finer.grey), homography, coarser.size, flags=cv2.INTER_NEAREST)
+    on_objects[
+        cv2.warpPerspective(np.ones_like(finer.grey), homography, coarser.size, flags=cv2.INTER_NEAREST) == 0
+    ] = 0
     x, y, width, height = cv2.boundingRect(on_objects)
     if min(width, height) < 2 * _WINDOW:
         return none

@@ -5,7 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-def conv_block(inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1, dilation: int = 1, norm: bool = True) -> nn.Sequential:
+def conv_block(
+    inputs: int, outputs: int, *, kernel: int = 3, stride: int = 1, dilation: int = 1, norm: bool = True
+) -> nn.Sequential:
     return nn.Sequential(
         nn.Conv2d(inputs, outputs, kernel, stride, dilation * (kernel // 2), dilation, bias=not norm),
         nn.BatchNorm2d(outputs) if norm else nn.Identity(),

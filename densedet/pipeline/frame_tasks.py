@@ -56,7 +56,8 @@ class FrameTask(Task):
         ]
 
     def portable(self) -> Self:
-        return replace(self, stored={name: rows.loaded() for name, rows in self.stored.items()})
+        stored = {name: rows.loaded() for name, rows in self.stored.items()}
+        return replace(self, stored=stored, reader=self.reader and self.reader.portable(self.entries))
 
     def run(self, worker: Worker) -> Computed:
         stored = {name: list(rows_of(rows.read())) for name, rows in self.stored.items()}

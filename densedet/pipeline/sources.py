@@ -3,7 +3,7 @@
 import itertools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -85,6 +85,25 @@ class Reader:
             Read(error=str(data)) if isinstance(data, PhotoError) else Read(data)
             for data in photos.read_all(addresses, ahead)
         )
+
+    def portable(self, entries: Sequence[Entry]) -> "Reader":
+        """For a worker that cannot see the run's folder."""
+        return self
+
+
+@dataclass(frozen=True)
+class RunReader(Reader):
+    """For photos that lie in the run's own folder."""
+
+    loaded: Mapping[str, Read] | None = None
+
+    def read(self, entries: Sequence[Entry], photos: PhotoReader, ahead: int = THREADS) -> Iterator[Read]:
+        return (self.loaded[entry.id] for entry in entries) if self.loaded else super().read(entries, photos, ahead)
+
+    def portable(self, entries: Sequence[Entry]) -> Reader:
+        with PhotoReader() as photos:
+            reads = zip(entries, self.read(entries, photos), strict=True)
+            return RunReader(self.place, {entry.id: read for entry, read in reads})
 
 
 class ShardReader(Reader):

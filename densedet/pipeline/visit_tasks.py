@@ -70,7 +70,9 @@ class VisitTask(Task):
 
     def portable(self) -> Self:
         stored = {name: self._selection(name).loaded() for name in self.stored}
-        return replace(self, stored=stored, history=[each for each in self.history if each.key in self._recalled], older={})
+        return replace(
+            self, stored=stored, history=[each for each in self.history if each.key in self._recalled], older={}
+        )
 
     def run(self, worker: Worker) -> tuple[dict[str, pa.Table], dict[str, float]]:
         """The new rows by stage, and the seconds by stage."""

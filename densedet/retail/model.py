@@ -216,7 +216,9 @@ class Realogram:
         return {
             facing: (photo, at)
             for photo in self.photos.values()
-            for facing, at in zip(photo.facing[photo.counted].tolist(), photo.counted.nonzero()[0].tolist(), strict=True)
+            for facing, at in zip(
+                photo.facing[photo.counted].tolist(), photo.counted.nonzero()[0].tolist(), strict=True
+            )
         }
 
     @property

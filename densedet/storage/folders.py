@@ -14,6 +14,7 @@ MAX_FILE_BYTES = 500 * 2**20
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif", ".tif", ".tiff", ".bmp"}
 )
+VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v"})
 RUN_SPEC, ATTEMPT, PROGRESS = "run.json", "attempt.json", "progress.json"
 OVERLAYS, STORE, REPORT_FILES = "overlays", "store", "report_files"
 """In a run's folder, which may lie among the photos: the files that mark it, and its folders of pictures."""
@@ -34,6 +35,13 @@ class Listing(NamedTuple):
     """Files that may hold pictures, but in no format that is read: videos, GIFs, archives and the like."""
     others: Sequence[File] = ()
     """All files that are no photos, but for those of a run or a set."""
+
+    def with_videos(self) -> "Listing":
+        """With those among its photos."""
+        videos = [file for file in self.others if is_video(file.path)]
+        taken = {photo_id(file.path)[0] for file in videos}
+        skipped = [name for name in self.skipped if name not in taken]
+        return self._replace(photos=sorted(self.photos + videos), skipped=skipped)
 
 
 def list_photos(folder: Location) -> Listing:
@@ -123,3 +131,7 @@ def read_file(path: Location) -> bytes:
 
 def is_photo(path: str) -> bool:
     return os.path.splitext(path)[1].lower() in SUFFIXES
+
+
+def is_video(path: str) -> bool:
+    return os.path.splitext(path)[1].lower() in VIDEO_SUFFIXES

@@ -14,7 +14,7 @@ from pillow_heif import register_heif_opener
 
 from densedet.boxes import Size
 from densedet.errors import PhotoError
-from densedet.media.images import time_taken, decode, read_header, without_rotation
+from densedet.media.images import decode, read_header, time_taken, without_rotation
 from densedet.training.scenes import draw_scene
 from tests.driving import encoded
 

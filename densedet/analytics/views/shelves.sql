@@ -74,18 +74,42 @@ FROM compare.changes own JOIN parts USING (part) LEFT JOIN missing.changes USING
 JOIN placed was ON was.shop = parts.shop AND was.content = before.photo
 LEFT JOIN placed now ON now.part = own.part AND now.content = after.photo;
 
-CREATE TABLE photos AS
+-- Each photo, and each frame that stands for a video.
+CREATE TABLE frames AS
 WITH shown AS (
     SELECT part, content, count(*) AS gaps, sum(seen.missing_facings) AS missing FROM compare.gap_observations GROUP BY ALL
 )
 SELECT files.image, status, count, survey.levels AS rows, if(assessed, coalesce(gaps, 0), NULL) AS gaps,
     coalesce(reason, 'not assessed: ' || survey.not_assessed) AS reason,
     if(assessed, coalesce(missing, 0), NULL) AS missing_facings, nullif(array_to_string(survey.flags, '; '), '') AS flags,
-    if(count > 0, near_copy_of, NULL) AS near_copy_of, -- blank photos all look alike, and are no copies
+    if(count > 0 AND file = files.image, near_copy_of, NULL) AS near_copy_of, -- blank photos look alike, and are no copies
     visits.store, files.aisle, files.bay, visits.date, date_source, fits_pattern, placed.section, counted_facings,
-    other.image AS may_overlap, 0 AS _part, files.position AS _n, files.visit AS _visit
+    other.image AS may_overlap, file, cut, 0 AS _part, files.position AS _n, files.visit AS _visit
 FROM files JOIN (SELECT DISTINCT visit, store, date FROM parts) visits USING (visit)
 LEFT JOIN placed ON placed.position = files.position
 LEFT JOIN (SELECT *, survey.not_assessed IS NULL AS assessed FROM fuse.photos) own ON own.part = placed.part AND n = photo
 LEFT JOIN shown ON shown.part = own.part AND shown.content = own.content
 LEFT JOIN placed other ON other.part = own.part AND other.content = own.may_overlap;
+
+-- A video has what its frames show, each once, and what is true of most of them.
+CREATE TABLE photos AS
+WITH filmed AS (FROM frames WHERE file != image), shown AS (
+    SELECT file, count(DISTINCT facing) AS count FROM detections JOIN filmed ON _photo = filmed._n GROUP BY file
+), holes AS (
+    SELECT file, count(*) AS gaps, sum(missing_facings) AS missing
+    FROM (SELECT DISTINCT file, gap, _part FROM (SELECT _part, _photo, gap FROM gap_sightings) JOIN (SELECT file, _n FROM filmed) ON _photo = _n)
+    JOIN gaps USING (_part, gap) GROUP BY file
+), videos AS (
+    SELECT file, count(*) AS frames, min(_n) AS _n, max(rows) AS rows, min(section) AS section,
+        arg_min(status, list_position(['ok', 'duplicate', 'failed'], status)) AS status, 2 * count(gaps) >= count(*) AS assessed,
+        sum(counted_facings) AS counted_facings, min(may_overlap) AS may_overlap, mode(reason ORDER BY _n) AS reason,
+        if(2 * count(flags) > count(*), mode(flags ORDER BY _n), NULL) AS flags
+    FROM filmed GROUP BY file
+)
+SELECT * EXCLUDE (file, cut), NULL::BIGINT AS frames FROM frames WHERE file = image
+UNION ALL BY NAME
+SELECT file AS image, videos.* EXCLUDE (file, assessed, reason, flags), if(videos.status = 'ok', coalesce(shown.count, 0), NULL) AS count,
+    if(assessed, coalesce(holes.gaps, 0), NULL) AS gaps, if(assessed, coalesce(missing, 0), NULL) AS missing_facings,
+    coalesce(if(assessed, NULL, videos.reason), cut) AS reason, nullif(concat_ws('; ', if(cut IS NULL, NULL, 'cut'), videos.flags), '') AS flags,
+    store, aisle, bay, date, date_source, fits_pattern, _part, _visit
+FROM videos JOIN filmed USING (file, _n) LEFT JOIN shown USING (file) LEFT JOIN holes USING (file);

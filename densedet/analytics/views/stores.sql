@@ -5,10 +5,10 @@ SELECT visit, shelved, coalesce(sum(COLUMNS(* EXCLUDE (visit, shelved, date))), 
     SELECT * EXCLUDE (store, sections, doubtful_links, failed), false AS shelved FROM sums
     UNION ALL BY NAME
     SELECT visit, shelved, standing.date, len(products) AS facings, len(products) AS earlier_facings,
-        len(standing.gaps) AS gaps, standing.missing_facings, if(photos.gaps IS NULL, 0, len(products)) AS assessed_facings,
-        is_most::INT AS photos, (is_most AND photos.gaps IS NOT NULL)::INT AS assessed,
-        (is_most AND to_retake(status, flags, photos.gaps))::INT AS to_retake
-    FROM standing JOIN photos ON photos._n = position
+        len(standing.gaps) AS gaps, standing.missing_facings, if(frames.gaps IS NULL, 0, len(products)) AS assessed_facings,
+        (is_most AND photos.status = 'ok')::INT AS photos, (is_most AND photos.gaps IS NOT NULL)::INT AS assessed,
+        (is_most AND to_retake(photos.status, photos.flags, photos.gaps))::INT AS to_retake
+    FROM standing JOIN frames ON frames._n = position LEFT JOIN photos ON photos._n = position
 ) GROUP BY visit, shelved;
 
 -- Each planned bay as the latest visit that saw most of it found it, for as long as anything of that visit stands.

@@ -55,11 +55,12 @@ def read_must_stock(
                 "--pattern or --metadata, spelled as in the list."
             )
         warnings.append(f"{file} lists stores of which there is no photo: {some_of(strays)}.")
-    titles, places, unused = headers[0].titles, headers[0].places, headers[0].unused
-    used = {meaning: titles[place] for meaning, place in places.items()}
-    read = FileRead(role="must-stock", path=str(file), format="table", used=used, unused=[titles[at] for at in unused])
-    products = {key: sorted(own) for key, own in by_store.items()}
-    return MustStock(products=products, unpictured=sorted(names.unpictured)), ParseReport(files=[read], warnings=warnings)
+    titles = headers[0].titles
+    used, unused = {key: titles[at] for key, at in headers[0].places.items()}, [titles[at] for at in headers[0].unused]
+    read = FileRead(role="must-stock", path=str(file), format="table", used=used, unused=tuple(unused))
+    products = {key: tuple(sorted(own)) for key, own in by_store.items()}
+    listed = MustStock(products=products, unpictured=tuple(sorted(names.unpictured)))
+    return listed, ParseReport(files=(read,), warnings=tuple(warnings))
 
 
 def _rows(header: Header) -> Iterator[tuple[str, Mention, str]]:

@@ -61,9 +61,7 @@ class ProductNames:
                 "under gtin or sku (--catalog-columns sku=HEADING names another column)."
             )
         listed = [f"{name} ({origin.rpartition(', ')[2]})" for name, origin in self.unpictured.items()]
-        return [
-            f"{origin.rpartition(', ')[0]}: the catalogue has no picture of {some_of(listed)}. {consequence}"
-        ]
+        return [f"{origin.rpartition(', ')[0]}: the catalogue has no picture of {some_of(listed)}. {consequence}"]
 
     def _name_of(self, mention: Mention, origin: str) -> str:
         texts = [text for text in mention if text]

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
+from densedet.auditing.identify import Identify
 from densedet.auditing.survey import SurveyShelves, survey_of
 from densedet.boxes import Size, as_boxes, rescaled
 from densedet.errors import InputError, PhotoError
@@ -14,8 +15,10 @@ from densedet.media.images import decode, encode_jpeg
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
+from densedet.pipeline.stage import FrameStage
 from densedet.progress import bar, say
 from densedet.report import overlay
+from densedet.report.named_boxes import draw_named
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, write_document
 from densedet.storage.folders import OVERLAYS, STORE
@@ -29,7 +32,7 @@ PIXELS_AT_ONCE = 64_000_000
 class _Index(Settings):
     format_version: int = 2
     drawn: dict[str, str]
-    """What each overlay shows, if it exists: its photo's content, and the fingerprint of its survey."""
+    """What each overlay shows, if it exists: its photo's content, and the fingerprints of its survey and names."""
 
 
 def update_overlays(run: Run, ids: Sequence[str], threshold: float, *, draw: bool) -> None:
@@ -41,7 +44,7 @@ def update_overlays(run: Run, ids: Sequence[str], threshold: float, *, draw: boo
         earlier = read_document(_Index, index).drawn
     except (InputError, FileNotFoundError):
         earlier = {}
-    terms = run.attempt.stages[SurveyShelves.name].fingerprint
+    terms = " ".join(run.attempt.stages[stage.name].fingerprint for stage in _drawn_stages(run))
     names = list(map(overlay_name, ids))
     wanted = {name: f"{key} {terms}" for name, key in zip(names, run.contents(), strict=True) if key}
     present = {file.path for file in folder.walk()} if folder.is_dir() else set()
@@ -63,10 +66,14 @@ def overlay_name(photo: str) -> str:
     return f"{folder}{slash}{name}.jpg"
 
 
+def _drawn_stages(run: Run) -> list[type[FrameStage]]:
+    return [SurveyShelves, Identify] if Identify.name in run.attempt.stages else [SurveyShelves]
+
+
 def _draw(run: Run, positions: set[int], threshold: float) -> None:
     def write(result: PhotoResult) -> None:
         try:
-            picture = draw_survey(decode(run.read_photo(result)), result, threshold)
+            picture = draw_survey(decode(run.read_photo(result)), result, threshold, run.spec.model.classes)
             (run.folder / OVERLAYS / overlay_name(result.row["id"])).publish(encode_jpeg(picture, 85))
         except PhotoError as error:
             say(f"No overlay for {result.row['id']}: {error}.")
@@ -74,7 +81,7 @@ def _draw(run: Run, positions: set[int], threshold: float) -> None:
             say(f"No overlay for {result.row['id']}: a file and a folder would have one name.")
 
     with bar("Drawing overlays", len(positions)) as progress:
-        for chunk in run.chunks([Detect, SurveyShelves]):
+        for chunk in run.chunks([Detect, *_drawn_stages(run)]):
             if positions.isdisjoint(range(chunk.first, chunk.first + chunk.photos)):
                 continue
             results = [result for result in chunk.read() if result.position in positions and not result.row["error"]]
@@ -83,10 +90,12 @@ def _draw(run: Run, positions: set[int], threshold: float) -> None:
                 progress.advance()
 
 
-def draw_survey(picture: Image.Image, result: PhotoResult, threshold: float) -> Image.Image:
-    """Facings, gaps, and shelf edges with each row's number and count."""
+def draw_survey(picture: Image.Image, result: PhotoResult, threshold: float, classes: Sequence[str]) -> Image.Image:
+    """Facings with any names, gaps, and shelf edges with each row's number and count."""
     size, width = result.photo.size, max(round(max(picture.size) / 900), 1)
-    overlay.draw_boxes(picture, result.detections.counted(threshold).boxes, size, overlay.HIT, width)
+    counted = result.detections.counted(threshold)
+    names = result.row.get("product", [classes[label] for label in counted.labels] if len(classes) > 1 else None)
+    draw_named(picture, counted.boxes, size, None if names is None else [name or "?" for name in names])
     draw, survey = ImageDraw.Draw(picture), survey_of(result.row)
     edges = rescaled(as_boxes([row.line for row in survey.rows]), size, Size(*picture.size)).tolist()
     for edge in edges:

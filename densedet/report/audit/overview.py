@@ -1,4 +1,4 @@
-"""What the report and the workbook open on: the sums over each store's latest visit."""
+"""What the report and the workbook open on: the sums over the stores as they stand now."""
 
 import datetime
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Overview:
     """As `shown_visits`."""
     latest: pa.Table
     totals: dict[str, Any]
-    """Over the latest visits, under the names of a visit's columns."""
+    """Over the latest sight of each shelf, under the names of a visit's columns."""
     products: pa.Table | None
     brands: pa.Table | None
     files: list[tuple[str, int]]
@@ -32,7 +32,7 @@ class Overview:
 
     @classmethod
     def of(cls, tables: AuditTables) -> Self:
-        visits, totals = tables.table("FROM shown_visits ORDER BY visit"), tables.row("FROM totals, plan_totals")
+        visits, totals = tables.table("FROM shown_visits ORDER BY visit"), tables.row("FROM totals")
         products, brands = (
             tables.table(f"FROM {name}_totals") if f"{name}s" in tables.names else None for name in ("product", "brand")
         )
@@ -67,7 +67,10 @@ class Overview:
         days = [] if first is None else [_day(first) if first == last else f"{_day(first)} to {_day(last)}"]
         several = "Each store's latest visit" if self.latest["store"].null_count == 0 else "The latest visits"
         which = several if len(self.latest) > 1 else "The latest visit" if len(self.visits) > 1 else "One visit"
-        return ", ".join([which, *days, counted(self.totals["photos"], "photo")])
+        scope = ", ".join([which, *days, counted(sum(self.latest["photos"].to_pylist()), "photo")])
+        if any(self.latest["earlier_facings"].to_pylist()):
+            scope += f". Shelves that were missed count as last seen, since {_day(self.totals['oldest_date'])}"
+        return scope
 
     @property
     def figures(self) -> list[Figure]:
@@ -81,11 +84,14 @@ class Overview:
         ]
         if any(totals[name] for name in get_args(Status)):
             figures += [
-                Figure("Newly empty", totals["newly_empty"], "Gaps that were stocked at the visit before."),
+                Figure("Newly empty", totals["newly_empty"], "Gaps that were stocked when last seen."),
                 Figure("Still empty", totals["still_empty"], "Gaps that were empty when last seen, too."),
                 Figure("Refilled", totals["refilled"], "Earlier gaps that are stocked now."),
                 Figure("Not seen", totals["not_seen"], "Earlier gaps that no photo shows this time."),
             ]
+        if totals["availability"] is not None:
+            meaning = f"Of the stores' products that could be judged. {totals['products_out']:,} are out."
+            figures.append(Figure("In stock", totals["availability"], meaning))
         if totals["plan_ok"] is not None:
             unjudged = totals["plan_unknown"] + totals["plan_not_seen"]
             meaning = f"Of the planned facings that could be judged. {unjudged:,} were unknown or not seen."

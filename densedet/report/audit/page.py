@@ -35,16 +35,26 @@ from densedet.storage.location import Location
 from densedet.threads import in_threads
 
 FIRST_GAPS = 12
-EMBEDDED_DATA_BYTES = {"lists": 2_500_000, "boxes": 1_500_000, "names": 300_000}
+EMBEDDED_DATA_BYTES = {"lists": 2_300_000, "boxes": 1_200_000, "subjects": 500_000, "names": 300_000}
 DATA = f"{REPORT_FILES}/data"
-_SCRIPTS = ("data", "elements", "scene", "refill", "products", "plan", "photos", "pages")
+_SCRIPTS = (
+    *("data", "elements", "address", "scene", "charts", "refill", "products", "availability", "plan", "photos"),
+    *("pages", "search", "router"),
+)
+_IN_INDEX = {
+    "trend": "trend",
+    "subjects": "subjects ORDER BY subject",
+    "leader_shares": "leader_shares",
+    "leader_trend": "subject_trend SEMI JOIN leaders USING (subject) ORDER BY ALL",
+}
 _NAMED = 10
 
 
 def write_report(run: Run, tables: AuditTables, audited: Audited, catalog: Catalog | None) -> None:
     """The page and the workbook, side by side."""
     pictures = Previews(run, tables)
-    tables.define(script("densedet.report.audit", "page.sql"))
+    for name in ("page.sql", "trends.sql"):
+        tables.define(script("densedet.report.audit", name))
     pictures.update()
     overview = Overview.of(tables)
     notices = list(_notices(tables, overview, audited))
@@ -64,7 +74,7 @@ def _write_page(
     catalog: Catalog | None,
 ) -> None:
     # The most urgent of the latest visits' gaps, but only a few of any one store's.
-    urgent = "FROM shown_places WHERE kind = 'gaps' AND latest AND rank < ? ORDER BY urgency DESC, visit, rank LIMIT ?"
+    urgent = "FROM shown_places WHERE is_due AND rank < ? ORDER BY urgency DESC, visit, rank LIMIT ?"
     first = tables.table(urgent, max(math.ceil(FIRST_GAPS / len(overview.latest)), 2), FIRST_GAPS)
     embedded, data = pictures.embedded(first), _Data(run.folder / DATA)
     data.add(
@@ -78,11 +88,14 @@ def _write_page(
         "first": packed(first),
         "products": overview.products and packed(overview.products),
         "brands": overview.brands and packed(overview.brands),
+        **{name: packed(tables.table(f"FROM {view}")) for name, view in _IN_INDEX.items()},
+        "part_subjects": parts.part_subjects(tables),
         "part_photos": parts.PART_PHOTOS,
         "files": data.names,
         "data_folder": DATA,
         "picture_folder": previews.FOLDER,
-        "probe": None if embedded.is_all else next(filter(None, pictures.names), None),
+        "probe": next(filter(None, pictures.names), None),
+        "is_whole": embedded.is_all and len(data.embedded) == sum(map(len, data.names.values())),
     }
     jpegs = embedded.pictures | {
         f"product {name}": each for name, each in thumbnails(run, catalog, overview.products).items()

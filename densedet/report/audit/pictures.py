@@ -76,7 +76,7 @@ class Previews:
 
     def _by_need(self) -> list[int]:
         """Each store's first gap to refill, then each one's second, and so on; then the photos without gaps."""
-        needed = "SELECT photo, before_photo FROM shown_places WHERE kind = 'gaps' AND latest AND visit < ?"
+        needed = "SELECT photo, before_photo FROM shown_places WHERE is_due AND visit < ?"
         gaps = self._tables.table(f"{needed} ORDER BY rank, visit LIMIT ?", _MOST_EMBEDDED, 20 * _MOST_EMBEDDED)
         numbers = dict.fromkeys([*_photos_of(gaps), *range(len(self.names))])
         return [number for number in numbers if self.names[number]]

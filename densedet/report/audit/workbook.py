@@ -15,12 +15,13 @@ WORKBOOK = "audit.xlsx"
 MAX_ROWS = 200_000
 """A longer table is left to its Parquet file. A sheet could hold five times as many, but would take minutes to open."""
 TABLES = {
-    "refill": "The gaps of each store's latest visit, in the order in which to refill them",
-    "stores": "Each store's latest visit, the emptiest first",
-    "visits": "Every visit, with its changes since the one before",
+    "refill": "Each store's gaps as last seen, in the order in which to refill them",
+    "stores": "Each store as it stands now, the emptiest first",
+    "visits": "Every visit, with its changes since its shelves were last seen",
     "changes": "Places that are newly empty, still empty, refilled or not seen",
     "gaps": "The gaps of all visits, each once",
     "products": "Facings and share of shelf, by visit and product",
+    "availability": "Whether each product is in stock, and since when it is out, by visit",
     "brands": "Facings and share of shelf, by visit and brand",
     "planograms": "Compliance with the plan, by visit and bay",
     "compliance": "Every planned facing, with its status",
@@ -63,7 +64,7 @@ def _style(field: pa.Field) -> Style:
         return DATE
     if pa.types.is_integer(field.type):
         return {"num_format": "0"} if field.name in ("facing", "gap", "before_gap") else COUNT
-    is_share = "share" in field.name or field.name in ("confidence", "occupancy", "score", "compliance")
+    is_share = "share" in field.name or field.name in ("confidence", "occupancy", "score", "compliance", "availability")
     return SHARE if is_share else {}
 
 
@@ -74,7 +75,7 @@ class _Summary:
         self._book, self.sheet, self.row = book.book, book.book.add_worksheet("summary"), 0
         self.sheet.hide_gridlines(2)
         self.sheet.set_column(0, 0, 44)
-        self.sheet.set_column(1, 8, 15)
+        self.sheet.set_column(1, 9, 15)
         self.sheet.fit_to_pages(1, 0)
 
     def line(self, *cells: tuple[Any, Style]) -> None:
@@ -115,12 +116,19 @@ def _write_summary(summary: _Summary, overview: Overview, notices: Sequence[str]
 
     if overview.latest["store"].drop_null():
         stores = {"store": "Store", "date": "Visit", "empty_share": "Looks empty", "facings": "Facings", "gaps": "Gaps"}
-        stores |= {"newly_empty": "Newly empty", "refilled": "Refilled", "compliance": "As planned"}
+        stores |= {
+            "newly_empty": "Newly empty",
+            "refilled": "Refilled",
+            "availability": "In stock",
+            "compliance": "As planned",
+        }
         summary.table("Stores, the emptiest first", overview.latest, stores | {"to_retake": "To take again"}, "stores")
-    if overview.products and (missing := _missing(overview.products)):
+    if overview.products and (out := _with_any(overview.products, "stores_out")):
+        summary.table("Out of stock", out, {"product": "Product", "stores_out": "Stores"}, "availability")
+    if overview.products and (missing := _with_any(overview.products, "missing_facings")):
         headings = {
             "product": "Product",
-            "stores_out": "Stores",
+            "stores_with_gaps": "Stores",
             "missing_facings": "Missing",
             "facings": "On the shelf",
         }
@@ -143,9 +151,10 @@ def _write_summary(summary: _Summary, overview: Overview, notices: Sequence[str]
         summary.link(name)
 
 
-def _missing(products: pa.Table) -> pa.Table:
-    named = pc.and_(products["product"].is_valid(), pc.greater(products["missing_facings"], 0))
-    return products.filter(named).sort_by([("missing_facings", "descending")])
+def _with_any(products: pa.Table, column: str) -> pa.Table:
+    """The named ones, those with the most first."""
+    named = pc.and_(products["product"].is_valid(), pc.greater(products[column], 0))
+    return products.filter(named).sort_by([(column, "descending")])
 
 
 def _unknown_first(shares: pa.Table, name: str) -> pa.Table:

@@ -1,14 +1,16 @@
 """How the spot of each product in one photo looks in a photo of another visit."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from densedet.boxes import Floats, areas_of, as_boxes, typical_side
-from densedet.multiview.geometry import covered, warp_boxes
+from densedet.multiview.geometry import covered, inverse, warp_boxes, warp_points
 from densedet.multiview.registration import Registration, correlation
 from densedet.multiview.small_copy import SmallCopy
+from densedet.retail.changes.obstacles import CELL, differences, obstacles
 
 _MIDDLE, _UNDER = (0.2, 0.2, 0.8, 0.8), (-0.5, 1.05, 1.5, 1.4)
 """Parts of a box, in its own widths and heights."""
@@ -18,11 +20,13 @@ _LOGS = (45 * np.log(np.arange(256) + 2)).round().astype(np.uint8)
 class AppearanceThresholds(NamedTuple):
     steady: float = 0.96
     """If the usual product's spot correlates this well, the views are alike enough to be compared pixel by pixel."""
+    alike: float = 0.88
+    """From this, alike enough for regions to be compared."""
     plain: float = 0.4
     lost: float = 0.4
     glare: int = 235
     """A bare pixel has at most this share of the usual product's detail and of what it had, and is darker than this."""
-    smallest: float = 0.15
+    smallest: float = 0.28
     """Of a bare patch, as a share of the usual product's area."""
 
 
@@ -40,30 +44,61 @@ class Appearance(NamedTuple):
     """The share of its detail that it still has."""
     detail: Floats
     """That detail as a share of the usual product's."""
+    difference: Floats
+    """By how many grey levels it differs, once the exposures are matched."""
+    lightness: Floats
+    """Its grey level there."""
     patches: Floats
     """The boxes of what has gone plain, in the photo's own pixels."""
+    obstacles: Floats
+    """Boxes that cover what hides this photo's shelves in the other, in the other's pixels."""
+
+    def of_first(self, count: int) -> "Appearance":
+        """For so many detections, and the patches. Under a very low count threshold, the last have no appearance."""
+        detected = len(self.kept) - len(self.patches)
+        lacking = np.full(max(count - detected, 0), np.nan)
+        values = (np.r_[own[: min(detected, count)], lacking, own[detected:]] for own in self[:-2])
+        return self._replace(**dict(zip(self._fields, values, strict=False)))
 
 
-def appearances(first: SmallCopy, second: SmallCopy, found: Registration) -> tuple[Appearance, Appearance]:
-    """That of the first photo's spots in the second, and that of the second's in the first."""
+class Appearances(NamedTuple):
+    steadiness: float
+    """The correlation of the spots that have not changed. Near 1, the two views are all but the same."""
+    onward: Appearance
+    """Of the first photo's spots in the second."""
+    back: Appearance
+
+
+def appearances(first: SmallCopy, second: SmallCopy, found: Registration, edges: Sequence[list[Floats]]) -> Appearances:
+    """`edges` are both photos' shelf edges, in their own pixels."""
     overlap, link = found.overlap, found.geometry
     start = np.tile(overlap.start, 2)
     moments = cv2.integral(cv2.merge(overlap.moments), sdepth=cv2.CV_64F)
     # Logarithms of the finest detail, in which the sharp sides of a hole and the shading within it count for little.
     pixels = overlap.aligned(found.agreeing)
     maps = [cv2.LUT(cv2.convertScaleAbs(cv2.Laplacian(each, cv2.CV_16S)), _LOGS) for each in pixels]
-    sums = [cv2.integral(each) for each in maps]
+    sums, greys = ([cv2.integral(each) for each in both] for both in (maps, pixels))
+    unlike = cv2.integral(difference := differences(*pixels))
 
     def measured(boxes: Floats) -> Floats:
         middle, under = (correlation(*_means(moments, _part(boxes, part) / 2).T) for part in (_MIDDLE, _UNDER))
-        return np.array([middle, under, *(_detail(_means(each, _part(boxes, _MIDDLE))) for each in sums)])
+        inner = _part(boxes, _MIDDLE)
+        return np.array(
+            [
+                middle,
+                under,
+                *(_detail(_means(each, inner)) for each in sums),
+                *(_means(each, inner) for each in greys),
+                _means(unlike, inner / CELL),
+            ]
+        )
 
     products = link.warp(first.features.objects.astype(float)) - start, second.features.objects - start
     onward, back = map(measured, products)
     clear = np.hstack([onward[:, : first.features.clear], back[:, : second.features.clear]])
     clear = clear[:, np.isfinite(clear).all(axis=0)]
-    same = clear[:, clear[0] >= np.sort(clear[0])[len(clear[0]) // 3]] if clear.size else np.ones((4, 1))
-    usual, _, had, has = np.median(same, axis=1)  # the spots that changed least show what the view alone does
+    same = clear[:, clear[0] >= np.sort(clear[0])[len(clear[0]) // 3]] if clear.size else np.ones((7, 1))
+    usual, _, had, has, *_ = np.median(same, axis=1)  # the spots that changed least show what the view alone does
 
     patches = as_boxes([])
     if usual > APPEARANCE.steady and first.features.clear:
@@ -75,10 +110,28 @@ def appearances(first: SmallCopy, second: SmallCopy, found: Registration) -> tup
         own = measured(patches)
         whole = (own[3] * had < APPEARANCE.lost * own[2] * has) & (own[2] > APPEARANCE.plain * had)
         patches, onward = patches[whole], np.hstack([onward, own[:, whole]])
-    in_photo = warp_boxes(link.reversed().warp(patches + start), first.features.to_photo)
-    return (
-        Appearance(onward[0] / usual, onward[1], onward[3] / onward[2] * had / has, onward[3] / has, in_photo),
-        Appearance(back[0] / usual, back[1], back[2] / back[3] * has / had, back[2] / had, as_boxes([])),
+    hiding = [as_boxes([])] * 2
+    if usual > APPEARANCE.alike and second.features.clear:
+        side = typical_side(products[1][: second.features.clear])
+        frames = link.homography @ inverse(first.features.to_photo), inverse(second.features.to_photo)
+        laid = (
+            [warp_points(edge, frame) - overlap.start for edge in own] for own, frame in zip(edges, frames, strict=True)
+        )
+        hiding = [obstacles(difference, own, side) for own in laid]
+
+    def in_first(boxes: Floats) -> Floats:
+        return warp_boxes(link.reversed().warp(boxes + start), first.features.to_photo)
+
+    in_second = warp_boxes(hiding[0] + start, second.features.to_photo)
+    kept = onward[3] / onward[2] * had / has, back[2] / back[3] * has / had
+    return Appearances(
+        usual,
+        Appearance(
+            onward[0] / usual, onward[1], kept[0], onward[3] / has, onward[6], onward[5], in_first(patches), in_second
+        ),
+        Appearance(
+            back[0] / usual, back[1], kept[1], back[2] / had, back[6], back[4], as_boxes([]), in_first(hiding[1])
+        ),
     )
 
 

@@ -24,6 +24,8 @@ class ChangeThresholds(NamedTuple):
     beside: float = 0.5
     in_run: float = 0.8
     """In its own widths, how far an emptied spot may lie from a gap that it is a part of, and from the next spot."""
+    compared: float = 0.9
+    """The confidence of a gap that only the comparison shows."""
     hidden: float = 0.4
     """A place is not seen if this share of it is hidden."""
 
@@ -124,7 +126,7 @@ def _lost(holes: Holes, emptied: Sequence[Spot]) -> tuple[dict[int, list[Spot]],
         _, place = _around(run)
         reach = (run[0].warped[2] - run[0].warped[0]) * CHANGES.beside * np.array([-1, 0, 1, 0])
         beside = holes.at(Observation.of(place.photo, place.box + reach))
-        gap = beside[0] if beside else holes.add(place, len(run), max(spot.score for spot in run), run[0].id)
+        gap = beside[0] if beside else holes.add(place, len(run), CHANGES.compared, run[0].id)
         lost[gap.id] += run
         room[gap.id] = len(lost[gap.id])
     return lost, {gap.id: gap.but(missing_facings=max(gap.missing_facings, room.get(gap.id, 0))) for gap in holes.gaps}
@@ -151,8 +153,10 @@ def _of_gap(
             "newly_empty", len(lost) if was else missing, gap.since, then, now, gap.id, None, _products(then, photos)
         )
     elif traced and not was:
-        stood, correlation = _standing(traced.there, photos), traced.link.appearances[1].correlation
-        if _is_stocked(traced.there, photos) and (correlation[stood[stood < len(correlation)]] < SPOTS.same).any():
+        looks = traced.link.appearances[1].of_first(len(photos[traced.there.photo].boxes))
+        changed = (looks.correlation < SPOTS.same) & (looks.difference > SPOTS.different)
+        changed &= looks.detail > SPOTS.had * looks.kept
+        if _is_stocked(traced.there, photos) and changed[_standing(traced.there, photos)].any():
             yield Change(
                 "newly_empty", missing, gap.since, traced.there, best, gap.id, None, _products(traced.there, photos)
             )
@@ -191,7 +195,9 @@ def _traced(gaps: Sequence[GapTrack], links: Sequence[Revisit], photos: Photos) 
         own, other = shown[link.geometry.first], photos[link.geometry.second]
         warped = link.geometry.warp(boxes := as_boxes([seen.box for seen in own]))
         quality = view_quality(other, warped) * areas_of(boxes) * link.geometry.support**2
-        in_view = (share_in_view(warped, other.size) > IN_VIEW / 2) & (covered(warped, link.hidden(other)) < CHANGES.hidden)
+        in_view = (share_in_view(warped, other.size) > IN_VIEW / 2) & (
+            covered(warped, link.hidden(other)) < CHANGES.hidden
+        )
         for at in np.flatnonzero(in_view).tolist():
             views[own[at]].append(((other.date, quality[at]), (own[at], _enclosing(other, warped[at : at + 1]), link)))
     for gap in gaps:

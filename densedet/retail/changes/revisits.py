@@ -82,7 +82,9 @@ class Revisits:
     def _elsewhere(self, link: Link | TwoView) -> bool:
         """Whether the user puts the two photos in different aisles or bays."""
         one, other = self.photos[link.first], self.photos[link.second]
-        return any(ours and theirs and ours != theirs for ours, theirs in ((one.aisle, other.aisle), (one.bay, other.bay)))
+        return any(
+            ours and theirs and ours != theirs for ours, theirs in ((one.aisle, other.aisle), (one.bay, other.bay))
+        )
 
 
 def _unrivalled(links: Iterable[Revisit], sections: Mapping[str, int]) -> Iterator[Revisit]:

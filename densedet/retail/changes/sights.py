@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.records import Record
-from densedet.retail.model import PlacedPhoto, Realogram
+from densedet.retail.model import GapTrack, PlacedPhoto, Realogram
 
 
 class SightThresholds(NamedTuple):
@@ -73,7 +73,7 @@ def sights_of(visit: str, realogram: Realogram) -> list[Sight]:
 
 def last_seen(sights: Iterable[Sight], realograms: Mapping[str, Realogram]) -> Realogram:
     """The sights as one realogram, in their order. `realograms` are by visit."""
-    photos, gaps, sections = [], {}, dict[tuple[str, int], int]()
+    photos, gaps, sections = [], dict[int, GapTrack](), dict[tuple[str, int], int]()
     for sight in sights:
         photo = realograms[sight.visit].photos[sight.content]
         number = sections.setdefault((sight.visit, photo.section), len(sections) + 1)

@@ -1,7 +1,8 @@
 """What became of the spot of each facing, as a photo of another visit shows it.
 
-The detector misses other facings and gaps in every photo. So a spot has changed only if its pixels have, and one that
-has gone bare is empty even if no gap was detected there.
+The detector misses other facings and gaps in every photo. So a spot has changed only if its pixels have. It is
+empty only with evidence of that: the network sees empty space there, or, between two like views, it has gone plain
+above a shelf edge that is still in view. Any other spot that has gone plain is hidden.
 """
 
 from collections import defaultdict
@@ -11,9 +12,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Flags, Floats, Ints, areas_of
-from densedet.multiview.features import FEATURES
-from densedet.multiview.geometry import IN_VIEW, TwoView, covered, share_in_view, shared_sides, warp_boxes
+from densedet.boxes import Flags, Floats, Ints, areas_of, as_boxes
+from densedet.multiview.geometry import IN_VIEW, TwoView, centres, covered, share_in_view, shared_sides, warp_boxes
 from densedet.records import Record
 from densedet.retail.changes.appearance import Appearance
 from densedet.retail.fusion.tracks import view_quality
@@ -25,17 +25,26 @@ class SpotThresholds(NamedTuple):
     same: float = 0.75
     untouched: float = 0.9
     """Correlations: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
-    steady: float = 1.45
-    sure_score: float = 0.5
-    """Unless a link has this support, only a facing with this score is missed without a detected gap."""
+    steady: float = 0.9
+    """Under this steadiness, a spot that is no gap to the network is not empty: much else may have moved into it."""
+    different: float = 9
+    light: float = 200
+    """In grey levels: a spot that differs less has not changed, and a lighter one may be glare or paper."""
+    had: float = 0.3
+    """A spot that had less than this share of the usual detail loses nothing to a gap: it was a box on a shadow."""
     left: tuple[float, float, float] = (0.6, 0.45, 0.3)
     """The share of detail that is left in an empty spot: if no product is detected in it, if one is, and if its outline
     still correlates."""
     edge_seen: float = 0.15
+    edge_in_part: float = 0.45
     edge_whole: float = 0.85
-    """Correlations under a spot: below the first something stands in the way, and below the second it may."""
+    """Correlations under a spot: below the first something stands in the way, and below the last it may. A patch
+    that is no counted facing's needs the second."""
     hidden: float = 0.3
-    """A spot is not seen if this share of it is hidden."""
+    near_hidden: float = 0.18
+    """A spot is not seen if this share of it is hidden. Nor is a changed one, with this share of its surroundings."""
+    stack: float = 4
+    """In its own heights, how far above its shelf a spot may lie."""
     occupied: float = 0.4
     """The share of a spot that other products cover, if it is not vacated."""
 
@@ -48,14 +57,15 @@ class Revisit(NamedTuple):
 
     geometry: TwoView
     appearances: tuple[Appearance, Appearance]
+    steadiness: float
     sure: bool
 
     def reversed(self) -> "Revisit":
-        return Revisit(self.geometry.reversed(), self.appearances[::-1], self.sure)
+        return Revisit(self.geometry.reversed(), self.appearances[::-1], self.steadiness, self.sure)
 
     def hidden(self, other: PlacedPhoto) -> Floats:
         """N x 4 in its second photo, which is `other`: boxes that cover what stands in the way there."""
-        return other.hidden_boxes
+        return np.vstack([other.hidden_boxes, self.appearances[0].obstacles])
 
 
 class Pair:
@@ -63,51 +73,51 @@ class Pair:
 
     def __init__(self, photo: PlacedPhoto, other: PlacedPhoto, link: Revisit) -> None:
         self.photo, self.other, self.link, self.geometry = photo, other, link, link.geometry
-        seen, counted, (most_bare, most_plain, most_blank) = link.appearances[0], len(photo.boxes), SPOTS.left
-        boxes, detected = np.concatenate([photo.boxes, seen.patches]), len(seen.kept) - len(seen.patches)
-        # Under a very low count threshold, the last facings have no appearance.
-        correlation, under, kept, detail = (
-            np.r_[each[:detected][:counted], np.full(max(counted - detected, 0), np.nan), each[detected:]]
-            for each in seen[:-1]
-        )
+        counted, seen = len(photo.boxes), link.appearances[0].of_first(len(photo.boxes))
+        boxes, self.steady = np.concatenate([photo.boxes, seen.patches]), link.steadiness >= SPOTS.steady
         self.warped = warped = link.geometry.warp(boxes)
         self.in_frame = share_in_view(warped, other.size) > IN_VIEW
-        in_view = self.in_frame & (covered(warped, link.hidden(other)) < SPOTS.hidden)
-        self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
-        self.steady = link.geometry.support >= SPOTS.steady
-        self.same = in_view & (correlation > SPOTS.untouched) & (kept > most_bare)
-        self.changed = in_view & ((correlation < SPOTS.same) | (kept < most_bare))
+        there, here = link.hidden(other), link.reversed().hidden(photo)
+        in_view = self.in_frame & (covered(warped, there) < SPOTS.hidden)
+        self.same = in_view & (seen.correlation > SPOTS.untouched) & (seen.kept > SPOTS.left[0])
+        self.changed = ((seen.correlation < SPOTS.same) | (seen.kept < SPOTS.left[0])) & (
+            seen.difference > SPOTS.different
+        )
+        near = np.maximum(covered(_widened(warped), there), covered(_widened(boxes), here)) > SPOTS.near_hidden
+        in_view &= ~(self.changed & near)
+        self.changed &= in_view
         self.vacated = self.changed.copy()
         self.vacated[self.vacated] = covered(warped[self.vacated], other.boxes) < SPOTS.occupied
-        unlike, in_gap = correlation < SPOTS.unlike, covered(warped, other.gap_boxes) > 0.5
-        most = np.select([unlike | self.vacated, correlation < SPOTS.same], [most_bare, most_plain], most_blank)
-        bare = in_view & (kept < most) | self.vacated & unlike & (detail < most_plain)
-        if not self.steady:  # from elsewhere, what stands far back or is no product moves out of its spot
-            sure = (photo.scores >= SPOTS.sure_score) & ((photo.row_of > 0) | bool(photo.survey.not_assessed))
-            bare[:counted] &= sure
-            self.vacated[:counted] &= sure | in_gap[:counted]
-        whole = covered(seen.patches, photo.boxes[self.same[:counted]]) < 0.5
-        whole &= covered(seen.patches, photo.boxes[photo.facing == 0]) < 0.3  # a later visit has seen those
-        patches = bare[counted:] & whole & (under[counted:] > SPOTS.edge_seen)
-        facings = _unhidden(photo.boxes, bare[:counted], under[:counted])
-        self.emptied = np.concatenate([facings, patches]) | self.vacated & in_gap
-        self.quality[bare & ~self.emptied] = 0  # hidden, and so not seen
+
+        plain, in_gap = self._plain(seen), covered(warped, other.gap_boxes) > 0.5
+        on_shelf = _above_an_edge(warped, other) | (seen.under > SPOTS.edge_whole)
+        bare = covered(warped, as_boxes(other.survey.faint_gaps)) > 0.5
+        bare = plain & (bare | in_gap | self.steady & (seen.lightness < SPOTS.light) & on_shelf)
+        whole = covered(seen.patches, photo.boxes[self.same[:counted] | (photo.facing == 0)]) < 0.5
+        patches = bare[counted:] & whole & (seen.under[counted:] > SPOTS.edge_in_part)
+        self.emptied = np.r_[_unhidden(photo.boxes, bare[:counted], seen.under[:counted]), patches]
+        self.emptied |= self.vacated & in_gap & (seen.detail > SPOTS.had * seen.kept)
+        in_view &= self.emptied | ~plain
+        self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
+
+    def _plain(self, seen: Appearance) -> Flags:
+        """Which spots have lost their detail."""
+        (most_bare, most_plain, most_blank), unlike = SPOTS.left, seen.correlation < SPOTS.unlike
+        most = np.select([unlike | self.vacated, seen.correlation < SPOTS.same], [most_bare, most_plain], most_blank)
+        return np.asarray(self.changed & (seen.kept < most) | self.vacated & unlike & (seen.detail < most_plain))
 
     @cached_property
     def facing_there(self) -> Ints:
         """For each spot, the id of the other photo's facing that takes up most of it, or 0."""
         shares = np.multiply(*shared_sides(self.warped, self.other.boxes)) / (areas_of(self.warped)[:, None] + 1e-9)
-        return np.asarray(np.r_[0, self.other.facing][np.c_[np.full(len(shares), SPOTS.occupied), shares].argmax(axis=1)])
+        return np.asarray(
+            np.r_[0, self.other.facing][np.c_[np.full(len(shares), SPOTS.occupied), shares].argmax(axis=1)]
+        )
 
 
 class Spot(NamedTuple):
     pair: Pair
     at: int
-
-    @property
-    def score(self) -> float:
-        scores = self.pair.photo.scores
-        return float(scores[self.at]) if self.at < len(scores) else FEATURES.faint_score
 
     @property
     def id(self) -> int:
@@ -178,9 +188,23 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
         for pair, at in doubted
         if pair.changed[at] or pair.emptied[at]
     }
-    seen = [Fate(facing, looks.get(facing, "same"), int(pair.facing_there[at])) for facing, (_, pair, at) in best.items()]
+    seen = [
+        Fate(facing, looks.get(facing, "same"), int(pair.facing_there[at])) for facing, (_, pair, at) in best.items()
+    ]
     framed = (pair.photo.facing[pair.in_frame[: len(pair.photo.boxes)]].tolist() for pair in pairs)
     return Spots(seen, frozenset().union(*framed).difference(best), gone, emptied)
+
+
+def _widened(boxes: Floats) -> Floats:
+    return np.asarray(boxes + np.tile(boxes[:, 2:] - boxes[:, :2], 2) * (-0.25, -0.25, 0.25, 0.25))
+
+
+def _above_an_edge(boxes: Floats, photo: PlacedPhoto) -> Flags:
+    """Which have one of the photo's shelves under their middle. All do in a photo without rows, as of pegs."""
+    x1, y1, x2, y2 = as_boxes([row.line for row in photo.survey.rows]).T
+    (x, y), heights = centres(boxes).T[..., None], (boxes[:, 3] - boxes[:, 1])[:, None]
+    drop = y1 + (y2 - y1) * (x - x1) / np.maximum(x2 - x1, 1) - y
+    return np.asarray(((x1 < x) & (x < x2) & (drop > 0) & (drop < SPOTS.stack * heights)).any(axis=1) | (not len(x1)))
 
 
 def _unhidden(boxes: Floats, bare: Flags, under: Floats) -> Flags:

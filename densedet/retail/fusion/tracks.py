@@ -45,7 +45,7 @@ Edge = tuple[int, int, TwoView]
 
 
 def view_quality(photo: ShelfPhoto, boxes: Floats) -> Floats:
-    """For each of N x 4 boxes, how well the photo shows it: best in its middle, and not at all where hidden or beyond it."""
+    """For each of N x 4 boxes, how well the photo shows it: best in its middle, and hardly where it is hidden."""
     x, y = (centres(boxes) / photo.size).clip(0, 1).T
     clarity = float(photo.scores.mean()) ** 2 if len(photo.scores) else 0.25
     clarity *= FUSION.unassessed if photo.survey.not_assessed else 1

@@ -128,7 +128,9 @@ def _rearranged_in(lineup: Lineup, layouts: Sequence[Layout], shown: set[Layout]
         of_facings = own / max(min(len(free), len(layout.products)), COMPLIANCE.fewest_in_place)
         return float(min(len(pictured.intersection(free.tolist())) / max(len(pictured), 1), of_facings))
 
-    for layout in sorted((each for each in _candidates(lineup, layouts)[0] if each not in shown), key=share, reverse=True):
+    for layout in sorted(
+        (each for each in _candidates(lineup, layouts)[0] if each not in shown), key=share, reverse=True
+    ):
         if share(layout) < COMPLIANCE.same_goods:
             return
         if placing := place(layout, lineup, taken, certain=True):

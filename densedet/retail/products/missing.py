@@ -61,7 +61,9 @@ def name_gaps(
         missing[gap.id] = Missing(gap.id, most_of(names), source, tuple(names))
     holes = [missing[each.gap] if each.gap else earlier.get(each.earlier_gap or 0) for each in changes]
     seen = [remembered(change) or _filled(change.stands, 1) for change in changes]
-    return list(missing.values()), [own or [*(hole.facings if hole else ())] for own, hole in zip(seen, holes, strict=True)]
+    return list(missing.values()), [
+        own or [*(hole.facings if hole else ())] for own, hole in zip(seen, holes, strict=True)
+    ]
 
 
 def _filled(facings: Iterable[str | None], room: int) -> Names:

@@ -27,7 +27,7 @@ def hidden_space(probabilities: np.ndarray, products: Floats) -> Floats:
     side = (typical_side(products) if len(products) else 40) / SHELF_STRIDE
     sure = np.bincount(regions[probabilities > HIDDEN_SPACE.sure], minlength=count) > 0
     kept = sure & (sizes[:, cv2.CC_STAT_AREA] >= HIDDEN_SPACE.smallest * side**2)
-    return boxes_of(kept[regions]) * SHELF_STRIDE
+    return boxes_of(kept.take(regions.astype(int))) * SHELF_STRIDE
 
 
 def boxes_of(mask: Flags) -> Floats:

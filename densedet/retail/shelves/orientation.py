@@ -19,6 +19,8 @@ class OrientationThresholds(NamedTuple):
     doubtful: float = -4.2
     margin: float = 0.65
     """Log-odds. Training shows about one crop in 60 upside down, so those of a photo that gives no sign are -4."""
+    righted: float = -2.0
+    """A photo on its side, once turned back, has less than these of lying so."""
     window: int = 448
     """The side of the part that is read again, in pixels: under a third of the usual picture."""
 
@@ -27,21 +29,32 @@ ORIENTATION = OrientationThresholds()
 
 
 def turns_of(picture: Image.Image, logits: np.ndarray, products: Floats, read: Reader) -> int:
-    """A shelf on its side is plain to see. One upside down is not, so a doubtful one is read the other way up too."""
+    """Its quarter turns anticlockwise. A doubtful photo is read turned back too, and must look more upright so.
+
+    Pegs hang in columns, as the shelves of a photo on its side do. But turned either way, they look no better.
+    """
     if len(products) < ORIENTATION.enough_products:
         return 0
     centres = (products[:, :2] + products[:, 2:]) / 2
     left, inverted, right = _log_odds(logits, centres)
-    if max(left, right) > ORIENTATION.sideways or inverted < ORIENTATION.doubtful:
-        return (1 if left > right else 3) * bool(max(left, right) > ORIENTATION.sideways)
+    is_sideways = max(left, right) > ORIENTATION.sideways
     size = np.minimum(picture.size, ORIENTATION.window)
     corner = (np.median(centres, axis=0) - size / 2).clip(0, picture.size - size).astype(int)
     inside = centres[((corner < centres) & (centres < corner + size)).all(axis=1)]
-    if not len(inside):
+    if not len(inside) or not (is_sideways or inverted > ORIENTATION.doubtful):
         return 0
-    other_way = read(picture.crop((*corner, *(corner + size))).rotate(180))
-    lead = _log_odds(logits, inside)[1] - _log_odds(other_way, corner + size - inside)[1]
-    return 2 * bool(lead > ORIENTATION.margin)
+    window, points, odds = picture.crop((*corner, *(corner + size))), inside - corner, {}
+    for turns in (1, 2, 3):
+        window, points = window.transpose(Image.Transpose.ROTATE_270), np.c_[window.height - points[:, 1], points[:, 0]]
+        if bool(turns % 2) == is_sideways:
+            odds[turns] = _log_odds(read(window), points)
+    if not is_sideways:
+        return 2 * bool(_log_odds(logits, inside)[1] - odds[2][1] > ORIENTATION.margin)
+    best = min(odds, key=lambda turns: odds[turns][1])
+    print("DBG", round(float(max(left, right)), 1), odds[best].round(1), file=__import__("sys").stderr) if __import__(
+        "os"
+    ).environ.get("DBG") else None
+    return best * bool(odds[best][::2].max() < ORIENTATION.righted)
 
 
 def _log_odds(logits: np.ndarray, points: Floats) -> Floats:

@@ -95,7 +95,7 @@ def _survey(seen: ShelfReading, products: Floats, photo: Size, gap_threshold: fl
         occupancy = None if row.gaps is None else round(max(1 - empty, 0), 3) * bool(len(row.members))
         line = _rounded(*row.edge[0].tolist(), *row.edge[-1].tolist())
         records.append(ShelfRow(row=number, bay=bay, facings=len(row.members), occupancy=occupancy, line=line))
-        gaps += [gap.but(row=number) for gap in row.gaps or ()]
+        gaps += [_under(gap, edges).but(row=number) for gap in row.gaps or ()]
         row_of[row.members] = number
     gaps.sort(key=lambda gap: -gap.confidence)
     faint = tuple(box for row in rows for box in row.faint_gaps)
@@ -144,6 +144,14 @@ def _gaps(
                 confidence=round(gap_probability(emptiness, clarity, facings, headroom), 3),
                 at_row_end=not (first < left and last > right),
             )
+
+
+def _under(gap: GapCandidate, edges: list[Floats]) -> GapCandidate:
+    """Cut off at the shelf above. Where that is empty too, the network sees one empty space."""
+    x1, top, x2, floor = gap.box
+    x, lowest = (x1 + x2) / 2, floor - 0.25 * (floor - top)
+    above = [y for edge in edges if edge[0, 0] < x < edge[-1, 0] and (y := float(floor_at(edge, x))) < lowest]
+    return gap.but(box=_rounded(x1, max([top, *above]), x2, floor))
 
 
 def _median_size(sizes: Floats) -> tuple[float, float]:

@@ -20,9 +20,10 @@ MOST_LINKED = 2000
 
 @dataclass(slots=True)
 class Listed:
-    """A file of the audit."""
+    """A photo of the audit, or a frame of one of its videos."""
 
     image: str
+    file: str
     content: str
     place: Place
     status: Literal["ok", "duplicate", "failed"]
@@ -30,16 +31,20 @@ class Listed:
     perceptual_hash: bytes
     is_turned: bool
     taken: datetime.datetime | None
-    """By its EXIF."""
+    """By its EXIF, or its video's metadata."""
     fits_pattern: bool | None
+    seconds: float | None = None
+    """From the start of its video."""
+    cut: str | None = None
+    """Why some of its video is missing."""
     date_source: str | None = None
     near_copy_of: str | None = None
 
     @property
     def moment(self) -> float | None:
         """When it was taken, in seconds by the camera's clock. Midnight is what tools write that know only a date."""
-        when = self.taken if self.taken and self.taken.time() != datetime.time.min else time_in_name(self.image)
-        return (when - datetime.datetime.min).total_seconds() if when else None
+        when = self.taken if self.taken and self.taken.time() != datetime.time.min else time_in_name(self.file)
+        return (when - datetime.datetime.min).total_seconds() + (self.seconds or 0) if when else None
 
 
 @dataclass
@@ -90,11 +95,11 @@ def _fill_in_dates(files: list[Listed], order: DateOrder | None) -> None:
             file.date_source = "given"
         elif file.taken:
             _date(file, file.taken.date(), "photo")
-    named = dates_in_names((file.image for file in files if not file.place.date), order)
+    named = dates_in_names((file.file for file in files if not file.place.date), order)
     folders: dict[tuple[str | None, str], set[datetime.date]] = defaultdict(set)
     for file in files:
-        if file.image in named:
-            _date(file, named[file.image], "name")
+        if file.file in named and not file.place.date:
+            _date(file, named[file.file], "name")
         if file.place.date and file.date_source != "given":
             folders[_folder(file)].add(file.place.date)
     for file in files:
@@ -122,10 +127,10 @@ def _mark_same_files(files: list[Listed]) -> list[str]:
     for file in sorted(files, key=claim):
         anywhere = first.setdefault((None, file.content), file)
         if (original := first.setdefault((file.place.store, file.content), file)) is not file:
-            file.status, file.reason = "duplicate", f"the same file as {original.image}"
+            file.status, file.reason = "duplicate", f"the same file as {original.file}"
         elif anywhere is not file:
-            shared.append(f"{file.image} is {anywhere.image}")
-    return shared
+            shared.append(f"{file.file} is {anywhere.file}")
+    return list(dict.fromkeys(shared))
 
 
 def _mark_turned_copies(files: list[Listed], scores_of: Callable[[str], Floats]) -> None:

@@ -40,6 +40,8 @@ class Opening:
     encoding: str | None = None
     depth: int = 0
     """How many folders the photos' names keep at least."""
+    videos: bool = False
+    """Whether those in a plain folder are taken as photos are."""
     choose: Choice = lambda splits, location: None
     known_tars: Mapping[str, bytes] = field(default_factory=dict)
     """A tar has no index, so the caller may keep `tar_listings`, and give them back here."""
@@ -63,9 +65,8 @@ class Opening:
             listed = location.described()._replace(path=location.name)
             return self._dataset(location, location.parent, [listed])
         listing = list_files(location, left_out)
-        return (
-            self._described(location, listing) or self._tables(location, listing) or require_photos(location, listing)
-        )
+        dataset = self._described(location, listing) or self._tables(location, listing)
+        return dataset or require_photos(location, listing.with_videos() if self.videos else listing)
 
     def _described(self, folder: Location, listing: Listing) -> Dataset | None:
         """A folder of photos with tables that describe them, if it is one."""

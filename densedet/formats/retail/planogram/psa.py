@@ -13,8 +13,8 @@ from densedet.errors import InputError
 from densedet.formats.parse_report import FileRead
 from densedet.formats.retail.planogram.bay import Bay, ScaledFacing, scaled_bay
 from densedet.formats.retail.planogram.limits import FacingCount, as_count
-from densedet.formats.retail.product_names import Mention, ProductNames
 from densedet.formats.retail.product_codes import as_code
+from densedet.formats.retail.product_names import Mention, ProductNames
 from densedet.formats.table import as_number
 from densedet.formats.text import read_text
 from densedet.storage.location import Location

@@ -15,9 +15,9 @@ from densedet.formats.parse_report import FileRead
 from densedet.formats.retail.headings import NAMING, Header
 from densedet.formats.retail.planogram.bay import Bay
 from densedet.formats.retail.planogram.limits import FacingCount, as_count
-from densedet.formats.retail.product_names import Mention, ProductNames
 from densedet.formats.retail.planogram.sheet_columns import HEADINGS, plan_headers
 from densedet.formats.retail.product_codes import as_code, bare_code
+from densedet.formats.retail.product_names import Mention, ProductNames
 from densedet.formats.table import as_number
 from densedet.storage.location import Location
 

@@ -34,18 +34,34 @@ function cached(compute) {
 
 const visits = rowsOf(index.visits).map((visit, number) => ({ ...visit, number }));
 const latestVisits = visits.filter((visit) => visit.latest);
+const subjects = rowsOf(index.subjects);
 
 // A page on a disk may not fetch its neighbours, but it may run them as scripts. Each one calls `loaded`.
 const waiting = new Map();
 window.loaded = (name, value) => waiting.get(name)(value);
 
+const loading = new Set();
+function watched(promise) {
+  loading.add(promise);
+  promise.then(() => loading.delete(promise));
+  return promise;
+}
+
+/** Waits until no file or picture is on its way. */
+async function settled() {
+  do {
+    await Promise.all(loading);
+    await new Promise((resolve) => setTimeout(resolve));
+  } while (loading.size);
+}
+
 /** A data file's content, or null if the page was parted from its folder. */
 async function load(name) {
   if (inPage(name)) return JSON.parse(inPage(name));
-  return new Promise((resolve) => {
+  return watched(new Promise((resolve) => {
     waiting.set(name, resolve);
     document.head.append(h("script", { src: `${index.data_folder}/${name}`, onerror: () => resolve(null) }));
-  });
+  }));
 }
 
 /** A part's tables, each grouped by `key`. */
@@ -62,22 +78,24 @@ const partsOf = (kind, key) =>
   });
 const listsPart = partsOf("lists", "visit");
 const boxesPart = partsOf("boxes", "place");
+const subjectsPart = partsOf("subjects", "subject");
 const partOf = (photo) => Math.floor(photo / index.part_photos);
 
 const listsOf = async (visit) => (await listsPart(partOf(visit.first_photo)))?.of(visit.number);
 const photoAt = async (number) => (await listsPart(partOf(number)))?.photos[number % index.part_photos];
 const boxesOf = async (photo) => (await boxesPart(partOf(photo.number)))?.of(photo.number % index.part_photos);
+const pageOf = async ({ subject }) => (await subjectsPart(Math.floor(subject / index.part_subjects)))?.of(subject);
 const photosAt = async (numbers) => (await Promise.all(numbers.map(photoAt))).filter(Boolean);
 const photoNames = cached(() => load(index.files.names[0]));
 
 const imageAt = (src) =>
-  new Promise((resolve) => {
+  watched(new Promise((resolve) => {
     const image = h("img", { src, onload: () => resolve(image), onerror: () => resolve(null) });
-  });
+  }));
 const hasFolder = cached(async () => Boolean(index.probe && (await imageAt(`${index.picture_folder}/${index.probe}`))));
 
 /** The folder's copy comes first, since the page's own may be a reduced one. Null if there is neither. */
 async function pictureOf(name) {
-  const beside = (await hasFolder()) && (await imageAt(`${index.picture_folder}/${name}`));
+  const beside = !index.is_whole && (await hasFolder()) && (await imageAt(`${index.picture_folder}/${name}`));
   return beside || (inPage(name) ? imageAt(inPage(name)) : null);
 }

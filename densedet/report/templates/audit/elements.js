@@ -29,6 +29,7 @@ const percent = (share, digits = 1) => (isKnown(share) ? `${(100 * share).toFixe
 const counted = (count, noun) => `${number(count)}\u00a0${noun}${count === 1 ? "" : "s"}`;
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
+const range = (start, end) => Array.from({ length: Math.max(end - start, 0) }, (_, n) => start + n);
 const fileName = (image) => image.split("/").at(-1);
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 const day = (iso) => (iso ? [+iso.slice(8), MONTHS[iso.slice(5, 7) - 1], iso.slice(0, 4)].join("\u00a0") : "");
@@ -44,29 +45,32 @@ function section(title, note, ...children) {
 }
 
 /** Puts the first `step` items into `holder`, and gives a button that adds more. */
-function inSteps(holder, items, render, step) {
+function inSteps(holder, items, render, step, words = "Show more") {
   const button = h("button.more", { onclick: () => add(Math.max(shown, 4 * step)) });
   let shown = 0;
   function add(asked) {
     const count = items.length - shown <= (4 / 3) * asked ? items.length : asked; // a button for so few saves no room
     holder.append(...items.slice(shown, shown + count).map((item, place) => render(item, shown + place)));
     shown += count;
-    button.textContent = `Show more (${number(items.length - shown)} left)`;
+    button.textContent = `${words} (${number(items.length - shown)} left)`;
     button.hidden = shown >= items.length;
   }
   add(step);
   return button;
 }
 
-/** Each column has a `title` and a `cell` function. One with `by` can be sorted by, and a `minor` one is not for phones. */
+/** Each column has a `title` and a `cell` function. One with `by` can be sorted by, and on a phone a `minor` one is
+ * folded into the first. */
 function table(allColumns, rows, step, pinned = []) {
   const columns = allColumns.filter(Boolean), body = h("tbody"), more = h("div");
   const classOf = (column) => `${column.text ? "" : "value"} ${column.minor ? "minor" : ""}`;
-  const line = (row) => h("tr", columns.map((column) => h("td", { class: classOf(column) }, column.cell(row))));
+  const folded = (row) => h("small.folded", columns.filter((column) => column.minor && (!column.by || isKnown(row[column.by])))
+    .map((column) => h("span", `${column.title} `, h("b", column.cell(row)))));
+  const line = (row) => h("tr", columns.map((column, place) => h("td", { class: classOf(column) }, column.cell(row), !place && folded(row))));
   const show = (ordered) => (fill(body), fill(more, inSteps(body, ordered, line, step)));
 
   function sortBy(column, heading) {
-    const rising = heading.ariaSort ? heading.ariaSort === "descending" : column.text;
+    const rising = heading.ariaSort ? heading.ariaSort === "descending" : column.text || column.worstIsLeast;
     const compare = (a, b) => (column.text ? a.localeCompare(b, "en", { numeric: true }) : a - b) * (rising ? 1 : -1);
     for (const other of headings) other.ariaSort = null;
     heading.ariaSort = rising ? "ascending" : "descending";
@@ -77,8 +81,10 @@ function table(allColumns, rows, step, pinned = []) {
     const title = column.by ? h("button", { onclick: () => sortBy(column, headings[place]) }, column.title) : column.title;
     return h("th", { class: classOf(column) }, title);
   });
+  const ranks = columns.filter((column) => column.minor && column.by)
+    .map((column) => h("button", { onclick: () => sortBy(column, headings[columns.indexOf(column)]) }, column.title));
   show(rows);
-  return h("div.panel", h("div.scroll", h("table", h("thead", h("tr", headings)), body, h("tfoot", pinned.map(line)))), more);
+  return h("div.panel", rows.length > 2 && ranks.length && h("p.ranks", "Sort by", ranks), h("div.scroll", h("table", h("thead", h("tr", headings)), body, h("tfoot", pinned.map(line)))), more);
 }
 
 /** A column of counts, if any row has one. */
@@ -86,8 +92,8 @@ function countColumn(rows, title, by, minor = true, format = number) {
   return rows.some((row) => isKnown(row[by])) && { title, by, minor, cell: (row) => format(row[by]) };
 }
 
-/** The address of a visit's page, or of the opening page for null, with a photo open if one is given. */
-function address(visit, photo = null, box = null) {
-  const fields = { store: visit?.store ?? (visit ? "" : null), date: visit?.date, photo, box: box?.join("_") };
-  return `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => isKnown(value)))}`;
+/** A column of scores, which sorts the worst first. */
+function scoreColumn(rows, title, by, minor = true) {
+  const column = countColumn(rows, title, by, minor, (share) => percent(share, 0));
+  return column && { ...column, worstIsLeast: true };
 }

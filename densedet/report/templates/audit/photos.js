@@ -1,7 +1,6 @@
 // A visit's photos, linked ones as one aisle, and the viewer that shows one with its rows and counts.
 
 const PHOTOS_AT_ONCE = 36, AISLE_PHOTOS = 24, FEW_SECTIONS = 3;
-const range = (start, end) => Array.from({ length: Math.max(end - start, 0) }, (_, n) => start + n);
 const faultOf = (photo) => (photo.status === "duplicate" ? null : joined(photo.flags, photo.reason !== `not assessed: ${photo.flags}` && photo.reason));
 const countsOf = (photo) =>
   joined(counted(photo.count, "facing"), isKnown(photo.gaps) ? `${counted(photo.rows, "row")} · ${counted(photo.gaps, "gap")}` : "not assessed");
@@ -19,7 +18,7 @@ function photoCard(visit, photo) {
   const scene = new Scene([photo], 420);
   boxesOf(photo).then((boxes) => boxes?.gap_sightings.forEach((gap) => scene.box(photo, cornersOf(gap), "gap")));
   filled(caption, {}, [h("small", joined(placeName(photo), countsOf(photo))), doubts(photo)]);
-  return h("a.card", { href: address(visit, photo.number) }, h("div.frame", scene.element), caption);
+  return h("a.card", { href: photoAddress(visit, photo) }, h("div.frame", scene.element), caption);
 }
 
 /** Linked photos as one picture, with each facing and gap once. It `isPart` of a section too long for one picture. */
@@ -40,7 +39,7 @@ function aisle(visit, photos, priorities, isPart) {
       for (const gap of boxes.gap_sightings.filter((each) => each.counted)) {
         gaps += 1;
         scene.box(photo, cornersOf(gap), "gap");
-        const link = { href: address(visit, photo.number, cornersOf(gap)) }, priority = priorities.get(gap.gap);
+        const link = { href: photoAddress(visit, photo, cornersOf(gap)) }, priority = priorities.get(gap.gap);
         if (priority) scene.label(photo, middleOf(cornersOf(gap)), h("a.priority", link, `${priority}`));
       }
     });
@@ -55,7 +54,7 @@ function aisle(visit, photos, priorities, isPart) {
 
 /** In a visit of few photos there is room to show each with all that was found in it. */
 function largePhoto(visit, photo, priorities) {
-  const link = h("a", { href: address(visit, photo.number), "aria-label": "Open the photo" });
+  const link = h("a", { href: photoAddress(visit, photo), "aria-label": "Open the photo" });
   const rows = h("div.beside");
   boxesOf(photo).then((boxes) => (fill(link, drawnPhoto(photo, boxes, priorities)), fill(rows, rowTable(photo, boxes))));
   return h("div.panel.aisle", h("h3", { title: photo.image }, fileName(photo.image), h("span", joined(placeName(photo), countsOf(photo))), doubts(photo)),
@@ -64,7 +63,7 @@ function largePhoto(visit, photo, priorities) {
 
 function photoSection(visit, lists) {
   const aisles = h("div.column"), gallery = h("div.gallery"), more = h("button.more", { onclick: add });
-  const end = visit.first_photo + visit.photos, priorities = prioritiesOf(lists);
+  const end = visit.first_photo + visit.frames, priorities = prioritiesOf(lists);
   let next = visit.first_photo, continued = false;
 
   async function add() {
@@ -89,10 +88,10 @@ function photoSection(visit, lists) {
 }
 
 function retakeSection(visit, lists) {
-  const photos = lists.photos.filter(faultOf);
+  const photos = lists.retakes;
   const rest = photos.length < visit.to_retake ? ` These are ${photos.length} of ${number(visit.to_retake)}: the photos table has them all.` : "";
   return visit.to_retake && section("Take again", `Flagged photos are still counted. Failed ones are in no total.${rest}`, table([
-    { title: "Photo", text: true, cell: (photo) => h("a", { href: address(visit, photo.number) }, photo.image) },
+    { title: "Photo", text: true, cell: (photo) => h("a", { href: photoAddress(visit, photo) }, photo.file) },
     { title: "Why", text: true, cell: faultOf },
   ], photos, 6));
 }
@@ -155,25 +154,33 @@ function photoFacts(photo, boxes) {
   ];
 }
 
+const closeButton = () => h("button", { onclick: () => viewer.close() }, "Close");
+const lackingPhoto = (image) => [
+  h("header", h("h2", "Photo"), closeButton()),
+  h("p.notice", `${image} is not in this audit${index.is_whole ? "" : ", or this file was parted from its folder report_files"}.`),
+];
+
 /** `page` is the visit whose page lies under the viewer, and `marked` a box to point out. */
-async function viewerContent(page, photoNumber, marked) {
-  const photo = await photoAt(photoNumber), close = h("button", { onclick: () => viewer.close() }, "Close");
-  if (!photo) return [h("header", h("h2", "Photo"), close), partedNotice("This photo is")];
-  const visit = visits[photo.visit], place = photoNumber - visit.first_photo;
+async function viewerContent(page, photo, marked) {
+  const visit = visits[photo.visit], place = photo.number - visit.first_photo;
   const [boxes, lists] = await Promise.all([boxesOf(photo), listsOf(visit)]);
-  const step = (by, words, key) => h("button", { "aria-label": words, "data-key": key, disabled: place + by < 0 || place + by >= visit.photos,
-    onclick: () => location.replace(address(page, photoNumber + by)) }, by < 0 ? "‹" : "›");
+  const step = (by, words, key) => h("button", { "aria-label": words, "data-key": key, disabled: place + by < 0 || place + by >= visit.frames,
+    onclick: async () => location.replace(photoAddress(page, (await photoAt(photo.number + by)) ?? photo)) }, by < 0 ? "‹" : "›");
   const stage = h("div.stage", photo.picture && drawnPhoto(photo, boxes, prioritiesOf(lists), marked));
   stage.onclick = (event) => {
+    if (event.pointerType === "touch" && event.target.matches("polygon:not(.is-told)") && boxes.detections.some((facing) => facing.product)) {
+      stage.querySelector(".is-told")?.classList.remove("is-told");
+      return event.target.classList.add("is-told"); // the first tap only names it
+    }
     const before = stage.firstChild.getBoundingClientRect();
     stage.classList.toggle("zoomed");
     const after = stage.firstChild.getBoundingClientRect(), factor = after.width / before.width;
     stage.scrollBy(after.x + (event.x - before.x) * factor - event.x, after.y + (event.y - before.y) * factor - event.y);
   };
   const facts = photo.picture ? [photoFacts(photo, boxes), !boxes && partedNotice("Its boxes are")] : h("p.notice", `Not counted: ${photo.reason}.`);
-  const where = joined(visit.store, day(visit.date), placeName(photo), `${place + 1} of ${number(visit.photos)}`);
+  const where = joined(visit.store, day(visit.date), placeName(photo), `${place + 1} of ${number(visit.frames)}`);
   return [
-    h("header", h("h2", { title: photo.image }, fileName(photo.image), h("small", where)), step(-1, "Previous photo", "ArrowLeft"), step(1, "Next photo", "ArrowRight"), close),
+    h("header", h("h2", { title: photo.image }, fileName(photo.image), h("small", where)), step(-1, "Previous photo", "ArrowLeft"), step(1, "Next photo", "ArrowRight"), closeButton()),
     h("div.body", photo.picture && stage, h("aside", facts, h("p.note", photo.image))),
   ];
 }

@@ -38,7 +38,7 @@ async function shelfDrawing(visit, facings) {
     });
     for (const [photo, facing] of marks) {
       const shape = twinned(facing, scene.box(photo, cornersOf(facing), `planned ${facing.status}`, planTitle(facing)));
-      shape.onclick = () => (location.hash = address(visit, photo.number, cornersOf(facing)));
+      shape.onclick = () => (location.hash = photoAddress(visit, photo, cornersOf(facing)));
     }
     return scene.element;
   });
@@ -49,7 +49,7 @@ function faultTable(facings) {
   const faults = facings.filter((facing) => ["empty", "wrong_product", "unplanned"].includes(facing.status));
   const lines = [...groupBy(faults, (facing) => JSON.stringify([facing.level, facing.product, facing.status, facing.found, facing.note])).values()];
   return lines.length && table([
-    { title: "Shelf", text: true, cell: ([facing]) => facing.shelf },
+    { title: "Shelf", text: true, cell: (line) => [line[0].shelf, line[0].position && h("small", `position ${[...new Set(line.map((facing) => facing.position))].join(", ")}`)] },
     { title: "Product", text: true, cell: ([facing]) => [productName(facing), facing.note && h("small", facing.note)] },
     { title: "Its place", text: true, cell: (line) => [
       badge(line[0].status, `${PLAN_WORDS[line[0].status]}${line.length > 1 ? ` × ${line.length}` : ""}`),

@@ -1,14 +1,13 @@
 // Share of shelf, and the products that are missing, gone or new.
 
-const BRAND_COLOURS = ["#1d5fd1", "#0e9488", "#e08a00", "#8250df", "#d6336c", "#4d9a2a", "#00a3d9", "#a0643b"];
 const breakable = (name) => name.split(/(?=_)/).map((piece) => [h("wbr"), piece]);
 const productName = (row) =>
-  h("span.product", thumbnail(row.product), h("span", row.product ? breakable(row.product) : h("i", "Unknown"), row.brand && h("small", row.brand)));
+  h("span.product", thumbnail(row.product), h("span", row.product ? h("a", { href: subjectAddress("product", row.product) }, breakable(row.product)) : h("i", "Unknown"), row.brand && h("small", row.brand)));
 
 /** One bar of all facings: the largest brands, the others, and those that have no name. */
 function stackedShares(known, unknown, nameOf) {
-  const largest = known.slice(0, BRAND_COLOURS.length).map((row, n) => [nameOf(row), row.share, BRAND_COLOURS[n]]);
-  const others = ["Others", sum(known.slice(BRAND_COLOURS.length), "share"), "#94a0b0"];
+  const largest = known.slice(0, LINE_COLOURS.length).map((row, n) => [nameOf(row), row.share, LINE_COLOURS[n]]);
+  const others = ["Others", sum(known.slice(LINE_COLOURS.length), "share"), "#94a0b0"];
   const pieces = [...largest, others, ["Unknown", sum(unknown, "share"), "var(--hatched)"]].filter(([, share]) => share);
   return h("div.panel.stacked",
     h("div.stack", pieces.map(([name, share, colour]) => h("i", { title: name, style: `flex: ${1000 * share}; background: ${colour}` }))),
@@ -21,21 +20,22 @@ function shareTable(title, known, unknown, nameOf) {
   return table([
     { title, text: true, by: title.toLowerCase(), cell: (row) => (isUnknown(row) ? h("i", "Unknown") : nameOf(row)) },
     countColumn(all, "Facings", "facings", false),
-    countColumn(all, "Change", "facings_change", true, signed),
+    countColumn(all, "Change", "facings_change", false, signed),
     { title: "Share", by: "share", cell: (row) => [bar(row.share / largest, isUnknown(row) ? "unknown" : "plain"), percent(row.share)] },
-    countColumn(all, "By width", "width_share", false, percent),
+    countColumn(all, "By width", "width_share", true, percent),
   ], known, 8, unknown);
 }
 
 function shareSection(products, brands, note) {
   if (!products.length) return null;
-  const split = (rows, isNamed) => [rows.filter((row) => isNamed(row) && row.facings), rows.filter((row) => !isNamed(row))];
+  const split = (rows, isNamed) => [rows.filter((row) => isNamed(row) && (row.facings || row.facings_change)), rows.filter((row) => !isNamed(row))];
   const byProduct = split(products, (row) => isKnown(row.product)), byBrand = split(brands, (row) => row.known);
   const brandName = (row) => row.brand ?? "No brand given";
+  const brandLink = (row) => (row.brand ? h("a", { href: subjectAddress("brand", row.brand) }, row.brand) : brandName(row));
   const unknown = `${percent(sum(byProduct[1], "share"))} of the facings could not be named, and count as unknown.`;
   return section("Share of shelf", `${unknown} ${note}`,
     brands.length ? stackedShares(...byBrand, brandName) : stackedShares(...byProduct, (row) => row.product),
-    h("div.pair.shares", brands.length && shareTable("Brand", ...byBrand, brandName), shareTable("Product", ...byProduct, productName)));
+    h("div.pair.shares", brands.length && shareTable("Brand", ...byBrand, brandLink), shareTable("Product", ...byProduct, productName)));
 }
 
 function missingSection(products) {
@@ -47,16 +47,16 @@ function missingSection(products) {
     storesOf(row, status) ? `in ${counted(storesOf(row, status), "store")}`
       : status === "new" ? counted(row.facings, "facing") : `had ${counted(row.previous_facings, "facing")}`;
   const moves = [
-    ["gone", "Gone since the last visit"], ["new", "New since the last visit"], ["not_seen", "Their place was not photographed"],
+    ["gone", "Gone since the last visit"], ["new", "New since the last visit"], ["not_seen", "Their place was not seen"],
   ].filter(([status]) => withStatus(status).length);
   if (!missing.length && !moves.length) return null;
-  const left = (row) => (row.facings ? number(row.facings) : badge("newly_empty", "None"));
+  const left = (row) => (row.facings ? number(row.facings) : isKnown(row.facings) ? badge("newly_empty", "None") : badge("unknown", "No picture"));
   return section(moves.length ? "Missing, gone and new" : "Missing products",
     missing.length && "A gap's product is a guess, from the last visit, the plan or its neighbours.",
     h("div.pair",
       missing.length && table([
         { title: "Probably missing", text: true, by: "product", cell: productName },
-        countColumn(missing, "Stores", "stores_out", false),
+        countColumn(missing, "Stores", "stores_with_gaps", false),
         countColumn(missing, "Facings missing", "missing_facings", false),
         { title: "On the shelf", by: "facings", cell: left },
       ], missing, 8),

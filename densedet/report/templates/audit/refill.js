@@ -17,12 +17,12 @@ function beforeAndNow(place, page, aspect) {
   const visit = visits[place.visit];
   const sides = [
     { prefix: "before_", word: "Before", date: visits[place.before_visit]?.date, kind: place.status === "newly_empty" ? "stocked" : "gap" },
-    { prefix: "", word: "Now", date: visit.date, kind: place.status === "refilled" ? "stocked" : "gap" },
+    { prefix: "", word: place.seen === visit.date ? "Now" : "Last seen", date: place.seen, kind: place.status === "refilled" ? "stocked" : "gap" },
   ].filter(({ prefix }) => place[`${prefix}picture`]);
   return sides.map(({ prefix, word, date, kind }) => {
     const photo = Object.fromEntries(["picture", "width", "height"].map((name) => [name, place[prefix + name]]));
-    const box = cornersOf(place, prefix), caption = place.before_picture && h("span.when", joined(word, day(date)));
-    const link = { href: address(page, place[`${prefix}photo`], box), "aria-label": "Open the photo" };
+    const box = cornersOf(place, prefix), caption = (place.before_picture || place.seen !== visit.date) && h("span.when", joined(word, day(date)));
+    const link = { href: photoAddress(page, { image: place[`${prefix}image`], number: place[`${prefix}photo`] }, box), "aria-label": "Open the photo" };
     return h("a", link, crop(photo, box, aspect / sides.length, kind), caption);
   });
 }
@@ -32,13 +32,13 @@ function placeCard(place, page, aspect, priority) {
   const room = isGap ? `Room for ${place.missing_facings}` : `Had room for ${place.missing_facings}`;
   const where = place.image && joined(placeName(place), place.row && `Row ${place.row}`, fileName(place.image));
   const product = place.product && place.status !== "refilled" && h("p.product", thumbnail(place.product), h("span",
-    h("b", `Probably ${place.product}`), place.because && h("small", `because ${place.because}`)));
+    h("b", `Probably ${place.products.replaceAll("; ", " and ")}`), place.because && h("small", `because ${place.because}`)));
   const status = place.status && (place.grown ? badge("newly_empty", "Has grown") : badge(place.status, STATUS_WORDS[place.status](place)));
   return h("article.card",
     h("div.crops", beforeAndNow(place, page, aspect)),
     h("div.text",
       h("h3", priority && h("span.priority", `${priority}`), room, status),
-      !page && h("p", h("a", { href: address(visit) }, joined(storeName(visit), day(visit.date)))),
+      !page && h("p", h("a", { href: visitAddress(visit) }, joined(storeName(visit), day(visit.date)))),
       place.grown && place.empty_since && place.status === "still_empty" && h("small", `Partly empty since ${day(place.empty_since)}`),
       product,
       h("small", { title: place.image }, joined(where, isGap && `${percent(place.confidence, 0)} likely`))));
@@ -61,7 +61,7 @@ function refillSection(visit, lists) {
 function changeSections(visit, lists) {
   return [
     visit.refilled && section("Refilled", "Empty when last seen, and stocked now.", cards(lists.refilled, visit, 3, visit.refilled)),
-    visit.not_seen && section("Not seen", "Empty when last seen. No photo of this visit shows these places, so they may still be.",
+    visit.not_seen && section("Not seen", "Empty when last seen. No photo of this visit shows these places, or something hides them, so they may still be.",
       cards(lists.not_seen, visit, 3, visit.not_seen)),
   ];
 }
