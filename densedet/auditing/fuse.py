@@ -10,6 +10,7 @@ from densedet.auditing.observe import size_of
 from densedet.auditing.realogram_tables import SCHEMAS, realogram_of, tables_of
 from densedet.auditing.register import Register
 from densedet.auditing.survey import SurveyShelves, survey_of
+from densedet.multiview.loops import LOOPS
 from densedet.multiview.pairs import Link
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
@@ -21,7 +22,7 @@ from densedet.retail.model import Realogram, ShelfPhoto
 
 class Fuse(VisitStage):
     name = "fuse"
-    thresholds = (FUSION,)
+    thresholds = (FUSION, LOOPS)
     tables = SCHEMAS
 
     detect: Detect

@@ -43,7 +43,6 @@ class Film(Settings):
 class Filmed(NamedTuple):
     """Where a frame comes from."""
 
-    video: str
     seconds: float
     film: Film
 
@@ -78,9 +77,11 @@ class FilmedSource(Source):
         if film.fault:
             say(f"Warning: {video.id}: {film.fault}. What it holds is counted.")
         for content, seconds in film.frames.items():
-            self.filmed[name := f"{video.id}#t={seconds:.2f}"] = Filmed(video.id, seconds, film)
+            self.filmed[name := f"{video.id}#t={seconds:.2f}"] = Filmed(seconds, film)
             address = Address(self._folder / _key(video) / f"{content}.jpg")
-            yield replace(video, id=name, size=size_of(content), stamp=content, content=content, address=address)
+            yield replace(
+                video, id=name, size=size_of(content), stamp=content, content=content, address=address, video=video.id
+            )
 
     def _film(self, video: Entry) -> Film | None:
         """None if it has failed, which `video` then says."""

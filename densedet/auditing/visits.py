@@ -57,21 +57,21 @@ def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Loca
     for position, (entry, hashed, faults, taken) in enumerate(rows):
         error = None if entry.error else errors.get(entry.content or "")
         filmed = source.filmed.get(entry.id) if isinstance(source, FilmedSource) else None
-        name, reason = filmed.video if filmed else entry.id, entry.error or error
+        reason = entry.error or error
         if error:
             with suppress(PhotoError):
                 taken = time_taken(run.read_photo(PhotoResult(position, {"id": entry.id, "content": entry.content})))
         file = Listed(
             image=entry.id,
-            file=name,
+            file=entry.file,
             content=entry.content or "",
-            place=located.places.get(name) or Place(),
+            place=located.places.get(entry.file) or Place(),
             status="failed" if reason else "ok",
             reason=reason,
             perceptual_hash=hashed,
             is_turned=TURNED in (faults or ()),
             taken=filmed.film.taken if filmed else taken,
-            fits_pattern=None if located.fitting is None else name in located.fitting,
+            fits_pattern=None if located.fitting is None else entry.file in located.fitting,
         )
         files.append(replace(file, seconds=filmed.seconds, cut=filmed.film.fault) if filmed else file)
     return rosters.roster(files, located.date_order, scores_of)

@@ -1,7 +1,7 @@
 """What an audit is told about products: the catalogue, the plan and the must-stock list, all checked first."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from densedet.analytics.files import PLAN_TABLES
@@ -19,11 +19,11 @@ from densedet.retail.visits.places import Place
 class KnownProducts:
     catalog: Catalog | None
     planogram: Planogram | None
-    must_stock: MustStock
-    understood: ParseReport
     references: References | None
     named: bool
     """Whether facings get names: from the references, or else from a detector's several classes."""
+    must_stock: MustStock = field(default_factory=MustStock)
+    understood: ParseReport = field(default_factory=ParseReport)
 
     @classmethod
     def read(cls, job: AuditJob, classes: Sequence[str], places: Iterable[Place]) -> Self:
@@ -37,7 +37,7 @@ class KnownProducts:
             )
         understood = planogram.understood | understood if planogram else understood
         references = load_references(catalog, classes)
-        return cls(catalog, planogram, must_stock, understood, references, references is not None or len(classes) > 1)
+        return cls(catalog, planogram, references, references is not None or len(classes) > 1, must_stock, understood)
 
     @property
     def tables(self) -> list[str]:

@@ -55,7 +55,7 @@ class Video:
 
     def samples(self) -> Iterator[Sample]:
         """Up to 15 for each second, whatever its frame rate."""
-        self._stream.thread_type = "AUTO"
+        self._stream.codec_context.thread_type = "AUTO"
         if (self._stream.average_rate or 0) > _HIGH_RATE:
             self._stream.codec_context.skip_frame = "NONREF"
         scaler, start, due, seconds = av.video.reformatter.VideoReformatter(), None, 0.0, 0.0

@@ -29,7 +29,7 @@ from densedet.multiview.geometry import (
 )
 from densedet.multiview.matching import match_features
 from densedet.multiview.rigidity import rigidity
-from densedet.multiview.small_copy import SmallCopy
+from densedet.multiview.small_copy import SmallCopy, same_colours
 
 _CELL = 20
 """The side of the squares that are compared."""
@@ -222,7 +222,7 @@ def _examine(first: SmallCopy, second: SmallCopy, homography: Floats, restocked:
     alike = judged & (correlation(one, other, both) > REGISTRATION.correlation)
     alike &= np.linalg.norm(overlap.shifts, axis=1) < REGISTRATION.parallax
     if alike.sum() >= REGISTRATION.fewest_cells:
-        alike[alike] = _same_colours(first.tint_at(sources[alike]), second.tint_at(centres[alike]))
+        alike[alike] = same_colours(first.tint_at(sources[alike]), second.tint_at(centres[alike]))
     if alike.sum() < REGISTRATION.fewest_cells:
         return None
 
@@ -245,13 +245,6 @@ def _examine(first: SmallCopy, second: SmallCopy, homography: Floats, restocked:
 
 def _extent(view: SmallCopy, other: SmallCopy, homography: Floats) -> float:
     return float(share_in_view(warp_boxes(np.array([[0, 0, *view.size]]), homography), other.size)[0])
-
-
-def _same_colours(tints: Floats, others: Floats) -> Flags:
-    """Two flavours may differ in nothing else. A cast over the whole photo is allowed for."""
-    differences = tints - others - np.median(tints - others, axis=0)
-    strength = np.maximum(np.linalg.norm(tints, axis=1), np.linalg.norm(others, axis=1))
-    return np.asarray(np.linalg.norm(differences, axis=1) < 0.15 + 0.5 * strength)
 
 
 def _epipolar_inliers(points: Floats, others: Floats) -> Flags:

@@ -12,7 +12,7 @@ import numpy as np
 from densedet.boxes import Flags, Floats, Size
 from densedet.multiview.flow import dense_flow
 from densedet.multiview.geometry import epipolar_distances, inverse, local_steps, warp_points
-from densedet.multiview.small_copy import SmallCopy
+from densedet.multiview.small_copy import SmallCopy, same_colours
 
 _WINDOW = 9
 _OFFSETS = np.indices((_WINDOW, _WINDOW), np.float32).reshape(2, -1).T - _WINDOW // 2
@@ -27,7 +27,11 @@ class RigidityThresholds(NamedTuple):
     """So many corners are sought, so many must be found again, and each must correlate so well."""
     error: float = 0.5
     """How far an inlier may lie from its epipolar line, in pixels of the coarser view."""
-    found: float = 0.2
+    likeness: tuple[float, ...] = (0.82, 0.86, 0.9)
+    found: tuple[float, ...] = (0.25, 0.5, 0.8)
+    """By their median correlation, the share that must be found again. If the views are so alike that corners match
+    this well, those that do not are of other objects."""
+    in_bands: float = 0.2
     """The share of inliers that the corners need in three of four horizontal bands. One like shelf proves nothing."""
 
 
@@ -69,15 +73,19 @@ def _of_coarser(finer: SmallCopy, coarser: SmallCopy, homography: Floats, scale:
     smooth = cv2.GaussianBlur(finer.grey, (0, 0), 0.5 * (scale**-2 - 1) ** 0.5) if scale < 0.85 else finer.grey
     laid = cv2.warpPerspective(smooth, into_part, Size(width, height), borderMode=cv2.BORDER_REPLICATE)
     here = corners[:, 0]
-    there, found = _followed(_evenly_lit(coarser.grey[part]), _evenly_lit(laid), here)
-    if found.sum() < RIGIDITY.fewest:
+    there, likeness = _followed(_evenly_lit(coarser.grey[part]), _evenly_lit(laid), here)
+    if (found := likeness > RIGIDITY.correlation).sum() < RIGIDITY.fewest:
+        return none
+    if found.mean() < np.interp(np.median(likeness[found]), RIGIDITY.likeness, RIGIDITY.found):
         return none
     fits = found.copy()
     fits[found] = _inliers(here[found], there[found])
+    ends = np.stack([warp_points(there, inverse(into_part)), here + np.array([x, y])], axis=1)
+    if fits.any():
+        fits[fits] = same_colours(finer.tint_at(ends[fits, 0]), coarser.tint_at(ends[fits, 1]))
     bands = np.array_split(fits[np.argsort(here[:, 1])], 4)
-    spread = min(sorted(band.mean() for band in bands)[1] / RIGIDITY.found, 1)
-    ends = np.stack([warp_points(there[fits], inverse(into_part)), here[fits] + (x, y)], axis=1)
-    return Rigidity(float(spread * max(fits.sum() - _FREE, 0) / (found.sum() + _FREE)), ends)
+    spread = min(sorted(band.mean() for band in bands)[1] / RIGIDITY.in_bands, 1)
+    return Rigidity(float(spread * max(fits.sum() - _FREE, 0) / (found.sum() + _FREE)), ends[fits])
 
 
 def _evenly_lit(grey: np.ndarray) -> np.ndarray:
@@ -85,8 +93,8 @@ def _evenly_lit(grey: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.convertScaleAbs(detail / (cv2.blur(np.abs(detail), (15, 15)) + 3), alpha=32, beta=128))
 
 
-def _followed(picture: np.ndarray, other: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, Flags]:
-    """Where N x 2 points of a picture lie in the other, and which of them look the same there."""
+def _followed(picture: np.ndarray, other: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, Floats]:
+    """Where N x 2 points of a picture lie in the other, and how well each correlates there."""
     guess = points + dense_flow(picture, other)[*points.astype(int).T[::-1]]
     moved = cv2.calcOpticalFlowPyrLK(
         picture, other, points, guess, winSize=(_WINDOW, _WINDOW), maxLevel=0, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
@@ -97,7 +105,7 @@ def _followed(picture: np.ndarray, other: np.ndarray, points: np.ndarray) -> tup
     )
     one, another = one - one.mean(axis=1, keepdims=True), another - another.mean(axis=1, keepdims=True)
     energy = (one * one).sum(axis=1) * (another * another).sum(axis=1)
-    return moved, (one * another).sum(axis=1) > RIGIDITY.correlation * np.sqrt(energy + 1)
+    return moved, (one * another).sum(axis=1) / np.sqrt(energy + 1)
 
 
 def _inliers(points: np.ndarray, others: np.ndarray) -> Flags:

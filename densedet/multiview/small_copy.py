@@ -33,6 +33,13 @@ class SmallCopy:
         return _at(self._occupied, points / TINT_STEP) > 0.6
 
 
+def same_colours(tints: Floats, others: Floats) -> Flags:
+    """Two flavours may differ in nothing else. A cast over the whole photo is allowed for."""
+    differences = tints - others - np.median(tints - others, axis=0)
+    strength = np.maximum(np.linalg.norm(tints, axis=1), np.linalg.norm(others, axis=1))
+    return np.asarray(np.linalg.norm(differences, axis=1) < 0.15 + 0.5 * strength)
+
+
 def _at(cells: np.ndarray, points: Floats) -> Floats:
     x, y = points.clip(0, np.subtract(cells.shape[1::-1], 1)).astype(int).T
     return np.asarray(cells[y, x])

@@ -54,8 +54,9 @@ class Driver:
 
     @property
     def reused(self) -> int:
-        """The photos whose result this command did not run the network for: it was stored, or a copy's."""
-        return sum(entry.id not in self._networked for entry in self._source.entries if not entry.error)
+        """The files whose result this command did not run the network for: it was stored, or a copy's."""
+        files = {entry.file for entry in self._source.entries if not entry.error}
+        return len(files - self._networked)
 
     def update(self, aggregate: Callable[[], Result]) -> Result:
         """Compute what the store lacks, then aggregate the run. Results that turn out damaged are computed again."""
@@ -222,7 +223,7 @@ class Driver:
                     faults.append(str(result))
                     continue
                 self._accept(task, result, publisher)
-                self._networked.update(entry.id for entry in task.entries if networked.intersection(task.stages))
+                self._networked.update(entry.file for entry in task.entries if networked.intersection(task.stages))
                 progress.advance(len(task.entries))
         self._fail_copies(pending)
         return faults

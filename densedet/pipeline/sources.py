@@ -44,9 +44,15 @@ class Entry:
     address: Address | None = None
     header: Header | None = None
     """A data set's photos have these two. The header comes with `content`."""
+    video: str | None = None
+    """The id of the one that it is a frame of."""
 
     def order(self) -> tuple[int, int]:
         return self.shard, self.row
+
+    @property
+    def file(self) -> str:
+        return self.video or self.id
 
     @property
     def is_contained(self) -> bool:

@@ -25,6 +25,8 @@ def occluded(rng: Random, crop: Labelled, backdrops: Backdrops) -> Labelled:
     shares_of_kinds = {_person: 6, _thing: 7, _basket: 3, _notice: 5, _door_frame: 3, _glare: 2, _reflection: 3}
     draw: Occluder = rng.choices(list(shares_of_kinds), list(shares_of_kinds.values()))[0]
     layer = draw(rng, crop.image.width, backdrops).filter(ImageFilter.BoxBlur(rng.choice([0, 0, 0.5, 1, 2])))
+    if draw in (_person, _thing, _door_frame) and rng.random() < 0.5:  # the hardest to tell from a shelf's shadow
+        layer = shaded(layer, np.full(layer.size[::-1], rng.uniform(0.12, 0.5)))
     hidden = layer.getchannel("A").point(lambda alpha: 255 * (alpha > 150))
     if draw is _basket:  # what shows between its bars is too little to count
         hidden = hidden.filter(ImageFilter.BoxBlur(6)).point(lambda cover: 255 * (cover > 70))

@@ -17,31 +17,15 @@ from densedet.retail.visits import roster
 from densedet.storage.folders import content_key
 from densedet.training.scenes import draw_scene
 from tests.driving import densedet, encoded, invoke, write_files
+from tests.jobs.visits import FULL, HOLED, OPTIONS, changes, rows, slot
 from tests.retail import shots
-from tests.retail.fixtures import FACING, LEFT, PITCH, TOP, unit
+from tests.retail.fixtures import PITCH, TOP, unit
 from tests.retail.shots import rearranged, without
 
 pytestmark = pytest.mark.slow
 
-FULL = ["#" * 20] * 4
-HOLED = ["#" * 20, "########....########", "#" * 20, "#" * 20]
 MOVED = ["#" * 20, "#" * 20, "###...##############", "#" * 20]
 AISLE = unit(HOLED)
-OPTIONS = ("--pattern", "{store}/{date}/*", "--workers", 0)
-
-
-def rows(folder, table, store):
-    return [row for row in pq.read_table(folder / f"{table}.parquet").to_pylist() if row["store"] == store]
-
-
-def changes(folder, store, day):
-    own = [row for row in rows(folder, "changes", store) if row["date"].day == day]
-    return sorted((row["status"], row["missing_facings"], row["empty_since"].day) for row in own)
-
-
-def slot(shelf, place):
-    floor = TOP + PITCH * (shelf + 1) - 22
-    return [LEFT + FACING * place, floor - 92, LEFT + FACING * (place + 1), floor]
 
 
 def stores(rng):

@@ -4,13 +4,14 @@ import base64
 import io
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from tests.driving import densedet, invoke, write_files
-from tests.report.stores import ODD, OPTIONS, rows, texts
+from tests.driving import densedet, encoded, invoke, write_files
+from tests.report.stores import ODD, OPTIONS, rows, slots, texts, without
 
 pytestmark = pytest.mark.slow
 
@@ -95,7 +96,9 @@ def test_a_small_report_is_whole_without_its_folder(visit, stores, tmp_path):
 
 
 def test_a_large_report_loads_from_its_folder_and_says_so_if_parted_from_it(visit, stores, tmp_path, monkeypatch):
-    monkeypatch.setattr("densedet.report.audit.page.EMBEDDED_DATA_BYTES", {"lists": 0, "boxes": 0, "names": 0})
+    monkeypatch.setattr(
+        "densedet.report.audit.page.EMBEDDED_DATA_BYTES", {"lists": 0, "boxes": 0, "subjects": 0, "names": 0}
+    )
     monkeypatch.setattr("densedet.report.audit.pictures.EMBEDDED_BYTES", 0)
     monkeypatch.setattr("densedet.report.audit.parts.PART_PHOTOS", 1)
     out = shutil.copytree(stores / "audit", tmp_path / "audit", ignore=shutil.ignore_patterns("report_files"))
@@ -113,3 +116,32 @@ def test_a_large_report_loads_from_its_folder_and_says_so_if_parted_from_it(visi
     page = visit(out)
     page.click("a.store")
     page.get_by_text("This visit's gaps and photos are not in this file").wait_for()
+    assert "report_files" in texts(page, "main > :first-child.notice")[0]
+
+
+def test_the_workbook_is_linked_only_from_its_own_folder(visit, stores, tmp_path):
+    visit(stores / "audit").wait_for_selector("a[href='audit.xlsx']")
+    page = visit(Path(shutil.copy(stores / "audit/report.html", tmp_path)).parent)
+    page.evaluate("hasFolder()")
+    assert page.locator("a[href='audit.xlsx']").count() == 0
+
+
+def test_a_bookmark_opens_the_same_photo_after_the_next_audit(visit, stores, tmp_path):
+    page = visit(stores / "audit")
+    page.fill("input[type=search]", "right.jpg")
+    page.click(".results a")
+    page.wait_for_selector("dialog[open]")
+    bookmark, title = page.evaluate("location.hash"), page.title()
+    assert title == "right.jpg · North · 8\xa0Mar\xa02026 · Shelf audit"
+
+    shutil.copytree(stores, tmp_path, dirs_exist_ok=True)
+    write_files(tmp_path / "photos", {"Zürich/2026-03-09/a.jpg": encoded(without(slots(0, 0, 9), slots(1, 5, 9)))})
+    densedet("audit", tmp_path / "photos", "--out", tmp_path / "audit", *OPTIONS)
+    page = visit(tmp_path / "audit")
+    page.goto(page.url + bookmark)
+    assert "right.jpg" in texts(page, "dialog[open] h2")[0]
+    page.goto(page.url.replace("right", "lost"))
+    page.get_by_text("lost.jpg is not in this audit").wait_for()
+    page.keyboard.press("Escape")
+    page.fill("input[type=search]", "zurich")
+    assert texts(page, ".results b") == ["Zürich"]

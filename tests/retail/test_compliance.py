@@ -209,3 +209,18 @@ def test_a_look_alike_is_neither_right_nor_wrong(tmp_path):
     seen = photo("ABCDE")
     seen.products[1:3], seen.rivals[1], seen.rivals[2] = "X", ["X", "B"], ["X", "Y"]
     assert statuses(tables(plan(tmp_path, "ABCDE"), seen)) == "ouwoo"
+
+
+def test_a_rearranged_bay_is_judged_and_not_taken_for_unphotographed(tmp_path):
+    made = tables(plan(tmp_path, "ABCDEF", "GHIJKL", "MNOPQR"), photo("RLFQKE", "PJDOIC", "NHBMGA"))
+    [bay] = made["planograms"]
+    assert (bay["not_seen"] < 4, bay["score"] < 0.3) == (True, True)
+
+
+def test_a_planned_place_that_something_hides_is_not_seen(tmp_path):
+    seen = photo("ABC__F", "GHIJKL")
+    made = tables(
+        plan(tmp_path, "ABCDEF", "GHIJKL"), replace(seen, survey=seen.survey.but(hidden=((265, 60, 375, 230),)))
+    )
+    assert statuses(made) == "ooo--o oooooo"
+    assert {row["product"] for row in made["availability"] if row["status"] == "not_seen"} == {"D", "E"}

@@ -2,6 +2,7 @@ import pytest
 
 from densedet.auditing import compare
 from densedet.retail.changes.compare import Changes, Comparison
+from densedet.retail.changes.spots import Fate
 from tests.retail.planned import photo, plan, tables
 
 
@@ -42,9 +43,15 @@ def test_a_gap_counts_for_each_product_that_is_planned_in_it(tmp_path):
 
 def test_a_product_has_gone_or_come_only_where_both_visits_looked(monkeypatch):
     def first_three(*realograms):
-        seen = [facing for each in realograms[:2] for facing in each.sections[0].facings.ids[:3].tolist()]
-        return Changes([], [], Comparison((3, 3), (0, 0), (0, 0), 1, False), [], seen)
+        then, now = (each.sections[0].facings.ids[:3].tolist() for each in realograms[:2])
+        fates = [
+            Fate(own, look, other)
+            for ids in ((then, now), (now, then))
+            for own, other, look in zip(*ids, looks, strict=True)
+        ]
+        return Changes([], [], Comparison((3, 3), (0, 0), (0, 0), 1, False), fates, frozenset(then))
 
+    looks = ("same", "changed", "changed")
     monkeypatch.setattr(compare, "changes", first_three)
     before, after = photo("ABCD", image="2026-03-01/a.jpg"), photo("AbEF", image="2026-03-08/a.jpg")
     rows = [row for row in tables(None, before, after, pattern="{date}/*")["products"] if row["date"].day == 8]

@@ -30,7 +30,7 @@ def bay(plan, floors, left=20, slope=0.0):
     return edges, gaps, products
 
 
-def surveyed(*bays, size=(800, 560), emptiness=6, turns=0, threshold=0.5, zoom=1):
+def surveyed(*bays, size=(800, 560), emptiness=6, turns=0, turns_again=0, threshold=0.5, zoom=1):
     edges, gaps, products = ([item for each in bays for item in each[part]] for part in range(3))
     y, x = (np.indices((-(-size[1] // 8), -(-size[0] // 8))) + 0.5) * 8
     logits = np.full((*x.shape, SHELF_MAPS), -8, np.float32)
@@ -41,9 +41,10 @@ def surveyed(*bays, size=(800, 560), emptiness=6, turns=0, threshold=0.5, zoom=1
         logits[(x1 <= x) & (x < x2) & (y1 < y) & (y < y2), EMPTY] = emptiness
     logits[..., TURNS.start + turns] = 0
     boxes, photo = zoom * np.reshape(products, (-1, 4)).clip(0, size * 2), Size(*size).scaled(zoom)
-    seen = read_shelves(
-        Image.new("RGB", size, "grey"), logits, Detections.of(boxes, [0.9] * len(boxes)), photo, lambda _: logits
-    )
+    again = logits.copy()
+    again[..., TURNS] = np.where(np.arange(4) == turns_again, 0, -8)
+    detections = Detections.of(boxes, [0.9] * len(boxes))
+    seen = read_shelves(Image.new("RGB", size, "grey"), logits, detections, photo, lambda _: again)
     return survey(seen, boxes, photo, threshold)[0]
 
 
@@ -122,6 +123,17 @@ def test_what_cannot_be_assessed_says_why():
     assert surveyed(bay([FULL] * 3, FLOORS[:3], slope=0.45)).flags == ("steep angle",)
     turned = surveyed(bay([FULL] * 4, FLOORS), turns=1)
     assert (turned.flags, turned.levels) == (("turned",), None)
+
+
+def test_a_wall_that_looks_sideways_either_way_is_not_turned():
+    assert surveyed(bay([FULL] * 4, FLOORS), turns=1, turns_again=3).flags == ()
+
+
+def test_a_gap_above_another_ends_at_its_own_shelf():
+    edges, gaps, products = bay([FULL, "###...####", "###...####", FULL], FLOORS)
+    tall = [(x1, FLOORS[0] + 10, x2, FLOORS[2]) for x1, _, x2, _ in gaps]
+    found = surveyed((edges, tall, products)).gaps
+    assert sorted(gap.box[1::2] for gap in found) == [pytest.approx(own, abs=15) for own in ((110, 200), (200, 300))]
 
 
 @given(st.integers(0, 10**6), st.integers(0, 150), st.sampled_from([1, 60, 400]), st.sampled_from([1, 5, 20]))

@@ -14,7 +14,7 @@ CREATE VIEW planograms AS
 SELECT store, date, bay, len(facings) AS planned, coalesce(statuses[1], 0) AS ok, coalesce(statuses[2], 0) AS empty,
     coalesce(statuses[3], 0) AS wrong_product, coalesce(statuses[4], 0) AS unknown,
     coalesce(statuses[5], len(facings)) AS not_seen, unplanned, rounded(score(ok, empty, wrong_product), 10000) AS score,
-    part AS _part, n AS _n, visit AS _visit
+    part AS _part, n AS _n, visit AS _visit, number AS _bay
 FROM main.bays JOIN planned USING (number);
 
 CREATE VIEW judged AS

@@ -14,14 +14,14 @@ SELECT visit, shelved, coalesce(sum(COLUMNS(* EXCLUDE (visit, shelved, date))), 
 -- Each planned bay as the latest visit that saw most of it found it, for as long as anything of that visit stands.
 CREATE TABLE state_plans AS
 WITH own AS (
-    SELECT *, max(if(2 * not_seen <= planned, _visit, NULL)) OVER (PARTITION BY store, bay ORDER BY _visit) AS seen_at
+    SELECT *, max(if(2 * not_seen <= planned, _visit, NULL)) OVER (PARTITION BY store, _bay ORDER BY _visit) AS seen_at
     FROM planograms
 ), chosen AS (
-    SELECT _visit AS visit, bay, if((_visit, seen_at) IN (SELECT (visit, origin) FROM standing), seen_at, _visit) AS _visit
+    SELECT _visit AS visit, _bay, if((_visit, seen_at) IN (SELECT (visit, origin) FROM standing), seen_at, _visit) AS _visit
     FROM own
 )
 SELECT visit, sum(COLUMNS('^(ok|empty|wrong_product|unknown|not_seen)$')) AS 'plan_\1'
-FROM chosen JOIN planograms USING (_visit, bay) GROUP BY visit;
+FROM chosen JOIN planograms USING (_visit, _bay) GROUP BY visit;
 
 -- Availability is of the products that are listed or planned, or without any, of all that the store has had.
 CREATE TABLE state_products AS

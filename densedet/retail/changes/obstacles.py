@@ -19,9 +19,11 @@ CELL = 3
 class ObstacleThresholds(NamedTuple):
     changed: int = 16
     """Grey levels, once the two exposures are matched."""
-    reach: tuple[float, ...] = (-0.2, 0, 0.15, 0.3, 0.45)
+    reach: tuple[float, float] = (-0.2, 0.45)
+    solid: float = 0.9
     across: float = 0.35
-    """In the usual product's side: an obstacle covers these heights below an edge, for so long a stretch of it."""
+    """In the usual product's side: an obstacle reaches from and to these heights below an edge, with that share of
+    the cells between them changed, for so long a stretch of the edge."""
 
 
 OBSTACLES = ObstacleThresholds()
@@ -45,14 +47,15 @@ def obstacles(difference: np.ndarray, edges: Sequence[Floats], side: float) -> F
     changed = cv2.morphologyEx(
         (difference > OBSTACLES.changed).astype(np.uint8), cv2.MORPH_OPEN, np.ones((2, 2), np.uint8)
     )
-    changed = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-    regions = cv2.connectedComponents(changed, connectivity=4)[1].astype(int)
+    closed = cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    regions = cv2.connectedComponents(closed, connectivity=4)[1].astype(int)
     crossings, (height, width) = np.zeros(regions.max() + 1), regions.shape
     for edge in (edge[np.argsort(edge[:, 0])] / CELL for edge in edges):
         x = np.arange(max(round(edge[0, 0]), 0), min(round(edge[-1, 0]), width))
-        y = np.interp(x, *edge.T) + np.multiply(OBSTACLES.reach, side / CELL)[:, None]
+        y = np.interp(x, *edge.T) + np.arange(*np.multiply(OBSTACLES.reach, side / CELL))[:, None]
         inside = (y[0] >= 0) & (y[-1] < height)
-        found = regions[y[:, inside].astype(int), x[inside]]
-        crossings += np.bincount(found[0, (found == found[0]).all(axis=0)], minlength=len(crossings))
+        cells = y[:, inside].astype(int), x[inside]
+        found, is_solid = regions[cells], (difference[cells] > OBSTACLES.changed).mean(axis=0) > OBSTACLES.solid
+        crossings += np.bincount(found[0, is_solid & (found == found[0]).all(axis=0)], minlength=len(crossings))
     crossings[0] = 0
     return boxes_of((crossings > OBSTACLES.across * side / CELL)[regions]) * CELL

@@ -46,7 +46,8 @@ class SpotThresholds(NamedTuple):
     stack: float = 4
     """In its own heights, how far above its shelf a spot may lie."""
     occupied: float = 0.4
-    """The share of a spot that other products cover, if it is not vacated."""
+    sure_score: float = 0.55
+    """The share of a spot that other products cover, if it is not vacated. With that score, nor is it hidden."""
 
 
 SPOTS = SpotThresholds()
@@ -98,7 +99,16 @@ class Pair:
         self.emptied = np.r_[_unhidden(photo.boxes, bare[:counted], seen.under[:counted]), patches]
         self.emptied |= self.vacated & in_gap & (seen.detail > SPOTS.had * seen.kept)
         in_view &= self.emptied | ~plain
+        in_view |= (restocked := self._restocked(self.in_frame & ~in_view))
+        self.changed |= restocked
         self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
+
+    def _restocked(self, doubted: Flags) -> Flags:
+        """Which of the spots that seem hidden hold a sure product. Whole shelves may have changed."""
+        spots, other, found = self.warped[doubted], self.other, doubted.copy()
+        found[doubted] = covered(spots, other.boxes[other.scores > SPOTS.sure_score]) > SPOTS.occupied
+        found[doubted] &= covered(spots, other.hidden_boxes) < SPOTS.hidden
+        return found
 
     def _plain(self, seen: Appearance) -> Flags:
         """Which spots have lost their detail."""

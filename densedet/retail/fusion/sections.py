@@ -18,6 +18,7 @@ from densedet.multiview.geometry import (
     warp_boxes,
     warp_points,
 )
+from densedet.multiview.loops import consistent
 from densedet.multiview.union_find import UnionFind
 from densedet.retail.fusion.tracks import FUSION, Edge, facing_tracks, gap_tracks, voted_names
 from densedet.retail.model import GapTrack, PlacedPhoto, Realogram, Section, ShelfPhoto
@@ -30,7 +31,7 @@ def fuse(date: datetime.date | None, photos: Sequence[ShelfPhoto], links: Sequen
     links = [
         each for each in links if len({photos[place[at]].aisle for at in (each[0].first, each[0].second)} - {None}) < 2
     ]
-    for link in (link for link, sure in links if sure):
+    for link in consistent([link for link, sure in links if sure], {photo.content: photo.size for photo in photos}):
         joined.union(place[link.first], place[link.second])
         outgoing[link.first].append(link)
         outgoing[link.second].append(link.reversed())

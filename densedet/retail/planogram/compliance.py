@@ -11,7 +11,7 @@ from densedet.boxes import Flags, Floats
 from densedet.formats.names import place_key
 from densedet.formats.retail.planogram.bay import Bay
 from densedet.retail.planogram.lineup import BLANK, GAP, UNKNOWN, Lineup, Slot
-from densedet.retail.planogram.placing import Layout, PlacedLine, Placing, PlannedLine, place
+from densedet.retail.planogram.placing import Layout, PlacedLine, Placing, PlannedLine, place, place_rearranged
 
 Status = Literal["ok", "empty", "wrong_product", "unknown", "not_seen"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -133,7 +133,7 @@ def _rearranged_in(lineup: Lineup, layouts: Sequence[Layout], shown: set[Layout]
     ):
         if share(layout) < COMPLIANCE.same_goods:
             return
-        if placing := place(layout, lineup, taken, certain=True):
+        if placing := place_rearranged(layout, lineup, taken):
             yield _judged(placing, taken)
 
 

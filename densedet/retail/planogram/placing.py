@@ -121,6 +121,12 @@ def place(layout: Layout, lineup: Lineup, taken: Flags, *, certain: bool = False
     return max(placings, key=lambda placing: placing.score, default=None)
 
 
+def place_rearranged(layout: Layout, lineup: Lineup, taken: Flags) -> Placing | None:
+    """A bay over all the free facings of its products, whose order says nothing of where it starts and stops."""
+    own = lineup.boxes[~taken & np.isin(lineup.products, layout.products)]
+    return _Aligner(layout, lineup, taken).placing(own[:, 0].min(), own[:, 2].max(), fixed=True)
+
+
 class _Aligner:
     def __init__(self, layout: Layout, lineup: Lineup, taken: Flags) -> None:
         self._layout, self._lineup = layout, lineup
@@ -143,15 +149,19 @@ class _Aligner:
                 stretches.append((ends.left, ends.right))
         return stretches
 
-    def placing(self, left: float, right: float) -> Placing | None:
+    def placing(self, left: float, right: float, *, fixed: bool = False) -> Placing | None:
+        """Unless they are `fixed`, the facings that are in place correct the borders, and tell which shelf is which."""
         if not (seen := self._lineup.between(left, right)):
             return None
         middle = (left + right) / 2
         upward, pairs = self._paired_lines(seen, middle)
+        shelves = [row for row, line in enumerate(seen) if not line.tier]
+        if fixed and len(shelves) == len(levels := [line for line in self._layout.lines if not line.tier]):
+            upward, pairs = False, dict(zip(shelves, levels, strict=True))
         estimates = [
             (seen[row].floor_at(middle), ends)
             for row, planned in pairs.items()
-            if not planned.tier and (ends := self._ends(planned, seen[row].slots))
+            if not (fixed or planned.tier) and (ends := self._ends(planned, seen[row].slots))
         ]
         estimates = [each for each in estimates if each[1].anchored] or estimates or [(0, _Ends(left, right, False))]
         heights, lefts, rights = zip(*((y, ends.left, ends.right) for y, ends in estimates), strict=True)

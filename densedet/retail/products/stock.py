@@ -37,7 +37,7 @@ class Stock(Record, frozen=True):
     seen_before: int
     """Its facings whose places had been seen."""
     kept: int
-    """Those that it had which look as they did, though they have no name now."""
+    """Those that it had which look as they did, though they have no name now, or a look-alike's."""
     possible: bool
     """Whether a facing with another name, or with none, may be this product."""
     may_have_come: bool
@@ -98,9 +98,7 @@ def _outcome(name: str | None, fate: Fate, there: tuple[PlacedPhoto, int] | None
     """Two flavours look the same in grey, so another name counts for more than an unchanged look."""
     if fate.look == "empty":
         return "absent"
-    if fate.look == "same" and not (there and there[0].products[there[1]]):
+    may_be = there is not None and name in there[0].rivals[there[1]]
+    if fate.look == "same" and (may_be or not (there and there[0].products[there[1]])):
         return "kept"
-    if not there:
-        return "doubtful"
-    photo, at = there
-    return "doubtful" if name in photo.rivals[at] and photo.product_scores[at] >= STOCK.in_place else "absent"
+    return "doubtful" if not there or (may_be and there[0].product_scores[there[1]] >= STOCK.in_place) else "absent"

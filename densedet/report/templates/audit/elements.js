@@ -59,14 +59,12 @@ function inSteps(holder, items, render, step, words = "Show more") {
   return button;
 }
 
-/** Each column has a `title` and a `cell` function. One with `by` can be sorted by, and on a phone a `minor` one is
- * folded into the first. */
+/** Each column has a `title` and a `cell` function. One with `by` can be sorted by, and on a phone a `minor` one
+ * goes under the others. */
 function table(allColumns, rows, step, pinned = []) {
   const columns = allColumns.filter(Boolean), body = h("tbody"), more = h("div");
   const classOf = (column) => `${column.text ? "" : "value"} ${column.minor ? "minor" : ""}`;
-  const folded = (row) => h("small.folded", columns.filter((column) => column.minor && (!column.by || isKnown(row[column.by])))
-    .map((column) => h("span", `${column.title} `, h("b", column.cell(row)))));
-  const line = (row) => h("tr", columns.map((column, place) => h("td", { class: classOf(column) }, column.cell(row), !place && folded(row))));
+  const line = (row) => h("tr", columns.map((column) => h("td", { class: classOf(column), "data-title": column.minor && column.title }, column.cell(row))));
   const show = (ordered) => (fill(body), fill(more, inSteps(body, ordered, line, step)));
 
   function sortBy(column, heading) {
@@ -81,10 +79,8 @@ function table(allColumns, rows, step, pinned = []) {
     const title = column.by ? h("button", { onclick: () => sortBy(column, headings[place]) }, column.title) : column.title;
     return h("th", { class: classOf(column) }, title);
   });
-  const ranks = columns.filter((column) => column.minor && column.by)
-    .map((column) => h("button", { onclick: () => sortBy(column, headings[columns.indexOf(column)]) }, column.title));
   show(rows);
-  return h("div.panel", rows.length > 2 && ranks.length && h("p.ranks", "Sort by", ranks), h("div.scroll", h("table", h("thead", h("tr", headings)), body, h("tfoot", pinned.map(line)))), more);
+  return h("div.panel", h("div.scroll", h("table", h("thead", h("tr", headings)), body, h("tfoot", pinned.map(line)))), more);
 }
 
 /** A column of counts, if any row has one. */

@@ -44,7 +44,7 @@ function storeSection() {
   const name = (visit) => h("a.store", { href: visitAddress(visit) }, hasStores ? storeName(visit) : day(visit.date) || "No date");
   return section(hasStores ? "Stores" : "Visits", "The emptiest first. A heading ranks them by it. Open one for its gaps, changes and photos.", table([
     { title: hasStores ? "Store" : "Visit", text: true, by: hasStores ? "store" : "date", cell: name },
-    hasStores && latestVisits.some((visit) => visit.date) && { title: "Visit", text: true, by: "date", cell: (visit) => h("span.day", day(visit.date)) },
+    hasStores && latestVisits.some((visit) => visit.date) && { title: "Visit", text: true, minor: true, by: "date", cell: (visit) => h("span.day", day(visit.date)) },
     ...visitColumns(latestVisits),
   ], latestVisits, 10));
 }

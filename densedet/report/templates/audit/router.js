@@ -1,6 +1,6 @@
 // Showing what the address names, where the reader left it, and printing all of it.
 
-const CONTROLS = ".more, th button, .ranks button, summary";
+const CONTROLS = ".more, th button, summary";
 /** The page under the viewer: its address, its title, its visit, and the controls that were used on it. */
 let shown = {};
 

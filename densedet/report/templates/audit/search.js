@@ -20,7 +20,7 @@ const searched = cached(async () => {
 });
 
 function search() {
-  const label = `Find a ${subjects.length ? "product, " : ""}store or photo`;
+  const label = subjects.length ? "Product, store or photo" : "Find a store or photo";
   const results = h("div.results"), input = h("input", { type: "search", placeholder: label, "aria-label": label });
   input.oninput = async () => {
     const kinds = await searched(), asked = plain(input.value).trim(), words = asked.split(/\s+/);
