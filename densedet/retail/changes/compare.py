@@ -11,7 +11,7 @@ from densedet.multiview.geometry import IN_VIEW, centres, covered, inverse, shar
 from densedet.records import Record
 from densedet.retail.changes.holes import Holes
 from densedet.retail.changes.revisits import Revisits
-from densedet.retail.changes.spots import SPOTS, Fate, Revisit, Spot, Spots, spots_of
+from densedet.retail.changes.spots import SPOTS, Fate, Revisit, Spot, Spots, had_product, spots_of
 from densedet.retail.fusion.tracks import same_holes, stocked_share, view_quality
 from densedet.retail.model import Change, GapTrack, Observation, PlacedPhoto, Realogram
 
@@ -155,7 +155,7 @@ def _of_gap(
     elif traced and not was:
         looks = traced.link.appearances[1].of_first(len(photos[traced.there.photo].boxes))
         changed = (looks.correlation < SPOTS.same) & (looks.difference > SPOTS.different)
-        changed &= looks.detail > SPOTS.had * looks.kept
+        changed &= had_product(looks, photos[traced.there.photo])
         if _is_stocked(traced.there, photos) and changed[_standing(traced.there, photos)].any():
             yield Change(
                 "newly_empty", missing, gap.since, traced.there, best, gap.id, None, _products(traced.there, photos)

@@ -19,11 +19,11 @@ CELL = 3
 class ObstacleThresholds(NamedTuple):
     changed: int = 16
     """Grey levels, once the two exposures are matched."""
-    reach: tuple[float, float] = (-0.2, 0.45)
-    solid: float = 0.9
+    above: float = 0.15
+    lip: tuple[float, float] = (0.08, 0.28)
     across: float = 0.35
-    """In the usual product's side: an obstacle reaches from and to these heights below an edge, with that share of
-    the cells between them changed, for so long a stretch of the edge."""
+    """In the usual product's side: an obstacle reaches so far above an edge, and covers all between these heights below
+    it, for so long a stretch."""
 
 
 OBSTACLES = ObstacleThresholds()
@@ -52,10 +52,10 @@ def obstacles(difference: np.ndarray, edges: Sequence[Floats], side: float) -> F
     crossings, (height, width) = np.zeros(regions.max() + 1), regions.shape
     for edge in (edge[np.argsort(edge[:, 0])] / CELL for edge in edges):
         x = np.arange(max(round(edge[0, 0]), 0), min(round(edge[-1, 0]), width))
-        y = np.interp(x, *edge.T) + np.arange(*np.multiply(OBSTACLES.reach, side / CELL))[:, None]
+        y = np.interp(x, *edge.T) + np.r_[-OBSTACLES.above, np.linspace(*OBSTACLES.lip, 3)][:, None] * side / CELL
         inside = (y[0] >= 0) & (y[-1] < height)
         cells = y[:, inside].astype(int), x[inside]
-        found, is_solid = regions[cells], (difference[cells] > OBSTACLES.changed).mean(axis=0) > OBSTACLES.solid
+        found, is_solid = regions[cells], (difference[cells][1:] > OBSTACLES.changed).all(axis=0)
         crossings += np.bincount(found[0, is_solid & (found == found[0]).all(axis=0)], minlength=len(crossings))
     crossings[0] = 0
     return boxes_of((crossings > OBSTACLES.across * side / CELL)[regions]) * CELL

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Flags, Floats, Ints, areas_of, as_boxes
+from densedet.boxes import Flags, Floats, Ints, areas_of, as_boxes, typical_side
 from densedet.multiview.geometry import IN_VIEW, TwoView, centres, covered, share_in_view, shared_sides, warp_boxes
 from densedet.records import Record
 from densedet.retail.changes.appearance import Appearance
@@ -27,14 +27,21 @@ class SpotThresholds(NamedTuple):
     """Correlations: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
     steady: float = 0.9
     """Under this steadiness, a spot that is no gap to the network is not empty: much else may have moved into it."""
+    steady_if_cut: float = 0.965
+    """Likewise for a facing that its photo's border cuts."""
+    sliver: float = 0.3
+    """One that is cut to under this share of the usual side tells nothing."""
     different: float = 9
-    light: float = 200
-    """In grey levels: a spot that differs less has not changed, and a lighter one may be glare or paper."""
+    light: tuple[float, float] = (200, 238)
+    """In grey levels: a spot that differs less has not changed, and a lighter one may be glare or paper. The second
+    holds above an untouched edge."""
     had: float = 0.3
     """A spot that had less than this share of the usual detail loses nothing to a gap: it was a box on a shadow."""
     left: tuple[float, float, float] = (0.6, 0.45, 0.3)
     """The share of detail that is left in an empty spot: if no product is detected in it, if one is, and if its outline
     still correlates."""
+    leeway: float = 0.2
+    """So much more may be left where that is little, and the edge under it is untouched."""
     edge_seen: float = 0.15
     edge_in_part: float = 0.45
     edge_whole: float = 0.85
@@ -78,6 +85,10 @@ class Pair:
         boxes, self.steady = np.concatenate([photo.boxes, seen.patches]), link.steadiness >= SPOTS.steady
         self.warped = warped = link.geometry.warp(boxes)
         self.in_frame = share_in_view(warped, other.size) > IN_VIEW
+        is_cut = np.minimum(boxes[:, :2], photo.size - boxes[:, 2:]).min(axis=1) < 0.004 * max(photo.size)
+        is_sliver = is_cut & (
+            (boxes[:, 2:] - boxes[:, :2]).min(axis=1) < SPOTS.sliver * (len(boxes) and typical_side(boxes))
+        )
         there, here = link.hidden(other), link.reversed().hidden(photo)
         in_view = self.in_frame & (covered(warped, there) < SPOTS.hidden)
         self.same = in_view & (seen.correlation > SPOTS.untouched) & (seen.kept > SPOTS.left[0])
@@ -85,7 +96,7 @@ class Pair:
             seen.difference > SPOTS.different
         )
         near = np.maximum(covered(_widened(warped), there), covered(_widened(boxes), here)) > SPOTS.near_hidden
-        in_view &= ~(self.changed & near)
+        in_view &= ~(self.changed & (near | is_sliver))
         self.changed &= in_view
         self.vacated = self.changed.copy()
         self.vacated[self.vacated] = covered(warped[self.vacated], other.boxes) < SPOTS.occupied
@@ -93,11 +104,14 @@ class Pair:
         plain, in_gap = self._plain(seen), covered(warped, other.gap_boxes) > 0.5
         on_shelf = _above_an_edge(warped, other) | (seen.under > SPOTS.edge_whole)
         bare = covered(warped, as_boxes(other.survey.faint_gaps)) > 0.5
-        bare = plain & (bare | in_gap | self.steady & (seen.lightness < SPOTS.light) & on_shelf)
+        bare |= in_gap | (link.steadiness >= np.where(is_cut, SPOTS.steady_if_cut, SPOTS.steady)) & on_shelf
+        bare &= plain & (seen.lightness < np.where(seen.under > SPOTS.edge_whole, SPOTS.light[1], SPOTS.light[0]))
         whole = covered(seen.patches, photo.boxes[self.same[:counted] | (photo.facing == 0)]) < 0.5
         patches = bare[counted:] & whole & (seen.under[counted:] > SPOTS.edge_in_part)
+        patches &= seen.lightness[counted:] < SPOTS.light[0]
         self.emptied = np.r_[_unhidden(photo.boxes, bare[:counted], seen.under[:counted]), patches]
-        self.emptied |= self.vacated & in_gap & (seen.detail > SPOTS.had * seen.kept)
+        self.vacated &= self.emptied | had_product(seen, photo)
+        self.emptied |= self.vacated & in_gap
         in_view &= self.emptied | ~plain
         in_view |= (restocked := self._restocked(self.in_frame & ~in_view))
         self.changed |= restocked
@@ -114,7 +128,9 @@ class Pair:
         """Which spots have lost their detail."""
         (most_bare, most_plain, most_blank), unlike = SPOTS.left, seen.correlation < SPOTS.unlike
         most = np.select([unlike | self.vacated, seen.correlation < SPOTS.same], [most_bare, most_plain], most_blank)
-        return np.asarray(self.changed & (seen.kept < most) | self.vacated & unlike & (seen.detail < most_plain))
+        most = np.where((seen.under > SPOTS.edge_whole) & (seen.detail < most_plain), most + SPOTS.leeway, most)
+        lost = self.changed & (seen.kept < most) & (seen.detail < most_bare)
+        return np.asarray(lost | self.vacated & unlike & (seen.detail < most_plain))
 
     @cached_property
     def facing_there(self) -> Ints:
@@ -203,6 +219,14 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
     ]
     framed = (pair.photo.facing[pair.in_frame[: len(pair.photo.boxes)]].tolist() for pair in pairs)
     return Spots(seen, frozenset().union(*framed).difference(best), gone, emptied)
+
+
+def had_product(seen: Appearance, photo: PlacedPhoto) -> Flags:
+    """Which spots were more than a faint box on a shadow."""
+    scores = np.r_[photo.scores, np.zeros(len(seen.patches))]
+    return (seen.detail > SPOTS.had * seen.kept) & (
+        (scores > SPOTS.sure_score) | (seen.difference > 2 * SPOTS.different)
+    )
 
 
 def _widened(boxes: Floats) -> Floats:

@@ -16,8 +16,8 @@ Reader = Callable[[Image.Image], np.ndarray]
 class OrientationThresholds(NamedTuple):
     enough_products: int = 8
     sideways: float = 0.5
-    doubtful: float = -4.2
-    margin: float = 0.65
+    doubtful: float = -3.6
+    margin: float = 1.5
     """Log-odds. Training shows about one crop in 60 upside down, so those of a photo that gives no sign are -4."""
     righted: float = -2.0
     """A photo on its side, once turned back, has less than these of lying so."""
@@ -51,9 +51,6 @@ def turns_of(picture: Image.Image, logits: np.ndarray, products: Floats, read: R
     if not is_sideways:
         return 2 * bool(_log_odds(logits, inside)[1] - odds[2][1] > ORIENTATION.margin)
     best = min(odds, key=lambda turns: odds[turns][1])
-    print("DBG", round(float(max(left, right)), 1), odds[best].round(1), file=__import__("sys").stderr) if __import__(
-        "os"
-    ).environ.get("DBG") else None
     return best * bool(odds[best][::2].max() < ORIENTATION.righted)
 
 
