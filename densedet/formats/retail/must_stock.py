@@ -64,9 +64,10 @@ def read_must_stock(
 
 
 def _rows(header: Header) -> Iterator[tuple[str, Mention, str]]:
-    """Each one's store, product and origin. A header that is repeated further down is none."""
+    """Each one's store, product and origin. A rule of dashes is no row, nor is a repeated header."""
     for row, cells in enumerate(header.body.rows()):
         own, origin = {meaning: cells[place] for meaning, place in header.places.items()}, header.body.origin(row)
         codes = (as_code(own.get(kind, ""), origin, kind) for kind in ("gtin", "sku"))
-        if any(mention := Mention(bare_code(own.get("product", "")), *codes)) and cells != header.titles:
+        mention = Mention(bare_code(own.get("product", "")), *codes)
+        if any(map(str.isalnum, "".join(mention))) and cells != header.titles:
             yield own.get("store", ""), mention, origin

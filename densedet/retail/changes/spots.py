@@ -89,13 +89,12 @@ class Pair:
         is_sliver = is_cut & (
             (boxes[:, 2:] - boxes[:, :2]).min(axis=1) < SPOTS.sliver * (len(boxes) and typical_side(boxes))
         )
-        there, here = link.hidden(other), link.reversed().hidden(photo)
-        in_view = self.in_frame & (covered(warped, there) < SPOTS.hidden)
+        hidden, near = self._hidden(boxes, seen)
+        in_view = self.in_frame & ~hidden
         self.same = in_view & (seen.correlation > SPOTS.untouched) & (seen.kept > SPOTS.left[0])
         self.changed = ((seen.correlation < SPOTS.same) | (seen.kept < SPOTS.left[0])) & (
             seen.difference > SPOTS.different
         )
-        near = np.maximum(covered(_widened(warped), there), covered(_widened(boxes), here)) > SPOTS.near_hidden
         in_view &= ~(self.changed & (near | is_sliver))
         self.changed &= in_view
         self.vacated = self.changed.copy()
@@ -108,7 +107,7 @@ class Pair:
         bare &= plain & (seen.lightness < np.where(seen.under > SPOTS.edge_whole, SPOTS.light[1], SPOTS.light[0]))
         whole = covered(seen.patches, photo.boxes[self.same[:counted] | (photo.facing == 0)]) < 0.5
         patches = bare[counted:] & whole & (seen.under[counted:] > SPOTS.edge_in_part)
-        patches &= seen.lightness[counted:] < SPOTS.light[0]
+        patches &= (seen.lightness[counted:] < SPOTS.light[0]) & (covered(_widened(seen.patches, 1), photo.boxes) > 0)
         self.emptied = np.r_[_unhidden(photo.boxes, bare[:counted], seen.under[:counted]), patches]
         self.vacated &= self.emptied | had_product(seen, photo)
         self.emptied |= self.vacated & in_gap
@@ -116,6 +115,17 @@ class Pair:
         in_view |= (restocked := self._restocked(self.in_frame & ~in_view))
         self.changed |= restocked
         self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
+
+    def _hidden(self, boxes: Floats, seen: Appearance) -> tuple[Flags, Flags]:
+        """Which spots something covers, and which it comes near in either photo.
+
+        The network also marks some lone holes. Between like views, an untouched edge under one says more.
+        """
+        there, here = self.link.hidden(self.other), self.link.reversed().hidden(self.photo)
+        is_lone = covered(_widened(self.warped, 1), there) < SPOTS.hidden
+        is_lone &= self.steady & (seen.under > SPOTS.edge_whole) & (covered(_widened(self.warped), seen.obstacles) == 0)
+        near = np.maximum(covered(_widened(self.warped), there) * ~is_lone, covered(_widened(boxes), here))
+        return (covered(self.warped, there) >= SPOTS.hidden) & ~is_lone, near > SPOTS.near_hidden
 
     def _restocked(self, doubted: Flags) -> Flags:
         """Which of the spots that seem hidden hold a sure product. Whole shelves may have changed."""
@@ -130,7 +140,7 @@ class Pair:
         most = np.select([unlike | self.vacated, seen.correlation < SPOTS.same], [most_bare, most_plain], most_blank)
         most = np.where((seen.under > SPOTS.edge_whole) & (seen.detail < most_plain), most + SPOTS.leeway, most)
         lost = self.changed & (seen.kept < most) & (seen.detail < most_bare)
-        return np.asarray(lost | self.vacated & unlike & (seen.detail < most_plain))
+        return np.asarray(lost | self.vacated & unlike & (seen.detail < most_plain) & had_product(seen, self.photo))
 
     @cached_property
     def facing_there(self) -> Ints:
@@ -229,8 +239,8 @@ def had_product(seen: Appearance, photo: PlacedPhoto) -> Flags:
     )
 
 
-def _widened(boxes: Floats) -> Floats:
-    return np.asarray(boxes + np.tile(boxes[:, 2:] - boxes[:, :2], 2) * (-0.25, -0.25, 0.25, 0.25))
+def _widened(boxes: Floats, share: float = 0.25) -> Floats:
+    return np.asarray(boxes + np.tile(boxes[:, 2:] - boxes[:, :2], 2) * (-share, -share, share, share))
 
 
 def _above_an_edge(boxes: Floats, photo: PlacedPhoto) -> Flags:

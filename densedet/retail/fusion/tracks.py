@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Flags, Floats, Ints, areas_of
+from densedet.boxes import Flags, Floats, Ints, areas_of, as_boxes
 from densedet.multiview.geometry import TwoView, centres, covered, share_in_view, shared_sides, warp_boxes
 from densedet.multiview.union_find import UnionFind
 from densedet.retail.model import GapTrack, Observation, ShelfPhoto, lasting_id
@@ -29,6 +29,8 @@ class FusionThresholds(NamedTuple):
     """A view that has boxes on under this share of so sure a facing has no vote: someone may stand in the way."""
     stocked: float = 0.6
     """A view with products on this share of a gap's width denies it."""
+    no_gap: float = 0.5
+    """The weight of one that has no products there, but not even a faint gap either."""
     unknown: float = 0.2
     """The weight of a view that cannot name a facing. One that names it weighs its score, from 0.5."""
     unassessed: float = 0.05
@@ -150,7 +152,7 @@ def _same_facings(boxes: Floats, others: Floats, shared: Floats, starts: Ints) -
 def gap_tracks(
     photos: list[ShelfPhoto], frames: list[Floats], edges: list[Edge], section: int, date: datetime.date | None
 ) -> Iterator[GapTrack]:
-    """As yet on no shelf. A gap is left out if the views that show products there outvote it."""
+    """As yet on no shelf. A gap is left out if the views that show none there outvote it."""
     seen = [(photo, gap) for photo in photos for gap in photo.survey.gaps]
     starts = np.cumsum([0, *(len(photo.survey.gaps) for photo in photos)])
     tracks, denial = UnionFind(len(seen)), np.zeros(len(seen))
@@ -159,7 +161,10 @@ def gap_tracks(
         same = same_holes(warped, other.gap_boxes)
         for one, another in (np.argwhere(same) + starts[[first, second]]).tolist():
             tracks.union(one, another)
-        denied = (stocked_share(warped, other.boxes) > FUSION.stocked) & ~same.any(axis=1)
+        unlike = ~same_holes(warped, as_boxes(other.survey.faint_gaps)).any(axis=1) * (not other.survey.not_assessed)
+        denied = np.maximum(stocked_share(warped, other.boxes) > FUSION.stocked, FUSION.no_gap * unlike) * ~same.any(
+            axis=1
+        )
         denial[span] += view_quality(other, warped) * denied
 
     quality = np.concatenate([view_quality(photo, photo.gap_boxes) for photo in photos])

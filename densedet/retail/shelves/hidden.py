@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from densedet.boxes import Flags, Floats, as_boxes, typical_side
+from densedet.boxes import Flags, Floats, as_boxes, median, typical_side
 from densedet.nets.architecture import SHELF_STRIDE
 from densedet.retail.shelves.gaps import stretches
 
@@ -16,18 +16,48 @@ class HiddenThresholds(NamedTuple):
     """A hidden region has the first probability somewhere, and reaches as far as the second holds."""
     smallest: float = 1.0
     """Its least area, in the usual product's."""
+    blank: float = 0.3
+    tall: float = 2.5
+    hinted: tuple[float, float] = (0.12, 0.25)
+    """A column in which edges and empty space have under the first probability, for so many products' heights, crosses
+    a shelf. It is hidden from these mean probabilities: with products on both its sides, and on one."""
 
 
 HIDDEN_SPACE = HiddenThresholds()
 
 
-def hidden_space(probabilities: np.ndarray, products: Floats) -> Floats:
-    """N x 4 boxes that do not overlap. Both they and `products` are in pixels of the network's input."""
-    count, regions, sizes, _ = cv2.connectedComponentsWithStats((probabilities > HIDDEN_SPACE.likely).astype(np.uint8))
+def hidden_space(hidden: np.ndarray, shelves: np.ndarray, products: Floats) -> Floats:
+    """N x 4 boxes that do not overlap. Both they and `products` are in pixels of the network's input.
+
+    The two maps have the probability that a cell is hidden, and that it is an edge or empty.
+    """
+    count, regions, sizes, _ = cv2.connectedComponentsWithStats((hidden > HIDDEN_SPACE.likely).astype(np.uint8))
     side = (typical_side(products) if len(products) else 40) / SHELF_STRIDE
-    sure = np.bincount(regions[probabilities > HIDDEN_SPACE.sure], minlength=count) > 0
+    sure = np.bincount(regions[hidden > HIDDEN_SPACE.sure], minlength=count) > 0
     kept = sure & (sizes[:, cv2.CC_STAT_AREA] >= HIDDEN_SPACE.smallest * side**2)
-    return boxes_of(kept.take(regions.astype(int))) * SHELF_STRIDE
+    kept[0] = False
+    return (
+        boxes_of(kept.take(regions.astype(int)) | _across_shelves(hidden, shelves, products / SHELF_STRIDE))
+        * SHELF_STRIDE
+    )
+
+
+def _across_shelves(hidden: np.ndarray, shelves: np.ndarray, products: Floats) -> Flags:
+    """The network takes a dark coat for a shadow. But the shelves on both its sides do not go on through it."""
+    stocked = np.zeros(hidden.shape, bool)
+    if not len(products):
+        return stocked
+    for x1, y1, x2, y2 in products.round().astype(int).tolist():
+        stocked[y1:y2, x1:x2] = True
+    height = median(products[:, 3] - products[:, 1])
+    column = np.ones((round(HIDDEN_SPACE.tall * height) | 1, 3), np.uint8)
+    blank = ((shelves < HIDDEN_SPACE.blank) & ~stocked).astype(np.uint8)
+    blank = cv2.morphologyEx(blank, cv2.MORPH_OPEN, column, borderValue=0)
+    near = cv2.dilate(stocked.astype(np.uint8), column[::2, :1])
+    left, right = np.maximum.accumulate(near, axis=1), np.maximum.accumulate(near[:, ::-1], axis=1)[:, ::-1]
+    regions = cv2.connectedComponents((blank & (left | right)).astype(np.uint8))[1].astype(int)
+    means = np.bincount(regions.ravel(), hidden.ravel()) / np.maximum(np.bincount(regions.ravel()), 1)
+    return np.asarray((regions > 0) & (means[regions] > np.where(left & right, *HIDDEN_SPACE.hinted)))
 
 
 def boxes_of(mask: Flags) -> Floats:

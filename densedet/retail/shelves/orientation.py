@@ -17,7 +17,7 @@ class OrientationThresholds(NamedTuple):
     enough_products: int = 8
     sideways: float = 0.5
     doubtful: float = -3.6
-    margin: float = 1.5
+    margin: float = 2.0
     """Log-odds. Training shows about one crop in 60 upside down, so those of a photo that gives no sign are -4."""
     righted: float = -2.0
     """A photo on its side, once turned back, has less than these of lying so."""

@@ -69,7 +69,7 @@ def read_shelves(
     return ShelfReading(
         edges=[edge * factor for edge in edges],
         empty=np.reshape(empty, (-1, 6)) * (1, factor[0], factor[0], factor[1], 1, 1),
-        hidden=hidden_space(hidden_map, products) * np.tile(factor, 2),
+        hidden=hidden_space(hidden_map, np.maximum(edge_map, empty_map), products) * np.tile(factor, 2),
         turns=(turns := turns_of(picture, logits, products, read)),
         flags=faults(grey, products) + [TURNED] * bool(turns),
         perceptual_hash=perceptual_hash(Image.fromarray(shrunk(hashed, Size(*(first or picture).size).scaled(0.5)))),

@@ -1,11 +1,12 @@
 """A photo's rows and gaps, from what was observed of its shelves and from its counted products."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints, Size, median, typical_side
+from densedet.boxes import Floats, Ints, Size, areas_of, median, typical_side
 from densedet.multiview.geometry import covered
 from densedet.retail.model import Box, GapCandidate, ShelfRow, Survey
 from densedet.retail.shelves.gaps import gap_probability, unoccupied
@@ -58,16 +59,23 @@ class _Row(NamedTuple):
 def survey(seen: ShelfReading, products: Floats, photo: Size, gap_threshold: float) -> tuple[Survey, Ints]:
     """The survey, with the gaps from a probability of `gap_threshold`, and each of the N x 4 `products`' row, or 0."""
     found, row_of = _survey(seen, products, photo, gap_threshold)
-    much = covered(_around(products, photo), seen.hidden)[0] > SURVEY.much_hidden
+    shelves = _around(products, photo)
+    much = np.average(covered(shelves, seen.hidden), weights=areas_of(shelves) + 1) > SURVEY.much_hidden
+    much &= found.not_assessed is None or NO_SHELF in found.flags
     return found.but(flags=found.flags + (HIDDEN,) * bool(much), hidden=tuple(map(tuple, seen.hidden.tolist()))), row_of
 
 
 def _around(products: Floats, photo: Size) -> Floats:
-    """1 x 4: where the shelves are. They may go on behind what stands beside the products."""
+    """N x 4, in bands: where the shelves are. They may go on behind what stands beside the products."""
     if not len(products):
         return np.array([[0.0, 0, *photo]])
-    reach = typical_side(products) * np.array([-1, 0, 1, 0])
-    return np.asarray((np.r_[products[:, :2].min(0), products[:, 2:].max(0)] + reach).clip(0, (*photo, *photo))[None])
+    reach = typical_side(products) * np.array([-2, 0, 2, 0])
+    heights = np.linspace(products[:, 1].min(), products[:, 3].max(), 7)
+    boxes = []
+    for top, bottom in pairwise(heights):
+        own = products[inside] if (inside := (products[:, 3] > top) & (products[:, 1] < bottom)).any() else products
+        boxes.append((own[:, 0].min(), top, own[:, 2].max(), bottom))
+    return np.asarray((np.array(boxes) + reach).clip(0, (*photo, *photo)))
 
 
 def _survey(seen: ShelfReading, products: Floats, photo: Size, gap_threshold: float) -> tuple[Survey, Ints]:

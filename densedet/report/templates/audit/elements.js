@@ -30,7 +30,7 @@ const counted = (count, noun) => `${number(count)}\u00a0${noun}${count === 1 ? "
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 const sum = (rows, name) => rows.reduce((total, row) => total + row[name], 0);
 const range = (start, end) => Array.from({ length: Math.max(end - start, 0) }, (_, n) => start + n);
-const fileName = (image) => image.split("/").at(-1);
+const fileName = (image) => image.split("/").at(-1).replace(/^(.*)#t=(\d+\.\d)\d$/, "$2 s of $1");
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 const day = (iso) => (iso ? [+iso.slice(8), MONTHS[iso.slice(5, 7) - 1], iso.slice(0, 4)].join("\u00a0") : "");
 const storeName = (visit) => visit.store ?? (visits.some((each) => each.store) ? "No store" : !visit.date && "No date");
