@@ -89,12 +89,13 @@ class Pair:
         is_sliver = is_cut & (
             (boxes[:, 2:] - boxes[:, :2]).min(axis=1) < SPOTS.sliver * (len(boxes) and typical_side(boxes))
         )
-        hidden, near = self._hidden(boxes, seen)
-        in_view = self.in_frame & ~hidden
+        there, here = link.hidden(other), link.reversed().hidden(photo)
+        in_view = self.in_frame & (covered(warped, there) < SPOTS.hidden)
         self.same = in_view & (seen.correlation > SPOTS.untouched) & (seen.kept > SPOTS.left[0])
         self.changed = ((seen.correlation < SPOTS.same) | (seen.kept < SPOTS.left[0])) & (
             seen.difference > SPOTS.different
         )
+        near = np.maximum(covered(_widened(warped), there), covered(_widened(boxes), here)) > SPOTS.near_hidden
         in_view &= ~(self.changed & (near | is_sliver))
         self.changed &= in_view
         self.vacated = self.changed.copy()
@@ -116,16 +117,6 @@ class Pair:
         self.changed |= restocked
         self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
 
-    def _hidden(self, boxes: Floats, seen: Appearance) -> tuple[Flags, Flags]:
-        """Which spots something covers, and which it comes near in either photo.
-
-        The network also marks some lone holes. Between like views, an untouched edge under one says more.
-        """
-        there, here = self.link.hidden(self.other), self.link.reversed().hidden(self.photo)
-        is_lone = covered(_widened(self.warped, 1), there) < SPOTS.hidden
-        is_lone &= self.steady & (seen.under > SPOTS.edge_whole) & (covered(_widened(self.warped), seen.obstacles) == 0)
-        near = np.maximum(covered(_widened(self.warped), there) * ~is_lone, covered(_widened(boxes), here))
-        return (covered(self.warped, there) >= SPOTS.hidden) & ~is_lone, near > SPOTS.near_hidden
 
     def _restocked(self, doubted: Flags) -> Flags:
         """Which of the spots that seem hidden hold a sure product. Whole shelves may have changed."""
