@@ -10,10 +10,11 @@ from densedet.boxes import Targets
 from densedet.training.augment import Labelled, disturbed, random_crop
 from densedet.training.generated import Scenes
 from densedet.training.occluders import occluded
-from densedet.training.paint_out import painted_out
+from densedet.training.paint_out import painted_out, with_plain_gaps
 from densedet.training.pictures import Picture
 from densedet.training.recipe import Recipe
 
+_PLAIN_SHARE = 0.3
 _PAINTED_SHARE = 0.3
 """Of real crops, for a shelf head. Otherwise it would learn that a real photo is never empty."""
 
@@ -62,6 +63,8 @@ class Batches(Dataset[Batch]):
         crop = random_crop(rng, picture.load(), picture.scale, recipe.crop, recipe.augmentation)
         if self._shelves and scenes.patches and not drawn and rng.random() < _PAINTED_SHARE:
             crop = painted_out(rng, crop, scenes.patches)
+        if self._shelves and len(crop.shelves.gaps) and rng.random() < _PLAIN_SHARE:
+            crop = with_plain_gaps(rng, crop)
         if self._shelves and rng.random() < recipe.augmentation.occluded_share:
             crop = occluded(rng, crop, scenes.backdrops)
         return disturbed(rng, crop, recipe.augmentation)

@@ -5,11 +5,11 @@ from dataclasses import replace
 from random import Random
 
 import numpy as np
-from PIL import Image, ImageFilter, ImageStat
+from PIL import Image, ImageDraw, ImageFilter, ImageStat
 
 from densedet.boxes import Floats, areas_of, mostly_shared
 from densedet.training.augment import Labelled
-from densedet.training.scenes.paint import shaded
+from densedet.training.scenes.paint import colour, grey, mottle, shaded
 from densedet.training.shelf_labels import quads_of
 
 
@@ -23,7 +23,7 @@ def empty_patches(scene: Labelled, rng: Random, most: int = 2) -> list[Image.Ima
 
 
 def painted_out(rng: Random, crop: Labelled, patches: Sequence[Image.Image]) -> Labelled:
-    """Without one to three neighbours that stand on a known shelf edge. Unchanged where there are none."""
+    """Without one to six neighbours that stand on a known shelf edge. Unchanged where there are none."""
     boxes = crop.targets.boxes
     feet = np.column_stack([boxes[:, ::2].mean(axis=1), boxes[:, 3]])
     on_edge = np.abs(feet[:, None] - crop.shelves.edges.reshape(-1, 2)).sum(axis=2).min(axis=1, initial=np.inf) < 4
@@ -32,7 +32,7 @@ def painted_out(rng: Random, crop: Labelled, patches: Sequence[Image.Image]) -> 
         return crop
     first = rng.choice(standing.tolist())
     along, down = ((feet[standing] - feet[first]) / sizes[first]).T
-    run = boxes[standing[(along >= 0) & (along < rng.choice([0.5, 0.5, 1.5, 2.5])) & (np.abs(down) < 0.1)]]
+    run = boxes[standing[(along >= 0) & (along < rng.choice([0.5, 0.5, 1.5, 2.5, 5.5])) & (np.abs(down) < 0.1)]]
     hole = np.hstack([run[:, :2].min(axis=0), run[:, 2:].max(axis=0)])
 
     left, top, right, bottom = hole.round().astype(int).tolist()
@@ -56,6 +56,20 @@ def painted_out(rng: Random, crop: Labelled, patches: Sequence[Image.Image]) -> 
         products=products[elsewhere(np.hstack([products.min(axis=1), products.max(axis=1)]))],
     )
     return Labelled(image, crop.targets[elsewhere(boxes)], shelves)
+
+
+def with_plain_gaps(rng: Random, crop: Labelled) -> Labelled:
+    """Its gaps in one tone, as deep shadow shows them. Else only occluders are plain, and plain would mean hidden."""
+    mask = Image.new("L", crop.image.size)
+    for gap in crop.shelves.gaps:
+        ImageDraw.Draw(mask).polygon(gap.ravel().tolist(), 255)
+    tone = rng.choice([grey(rng, 8, 60), grey(rng, 8, 60), grey(rng, 60, 190), colour(rng), None, None])
+    paint = Image.new("RGB", mask.size, tone) if tone else _mean_colour(crop.image, mask.size)
+    paint = shaded(
+        paint, rng.uniform(0.3, 1) * (1 + rng.choice([0, 0.1, 0.2]) * mottle(rng, mask.size, rng.randint(3, 20)))
+    )
+    paint = Image.blend(paint, crop.image, rng.choice([0, 0, 0.1]))
+    return replace(crop, image=Image.composite(paint, crop.image, mask.filter(ImageFilter.BoxBlur(0.7))))
 
 
 def _mean_colour(image: Image.Image, size: tuple[int, int]) -> Image.Image:

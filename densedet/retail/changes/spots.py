@@ -117,7 +117,6 @@ class Pair:
         self.changed |= restocked
         self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
 
-
     def _restocked(self, doubted: Flags) -> Flags:
         """Which of the spots that seem hidden hold a sure product. Whole shelves may have changed."""
         spots, other, found = self.warped[doubted], self.other, doubted.copy()
