@@ -12,8 +12,11 @@ from densedet.pipeline.sources import Source
 from densedet.pipeline.stage import Stage, in_order
 from densedet.pipeline.workers import Workers
 
-EARLIER_BUNDLED = ("beec46340738e85627de5ba6f6fb85a0023d5d1005e018a896d18adab6b397f2",)
-"""The fingerprint of 0.4.0's bundled model."""
+EARLIER_BUNDLED = (
+    "beec46340738e85627de5ba6f6fb85a0023d5d1005e018a896d18adab6b397f2",
+    "414020ea36ea0394b38e88cb9ae43980dfe38b4fe04738340bfd898a33717cdd",
+)
+"""The fingerprints of the weights that were bundled from 0.4.0 on."""
 
 
 def run_spec(kind: Literal["eval", "audit"], job: Detecting, model: DetectionModel) -> RunSpec:

@@ -29,7 +29,11 @@ class Sample:
 
     def picture(self) -> Image.Image:
         """Upright."""
-        return Image.fromarray(self._frame.to_ndarray(format="rgb24")).rotate(self._frame.rotation, expand=True)
+        try:
+            degrees = self._frame.rotation
+        except ValueError:
+            raise PhotoError("the rotation in its metadata is damaged") from None
+        return Image.fromarray(self._frame.to_ndarray(format="rgb24")).rotate(degrees, expand=True)
 
 
 class Video:
@@ -102,7 +106,7 @@ def opened_video(file: BinaryIO) -> Iterator[Video]:
     """Raises `PhotoError`. The format is fixed, since a playlist under this name could point anywhere."""
     try:
         container = av.open(file, "r", format="mov")
-    except av.FFmpegError:
+    except (av.FFmpegError, ValueError):  # the second is a seek before the file's start
         raise PhotoError("it is no MP4 or MOV video, or was cut before its index, which phones write last") from None
     with container:
         yield Video(container)

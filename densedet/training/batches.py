@@ -14,9 +14,10 @@ from densedet.training.paint_out import painted_out, with_plain_gaps
 from densedet.training.pictures import Picture
 from densedet.training.recipe import Recipe
 
-_PLAIN_SHARE = 0.3
 _PAINTED_SHARE = 0.3
 """Of real crops, for a shelf head. Otherwise it would learn that a real photo is never empty."""
+_PLAIN_SHARE = 0.3
+"""Of the crops that have gaps."""
 
 
 class Batch(NamedTuple):

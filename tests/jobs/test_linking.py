@@ -44,6 +44,13 @@ def stores(rng):
         "weeks": {day: [shot(unit(plan))] for day, plan in enumerate((FULL, HOLED, HOLED, MOVED), 1)},
         "painted": {1: [shot(AISLE)], 2: [shot(without(AISLE, slot(0, 3), slot(3, 15)))]},
         "fewer": {1: [shot(AISLE), shot(other)], 2: [shot(other)], 3: [shot(AISLE), shot(other)]},
+        "rolled": {
+            1: [
+                shots.shot(scene, np.random.default_rng(1)),
+                scene.rotate(25, Image.Resampling.BICUBIC, expand=True),
+                scene.rotate(90, expand=True),
+            ]
+        },
         "shopper": {1: [shots.shot(unit(FULL), own)], 2: [shots.shot(hidden, own)]},
     }
 
@@ -76,8 +83,9 @@ def test_overlapping_photos_count_each_facing_and_hole_once(audit):
     assert {row["shelf"] for row in rows(audit, "rows", "aisle")} == {1, 2, 3, 4}
 
 
-def test_views_of_a_scene_give_its_count(audit):
-    [whole], [views] = rows(audit, "visits", "scene"), rows(audit, "visits", "views")
+@pytest.mark.parametrize("store", ["views", "rolled"])
+def test_views_of_a_scene_give_its_count(audit, store):
+    [whole], [views] = rows(audit, "visits", "scene"), rows(audit, "visits", store)
     assert (views["sections"], views["facings"]) == (1, pytest.approx(whole["facings"], rel=0.1))
 
 

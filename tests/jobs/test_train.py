@@ -5,11 +5,14 @@ import signal
 import subprocess
 import sys
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import ImageDraw
+from safetensors.numpy import load_file
 
+from densedet import inference
 from densedet.inference.file import Model
 from densedet.inference.runtimes.torch_network import for_inference
 from densedet.storage.location import Location
@@ -175,3 +178,23 @@ def test_training_never_replaces_another_file(scenes, tmp_path):
 def test_training_needs_labels(scenes, tmp_path):
     densedet("pack", scenes / "images", "--out", tmp_path / "bare")
     assert "has no labels" in refusal("train", tmp_path / "bare", "--val", scenes / "set", "--out", tmp_path / "model")
+
+
+def test_a_shelf_head_can_be_replaced_and_trained_alone(scenes, tmp_path):
+    step = f"""
+        [[step]]
+        job = "train"
+        set = "{scenes}/set"
+        val = "{scenes}/set"
+        out = "{tmp_path}/mine"
+        init = "bundled"
+        class_agnostic = true
+        shelf = {{dilations = [3]}}
+        recipe = {{steps = 3, batch_size = 2, crop = 96, scenes = 1, only_shelf_head = true}}
+    """
+    densedet("run", write_files(tmp_path, {"train.toml": step}) / "train.toml")
+    before, after = load_file(Path(inference.__file__).with_name("shelves.safetensors")), load_file(tmp_path / "mine")
+    changed = {name.split(".")[0] for name in before if not np.array_equal(before[name], after.get(name))}
+    assert {"pyramid", "head"} & changed == set()
+    assert {"pyramid", "head"} < {name.split(".")[0] for name in before}
+    assert "shelf" in changed

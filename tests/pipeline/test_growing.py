@@ -167,10 +167,11 @@ def test_a_subfolder_that_cannot_be_listed_fails_by_name(audit, photos, monkeypa
 
 def test_other_files_are_neither_counted_nor_passed_over_in_silence(audit, photos, tmp_path):
     densedet("audit", photos, "--out", photos / "last week", "--overlays")
-    write_files(photos, {"manifest.json": '{"format_version": 3}', "aisle.MOV": "", "a/b.gif": "", "notes.txt": ""})
+    write_files(photos, {"manifest.json": '{"format_version": 3}', "aisle.AVI": "", "a/b.gif": "", "notes.txt": ""})
     result = audit()
-    assert (result["images"]["expected"], result["skipped"]) == (4, ["a/b.gif", "aisle.MOV"])
-    assert "aisle.MOV" in (tmp_path / "out/report.html").read_text()
+    assert (result["images"]["expected"], result["skipped"]) == (4, ["a/b.gif", "aisle.AVI"])
+    assert "aisle.AVI" in (tmp_path / "out/report.html").read_text()
+    write_files(photos, {"aisle.MOV": ""})
     assert "aisle.MOV" in invoke("eval", photos, "--out", tmp_path / "run").stdout
 
 

@@ -106,7 +106,7 @@ def test_a_changed_threshold_changes_the_fingerprints_from_its_stage_on(tmp_path
     changed = {
         stage for stage, own in results(tmp_path).items() if own["fingerprint"] != recorded[stage]["fingerprint"]
     }
-    assert changed == {"link", "fuse", "compare", "stock", "plan", "missing"}
+    assert changed == {"link", "fuse", "compare", "stock", "plan", "missing", "available"}
 
 
 if __name__ == "__main__":
