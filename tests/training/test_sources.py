@@ -1,6 +1,7 @@
 """What training makes of a user's boxes."""
 
 import tempfile
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -10,7 +11,7 @@ from PIL import Image
 from densedet.boxes import Targets, mostly_shared
 from densedet.inference.scaling import Scaling
 from densedet.training.augment import Labelled
-from densedet.training.paint_out import painted_out
+from densedet.training.paint_out import painted_out, with_plain_gaps
 from densedet.training.pictures import keep_photos
 from densedet.training.shelf_labels import from_boxes
 from densedet.training.sources import Examples, Source
@@ -77,7 +78,10 @@ def test_a_product_that_is_painted_out_becomes_a_gap():
     [gap] = painted.shelves.gaps
     hole = np.hstack([gap.min(axis=0), gap.max(axis=0)])
     assert len(painted.targets) == len(painted.shelves.products) == (~mostly_shared(ROW, hole)).sum() < 10
-    np.testing.assert_allclose(painted.image.convert("L").point(lambda level: level < 128).getbbox(), hole, atol=3)
+    np.testing.assert_allclose(painted.image.convert("L").point(lambda level: level < 245).getbbox(), hole, atol=3)
+
+    plain = with_plain_gaps(Random(0), replace(painted, image=crop.image))
+    np.testing.assert_allclose(plain.image.convert("L").point(lambda level: level < 245).getbbox(), hole, atol=3)
 
 
 def test_held_out_photos_leave_every_class_to_learn_from(tmp_path):

@@ -224,9 +224,8 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
 def had_product(seen: Appearance, photo: PlacedPhoto) -> Flags:
     """Which spots were more than a faint box on a shadow."""
     scores = np.r_[photo.scores, np.zeros(len(seen.patches))]
-    return (seen.detail > SPOTS.had * seen.kept) & (
-        (scores > SPOTS.sure_score) | (seen.difference > 2 * SPOTS.different)
-    )
+    is_clear = (scores > SPOTS.sure_score) | (seen.difference > 2 * SPOTS.different)
+    return np.asarray((seen.detail > SPOTS.had * seen.kept) & is_clear)
 
 
 def _widened(boxes: Floats, share: float = 0.25) -> Floats:

@@ -162,9 +162,8 @@ def gap_tracks(
         for one, another in (np.argwhere(same) + starts[[first, second]]).tolist():
             tracks.union(one, another)
         unlike = ~same_holes(warped, as_boxes(other.survey.faint_gaps)).any(axis=1) * (not other.survey.not_assessed)
-        denied = np.maximum(stocked_share(warped, other.boxes) > FUSION.stocked, FUSION.no_gap * unlike) * ~same.any(
-            axis=1
-        )
+        stocked = stocked_share(warped, other.boxes) > FUSION.stocked
+        denied = np.maximum(stocked, FUSION.no_gap * unlike) * ~same.any(axis=1)
         denial[span] += view_quality(other, warped) * denied
 
     quality = np.concatenate([view_quality(photo, photo.gap_boxes) for photo in photos])

@@ -51,8 +51,8 @@ def _across_shelves(hidden: np.ndarray, shelves: np.ndarray, products: Floats) -
         stocked[y1:y2, x1:x2] = True
     height = median(products[:, 3] - products[:, 1])
     column = np.ones((round(HIDDEN_SPACE.tall * height) | 1, 3), np.uint8)
-    blank = ((shelves < HIDDEN_SPACE.blank) & ~stocked).astype(np.uint8)
-    blank = cv2.morphologyEx(blank, cv2.MORPH_OPEN, column, borderValue=0)
+    bare = ((shelves < HIDDEN_SPACE.blank) & ~stocked).astype(np.uint8)
+    blank = cv2.morphologyEx(bare, cv2.MORPH_OPEN, column, borderValue=0)
     near = cv2.dilate(stocked.astype(np.uint8), column[::2, :1])
     left, right = np.maximum.accumulate(near, axis=1), np.maximum.accumulate(near[:, ::-1], axis=1)[:, ::-1]
     regions = cv2.connectedComponents((blank & (left | right)).astype(np.uint8))[1].astype(int)
