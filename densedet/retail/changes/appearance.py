@@ -14,6 +14,8 @@ from densedet.retail.changes.obstacles import CELL, differences, obstacles
 
 _MIDDLE, _UNDER = (0.2, 0.2, 0.8, 0.8), (-0.5, 1.05, 1.5, 1.4)
 """Parts of a box, in its own widths and heights."""
+_SPILL = np.array([[0, -10, 0, -4], [0, 4, 0, 10]])
+"""Strips, in pixels from a box's top and from its bottom."""
 _LOGS = (45 * np.log(np.arange(256) + 2)).round().astype(np.uint8)
 
 
@@ -48,6 +50,8 @@ class Appearance(NamedTuple):
     """By how many grey levels it differs, once the exposures are matched."""
     lightness: Floats
     """Its grey level there."""
+    spill: Floats
+    """The `difference` just above it or just below, whichever is more."""
     patches: Floats
     """The boxes of what has gone plain, in the photo's own pixels."""
     obstacles: Floats
@@ -90,6 +94,7 @@ def appearances(first: SmallCopy, second: SmallCopy, found: Registration, edges:
                 *(_detail(_means(each, inner)) for each in sums),
                 *(_means(each, inner) for each in greys),
                 _means(unlike, inner / CELL),
+                np.fmax(*(_means(unlike, (_part(boxes, (0.2, y, 0.8, y)) + _SPILL[y]) / CELL) for y in (0, 1))),
             ]
         )
 
@@ -97,7 +102,7 @@ def appearances(first: SmallCopy, second: SmallCopy, found: Registration, edges:
     onward, back = map(measured, products)
     clear = np.hstack([onward[:, : first.features.clear], back[:, : second.features.clear]])
     clear = clear[:, np.isfinite(clear).all(axis=0)]
-    same = clear[:, clear[0] >= np.sort(clear[0])[len(clear[0]) // 3]] if clear.size else np.ones((7, 1))
+    same = clear[:, clear[0] >= np.sort(clear[0])[len(clear[0]) // 3]] if clear.size else np.ones((8, 1))
     usual, _, had, has, *_ = np.median(same, axis=1)  # the spots that changed least show what the view alone does
 
     patches = as_boxes([])
@@ -127,10 +132,10 @@ def appearances(first: SmallCopy, second: SmallCopy, found: Registration, edges:
     return Appearances(
         usual,
         Appearance(
-            onward[0] / usual, onward[1], kept[0], onward[3] / has, onward[6], onward[5], in_first(patches), in_second
+            onward[0] / usual, onward[1], kept[0], onward[3] / has, *onward[[6, 5, 7]], in_first(patches), in_second
         ),
         Appearance(
-            back[0] / usual, back[1], kept[1], back[2] / had, back[6], back[4], as_boxes([]), in_first(hiding[1])
+            back[0] / usual, back[1], kept[1], back[2] / had, *back[[6, 4, 7]], as_boxes([]), in_first(hiding[1])
         ),
     )
 

@@ -50,6 +50,8 @@ class SpotThresholds(NamedTuple):
     hidden: float = 0.3
     near_hidden: float = 0.18
     """A spot is not seen if this share of it is hidden. Nor is a changed one, with this share of its surroundings."""
+    spill: tuple[float, float] = (9, 0.3)
+    """A change fits its spot if the strips above and below differ by under so many grey levels, and this share of it."""
     stack: float = 4
     """In its own heights, how far above its shelf a spot may lie."""
     occupied: float = 0.4
@@ -90,13 +92,17 @@ class Pair:
             (boxes[:, 2:] - boxes[:, :2]).min(axis=1) < SPOTS.sliver * (len(boxes) and typical_side(boxes))
         )
         there, here = link.hidden(other), link.reversed().hidden(photo)
-        in_view = self.in_frame & (covered(warped, there) < SPOTS.hidden)
+        # The network also marks some holes. But an obstacle would not end just where the product did.
+        fits = self.steady & (seen.spill < SPOTS.spill[0]) & (seen.spill < SPOTS.spill[1] * seen.difference)
+        fits &= (seen.lightness < SPOTS.light[0]) & (seen.detail < SPOTS.left[2]) & (seen.correlation < SPOTS.left[1])
+        fits &= np.maximum(covered(_widened(warped), seen.obstacles), covered(boxes, here)) < SPOTS.near_hidden
+        in_view = self.in_frame & (fits | (covered(warped, there) < SPOTS.hidden))
         self.same = in_view & (seen.correlation > SPOTS.untouched) & (seen.kept > SPOTS.left[0])
         self.changed = ((seen.correlation < SPOTS.same) | (seen.kept < SPOTS.left[0])) & (
             seen.difference > SPOTS.different
         )
         near = np.maximum(covered(_widened(warped), there), covered(_widened(boxes), here)) > SPOTS.near_hidden
-        in_view &= ~(self.changed & (near | is_sliver))
+        in_view &= ~(self.changed & (near & ~fits | is_sliver))
         self.changed &= in_view
         self.vacated = self.changed.copy()
         self.vacated[self.vacated] = covered(warped[self.vacated], other.boxes) < SPOTS.occupied
