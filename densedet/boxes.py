@@ -31,6 +31,11 @@ def as_boxes(boxes: ArrayLike) -> Floats:
     return corners.reshape(-1, 4)
 
 
+def enclosing(boxes: Floats) -> Floats:
+    """The one box around N x 4."""
+    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+
+
 def areas_of(boxes: Floats) -> Floats:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 

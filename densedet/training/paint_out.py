@@ -7,7 +7,7 @@ from random import Random
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter, ImageStat
 
-from densedet.boxes import Floats, areas_of, mostly_shared
+from densedet.boxes import Floats, areas_of, enclosing, mostly_shared
 from densedet.training.augment import Labelled
 from densedet.training.scenes.paint import colour, grey, mottle, shaded
 from densedet.training.shelf_labels import quads_of
@@ -33,7 +33,7 @@ def painted_out(rng: Random, crop: Labelled, patches: Sequence[Image.Image]) -> 
     first = rng.choice(standing.tolist())
     along, down = ((feet[standing] - feet[first]) / sizes[first]).T
     run = boxes[standing[(along >= 0) & (along < rng.choice([0.5, 0.5, 1.5, 2.5, 5.5])) & (np.abs(down) < 0.1)]]
-    hole = np.hstack([run[:, :2].min(axis=0), run[:, 2:].max(axis=0)])
+    hole = enclosing(run)
 
     left, top, right, bottom = hole.round().astype(int).tolist()
     mask = Image.new("L", crop.image.size)

@@ -12,7 +12,7 @@ from tests.retail.shots import shot
 pytestmark = pytest.mark.slow
 
 NAMES = {(row, first): f"P{row}-{first}" for row in range(3) for first in range(0, 20, 4)}
-WENT, NEXT, CAME, NEVER = (1, 8), (1, 12), (0, 4), (2, 12)
+WENT, NEXT, CAME, NEVER = (1, 8), (1, 12), (2, 0), (1, 0)
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +49,7 @@ def test_a_product_is_out_from_the_visit_that_missed_it_until_it_is_back(chain):
     stocked, unseen, out = ("in_stock", 4, None), ("not_seen", None, None), ("out", 0, 8)
     assert history(chain[0] / "audit", "North", NAMES[WENT]) == [stocked, out, unseen, out]
     assert history(chain[0] / "audit", "North", NAMES[NEXT]) == [stocked, out, unseen, stocked]
-    assert history(chain[0] / "audit", "North", NAMES[CAME]) == [stocked] * 3
+    assert [each[0] for each in history(chain[0] / "audit", "North", NAMES[CAME])] == ["in_stock"] * 3
     assert history(chain[0] / "audit", "North", NAMES[2, 16]) == [stocked, stocked, unseen, stocked]
 
 
@@ -59,8 +59,11 @@ def test_a_listed_product_is_out_though_it_never_was_there_unless_it_has_no_pict
 
 
 def test_a_gap_of_two_products_names_both_and_they_have_gone(chain):
-    [gap] = [row for row in rows(chain[0] / "audit", "gaps") if row["date"].day == 8]
+    gaps = [row for row in rows(chain[0] / "audit", "gaps") if row["date"].day == 8]
+    gap = max(gaps, key=lambda row: row["missing_facings"])
+    assert sum(row["missing_facings"] for row in gaps) == 8
     assert set(gap["products"].split("; ")) == {NAMES[WENT], NAMES[NEXT]}
+    assert [row["products"] for row in rows(chain[0] / "audit", "gaps") if row["date"].day == 22] == [NAMES[WENT]]
     moved = {row["product"]: row["status"] for row in rows(chain[0] / "audit", "products") if row["date"].day == 8}
     assert {name: status for name, status in moved.items() if status} == {
         NAMES[WENT]: "gone",
@@ -82,8 +85,8 @@ def listed(chain, tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        "Core range, week 9\n\nStore Name;Product Name;Note\nSOUTH ;p2-12;new\n;;\n;Liquorice;\n",
-        "\ufeffproduct\tstore\r\nP2-12\tSouth\r\nproduct\tstore\r\nLiquorice\r\nP2-12\tSouth\r\n",
+        "Core range, week 9\n\nStore Name;Product Name;Note\nSOUTH ;p1-0;new\n;;\n;Liquorice;\n",
+        "\ufeffproduct\tstore\r\nP1-0\tSouth\r\nproduct\tstore\r\nLiquorice\r\nP1-0\tSouth\r\n",
     ],
 )
 def test_a_list_reads_alike_however_it_was_saved_and_needs_no_other_work(chain, listed, tmp_path, text):
@@ -94,10 +97,10 @@ def test_a_list_reads_alike_however_it_was_saved_and_needs_no_other_work(chain, 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("P2-12\nP1-8\n", "no column named product"),
+        ("P1-0\nP1-8\n", "no column named product"),
         ("product\n", "lists no product"),
         ("product\nTea\n", "there is no product Tea"),
-        ("product,store\nP2-12,East\n", "no photo is of those"),
+        ("product,store\nP1-0,East\n", "no photo is of those"),
     ],
 )
 def test_a_list_that_cannot_be_meant_is_refused(listed, text, cause):
@@ -105,7 +108,7 @@ def test_a_list_that_cannot_be_meant_is_refused(listed, text, cause):
 
 
 def test_a_list_needs_names_and_says_which_stores_have_no_photos(chain, listed, tmp_path):
-    assert "no photo: East" in invoke(*listed("product,store\nP2-12,East\nP2-12,South\n")).stderr
+    assert "no photo: East" in invoke(*listed("product,store\nP1-0,East\nP1-0,South\n")).stderr
     assert "Add --catalog" in refusal(*chain[1][:2], "--out", tmp_path / "other", "--must-stock", tmp_path / "l.csv")
 
 

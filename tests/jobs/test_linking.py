@@ -122,7 +122,7 @@ def test_a_visit_with_a_photo_fewer_has_lost_nothing_and_the_next_one_catches_up
 
 def test_what_a_dark_coat_hides_is_not_empty(audit):
     _, visit = rows(audit, "visits", "shopper")
-    assert (visit["facings_change"], visit["facings_not_seen"]) == (pytest.approx(0, abs=3), pytest.approx(16, abs=4))
+    assert (visit["facings_change"], visit["facings_not_seen"]) == (pytest.approx(0, abs=3), pytest.approx(20, abs=4))
     assert changes(audit, "shopper", 2) == []
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints, areas_of, as_boxes
+from densedet.boxes import Floats, Ints, areas_of, as_boxes, enclosing
 from densedet.multiview.geometry import IN_VIEW, centres, covered, inverse, share_in_view, warp_boxes
 from densedet.records import Record
 from densedet.retail.changes.holes import Holes
@@ -124,9 +124,10 @@ def _lost(holes: Holes, emptied: Sequence[Spot]) -> tuple[dict[int, list[Spot]],
     lost, room = holes.holding(emptied), {}
     for run in _runs(set(emptied).difference(*lost.values())):
         _, place = _around(run)
-        reach = (run[0].warped[2] - run[0].warped[0]) * CHANGES.beside * np.array([-1, 0, 1, 0])
-        beside = holes.at(Observation.of(place.photo, place.box + reach))
-        gap = beside[0] if beside else holes.add(place, len(run), CHANGES.compared, run[0].id)
+        (x1, y1, x2, y2), reach = place.box, (run[0].warped[2] - run[0].warped[0]) * CHANGES.beside
+        near = ([x1, y1, x2, y2], [x1 - reach, y1, x1, y2], [x2, y1, x2 + reach, y2])
+        beside = [gap for box in near for gap in holes.at(Observation.of(place.photo, np.array(box)))]
+        gap = holes.widen(beside[0], place) if beside else holes.add(place, len(run), CHANGES.compared, run[0].id)
         lost[gap.id] += run
         room[gap.id] = len(lost[gap.id])
     return lost, {gap.id: gap.but(missing_facings=max(gap.missing_facings, room.get(gap.id, 0))) for gap in holes.gaps}
@@ -233,8 +234,7 @@ def _around(spots: Sequence[Spot]) -> tuple[Observation, Observation]:
 
 
 def _enclosing(photo: PlacedPhoto, boxes: Floats) -> Observation:
-    corners = np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
-    return Observation.of(photo.content, corners.clip(0, (*photo.size, *photo.size)))
+    return Observation.of(photo.content, enclosing(boxes).clip(0, (*photo.size, *photo.size)))
 
 
 def _is_stocked(place: Observation, photos: Photos) -> bool:

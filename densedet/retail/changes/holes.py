@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
-from densedet.boxes import as_boxes
-from densedet.multiview.geometry import centres, warp_boxes
+from densedet.boxes import as_boxes, enclosing
+from densedet.multiview.geometry import centres, covered, warp_boxes
 from densedet.retail.changes.spots import Spot
 from densedet.retail.fusion.tracks import same_holes
 from densedet.retail.model import GapCandidate, GapTrack, Observation, Realogram, ShelfRow, lasting_id
@@ -59,11 +60,24 @@ class Holes:
         self._sections[photo.section - 1].append(gap)
         return gap
 
+    def widen(self, gap: GapTrack, place: Observation) -> GapTrack:
+        """The gap with a place beside it, whose photo becomes its best view if it shows the gap."""
+        if not (own := [seen for seen in gap.observations if seen.photo == place.photo]):
+            return gap
+        photo, gaps = self.photos[place.photo], self._sections[gap.section - 1]
+        shown = Observation.of(place.photo, enclosing(np.vstack([place.boxes, own[0].boxes])).round(1))
+        box = enclosing(np.vstack([gap.box, warp_boxes(shown.boxes, photo.to_section)]))
+        best = next((each for each in photo.survey.gaps if each.box == own[0].box), gap.best).but(box=shown.box)
+        others = (seen for seen in gap.observations if seen != own[0])
+        gaps[gaps.index(gap)] = wider = gap.but(box=tuple(box.tolist()), observations=(shown, *others), best=best)
+        return wider
+
 
 def with_gaps(realogram: Realogram, gaps: Iterable[GapTrack]) -> Realogram:
-    """With these gaps in place of its own. Those that a comparison added join their photos' surveys."""
+    """With these gaps in place of its own. Those that a comparison added or widened join their photos' surveys."""
     photos, gaps = dict(realogram.photos), list(gaps)
     for gap in gaps:
         if gap.best not in (photo := photos[gap.observations[0].photo]).survey.gaps:
-            photos[photo.content] = replace(photo, survey=photo.survey.but(gaps=(*photo.survey.gaps, gap.best)))
+            kept = compress(photo.survey.gaps, covered(photo.gap_boxes, gap.observations[0].boxes) < 0.99)
+            photos[photo.content] = replace(photo, survey=photo.survey.but(gaps=(*kept, gap.best)))
     return Realogram.of(realogram.date, photos.values(), gaps)

@@ -92,10 +92,7 @@ class Pair:
             (boxes[:, 2:] - boxes[:, :2]).min(axis=1) < SPOTS.sliver * (len(boxes) and typical_side(boxes))
         )
         there, here = link.hidden(other), link.reversed().hidden(photo)
-        # The network also marks some holes. But an obstacle would not end just where the product did.
-        fits = self.steady & (seen.spill < SPOTS.spill[0]) & (seen.spill < SPOTS.spill[1] * seen.difference)
-        fits &= (seen.lightness < SPOTS.light[0]) & (seen.detail < SPOTS.left[2]) & (seen.correlation < SPOTS.left[1])
-        fits &= np.maximum(covered(_widened(warped), seen.obstacles), covered(boxes, here)) < SPOTS.near_hidden
+        fits = self._fitting(boxes, seen, here)
         in_view = self.in_frame & (fits | (covered(warped, there) < SPOTS.hidden))
         self.same = in_view & (seen.correlation > SPOTS.untouched) & (seen.kept > SPOTS.left[0])
         self.changed = ((seen.correlation < SPOTS.same) | (seen.kept < SPOTS.left[0])) & (
@@ -122,6 +119,20 @@ class Pair:
         in_view |= (restocked := self._restocked(self.in_frame & ~in_view))
         self.changed |= restocked
         self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
+
+    def _fitting(self, boxes: Floats, seen: Appearance, hidden_here: Floats) -> Flags:
+        """Which spots have gone plain from just their top to their foot, or lie between two such.
+
+        The network takes some holes for hidden, but an obstacle would not end where the product did.
+        """
+        plain = self.steady & (seen.detail < SPOTS.left[2]) & (seen.correlation < SPOTS.left[1])
+        obstacles = np.maximum(covered(_widened(self.warped), seen.obstacles), covered(boxes, hidden_here))
+        plain &= (seen.lightness < SPOTS.light[0]) & (obstacles < SPOTS.near_hidden)
+        fits = plain & (seen.spill < np.minimum(SPOTS.spill[0], SPOTS.spill[1] * seen.difference))
+        step = np.diff(boxes[:, ::2]) * (1, 0, 1, 0)
+        return np.asarray(
+            fits | plain & (np.minimum(*(covered(boxes + own, boxes[fits]) for own in (step, -step))) > 0.5)
+        )
 
     def _restocked(self, doubted: Flags) -> Flags:
         """Which of the spots that seem hidden hold a sure product. Whole shelves may have changed."""

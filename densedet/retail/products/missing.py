@@ -36,8 +36,13 @@ def name_gaps(
 ) -> tuple[list[Missing], list[Names]]:
     """What each gap lacks, and each change's products. `planned` and the `earlier` visits' results are by gap."""
 
+    refilled = {change.earlier_gap: Counter(change.stands) for change in changes if change.status == "refilled"}
+
     def inherited(change: Change) -> Names:
-        return _filled(earlier[change.earlier_gap].facings if change.earlier_gap else (), change.missing_facings)
+        """What is left of the earlier gap's, if a part of it has been refilled."""
+        had = Counter(earlier[change.earlier_gap].facings if change.earlier_gap else ())
+        left = had - refilled.get(change.earlier_gap, Counter()) if change.gap else had
+        return _filled((left or had).elements(), change.missing_facings)
 
     def remembered(change: Change) -> Names:
         """What some visit saw standing in the place."""

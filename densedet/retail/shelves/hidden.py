@@ -16,6 +16,8 @@ class HiddenThresholds(NamedTuple):
     """A hidden region has the first probability somewhere, and reaches as far as the second holds."""
     smallest: float = 1.0
     """Its least area, in the usual product's."""
+    hole: tuple[float, float] = (0.15, 2.2)
+    """A region is a hole if it has this mean probability of being empty, and is under so many products high."""
     blank: float = 0.3
     tall: float = 2.5
     hinted: tuple[float, float] = (0.12, 0.25)
@@ -24,6 +26,17 @@ class HiddenThresholds(NamedTuple):
 
 
 HIDDEN_SPACE = HiddenThresholds()
+
+
+def without_holes(hidden: np.ndarray, empty: np.ndarray, products: Floats) -> np.ndarray:
+    """The map of what is hidden, less the plain holes that the network half takes for a coat."""
+    if not len(products):
+        return hidden
+    count, regions, sizes, _ = cv2.connectedComponentsWithStats((hidden > HIDDEN_SPACE.likely).astype(np.uint8))
+    emptiness, tallest = HIDDEN_SPACE.hole
+    is_hole = np.bincount(regions.ravel(), empty.ravel(), count) > emptiness * sizes[:, cv2.CC_STAT_AREA]
+    is_hole &= sizes[:, cv2.CC_STAT_HEIGHT] * SHELF_STRIDE < tallest * median(products[:, 3] - products[:, 1])
+    return np.asarray(hidden * ~(is_hole.take(regions.astype(int)) & (regions > 0)))
 
 
 def hidden_space(hidden: np.ndarray, shelves: np.ndarray, products: Floats) -> Floats:

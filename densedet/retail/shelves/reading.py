@@ -11,7 +11,7 @@ from densedet.media.pixels import rgbx_of, shrunk
 from densedet.nets.architecture import EDGE, EMPTY, HIDDEN
 from densedet.retail.shelves.edges import trace_edges
 from densedet.retail.shelves.gaps import empty_stretches
-from densedet.retail.shelves.hidden import hidden_space
+from densedet.retail.shelves.hidden import hidden_space, without_holes
 from densedet.retail.shelves.orientation import Reader, turns_of
 from densedet.retail.shelves.quality import faults
 from densedet.retail.shelves.rows import row_numbers
@@ -57,6 +57,7 @@ def read_shelves(
     products = detections.counted(_CLEAR_SCORE).boxes / np.tile(factor, 2)
     edge_map, empty_map = (1 / (1 + np.exp(-logits[..., which].clip(-20, 20))) for which in (EDGE, EMPTY))
     hidden_map = 1 / (1 + np.exp(-logits[..., HIDDEN].clip(-20, 20))) if logits.shape[2] > HIDDEN else 0 * edge_map
+    hidden_map = without_holes(hidden_map, empty_map, products)
     empty_map *= 1 - hidden_map
     edges = trace_edges(edge_map)
     for edge in edges:
