@@ -27,8 +27,10 @@ class SpotThresholds(NamedTuple):
     """Correlations: nothing of a spot's look is left; it looks as it did; it does whatever other photos show."""
     steady: float = 0.9
     """Under this steadiness, a spot that is no gap to the network is not empty: much else may have moved into it."""
+    steady_if_unclear: float = 0.945
     steady_if_cut: float = 0.965
-    """Likewise for a facing that its photo's border cuts."""
+    """Likewise unless a sure product has left an untouched edge, since a lamp's reflection passes for a product too;
+    and for a facing that its photo's border cuts."""
     sliver: float = 0.3
     """One that is cut to under this share of the usual side tells nothing."""
     different: float = 9
@@ -107,10 +109,13 @@ class Pair:
         plain, in_gap = self._plain(seen), covered(warped, other.gap_boxes) > 0.5
         on_shelf = _above_an_edge(warped, other) | (seen.under > SPOTS.edge_whole)
         bare = covered(warped, as_boxes(other.survey.faint_gaps)) > 0.5
-        bare |= in_gap | (link.steadiness >= np.where(is_cut, SPOTS.steady_if_cut, SPOTS.steady)) & on_shelf
+        is_clear = self.vacated & (seen.under > SPOTS.edge_whole) & (_scores(seen, photo) > SPOTS.sure_score)
+        least = np.select([is_cut, is_clear], [SPOTS.steady_if_cut, SPOTS.steady], SPOTS.steady_if_unclear)
+        bare |= in_gap | (link.steadiness >= least) & on_shelf
         bare &= plain & (seen.lightness < np.where(seen.under > SPOTS.edge_whole, SPOTS.light[1], SPOTS.light[0]))
         whole = covered(seen.patches, photo.boxes[self.same[:counted] | (photo.facing == 0)]) < 0.5
         patches = bare[counted:] & whole & (seen.under[counted:] > SPOTS.edge_in_part)
+        patches &= seen.spill[counted:] < SPOTS.left[2] * seen.difference[counted:]
         patches &= (seen.lightness[counted:] < SPOTS.light[0]) & (covered(_widened(seen.patches, 1), photo.boxes) > 0)
         self.emptied = np.r_[_unhidden(photo.boxes, bare[:counted], seen.under[:counted]), patches]
         self.vacated &= self.emptied | had_product(seen, photo)
@@ -240,9 +245,13 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
 
 def had_product(seen: Appearance, photo: PlacedPhoto) -> Flags:
     """Which spots were more than a faint box on a shadow."""
-    scores = np.r_[photo.scores, np.zeros(len(seen.patches))]
-    is_clear = (scores > SPOTS.sure_score) | (seen.difference > 2 * SPOTS.different)
+    is_clear = (_scores(seen, photo) > SPOTS.sure_score) | (seen.difference > 2 * SPOTS.different)
     return np.asarray((seen.detail > SPOTS.had * seen.kept) & is_clear)
+
+
+def _scores(seen: Appearance, photo: PlacedPhoto) -> Floats:
+    """Of each spot's detection. A patch has 0."""
+    return np.asarray(np.r_[photo.scores, np.zeros(len(seen.patches))])
 
 
 def _widened(boxes: Floats, share: float = 0.25) -> Floats:
