@@ -12,10 +12,10 @@ from densedet.multiview.registration import Registration, correlation
 from densedet.multiview.small_copy import SmallCopy
 from densedet.retail.changes.obstacles import CELL, differences, obstacles
 
-_MIDDLE, _UNDER = (0.2, 0.2, 0.8, 0.8), (-0.5, 1.05, 1.5, 1.4)
+_MIDDLE, _CORE, _UNDER = (0.2, 0.2, 0.8, 0.8), (0.28, 0.25, 0.72, 0.75), (-0.5, 1.05, 1.5, 1.4)
 """Parts of a box, in its own widths and heights."""
-_SPILL = np.array([[0, -10, 0, -4], [0, 4, 0, 10]])
-"""Strips, in pixels from a box's top and from its bottom."""
+_STRIPS = np.array([[0, -10, 0, -4], [0, 4, 0, 10]])
+"""In pixels from a box's top and from its bottom."""
 _LOGS = (45 * np.log(np.arange(256) + 2)).round().astype(np.uint8)
 
 
@@ -50,12 +50,19 @@ class Appearance(NamedTuple):
     """By how many grey levels it differs, once the exposures are matched."""
     lightness: Floats
     """Its grey level there."""
-    spill: Floats
-    """The `difference` just above it or just below, whichever is more."""
+    above: Floats
+    below: Floats
+    """The `difference` of a strip just above it, and of one just below."""
+    spread: Floats
+    """The standard deviation of the grey levels in its core there, as a share of the usual product's."""
     patches: Floats
     """The boxes of what has gone plain, in the photo's own pixels."""
     obstacles: Floats
     """Boxes that cover what hides this photo's shelves in the other, in the other's pixels."""
+
+    @property
+    def spill(self) -> Floats:
+        return np.asarray(np.fmax(self.above, self.below))
 
     def of_first(self, count: int) -> "Appearance":
         """For so many detections, and the patches. Under a very low count threshold, the last have no appearance."""
@@ -82,11 +89,12 @@ def appearances(first: SmallCopy, second: SmallCopy, found: Registration, edges:
     pixels = overlap.aligned(found.agreeing)
     maps = [cv2.LUT(cv2.convertScaleAbs(cv2.Laplacian(each, cv2.CV_16S)), _LOGS) for each in pixels]
     sums, greys = ([cv2.integral(each) for each in both] for both in (maps, pixels))
+    squares = [cv2.integral2(each)[1] for each in pixels]
     unlike = cv2.integral(difference := differences(*pixels))
 
     def measured(boxes: Floats) -> Floats:
         middle, under = (correlation(*_means(moments, _part(boxes, part) / 2).T) for part in (_MIDDLE, _UNDER))
-        inner = _part(boxes, _MIDDLE)
+        inner, core = _part(boxes, _MIDDLE), _part(boxes, _CORE)
         return np.array(
             [
                 middle,
@@ -94,7 +102,11 @@ def appearances(first: SmallCopy, second: SmallCopy, found: Registration, edges:
                 *(_detail(_means(each, inner)) for each in sums),
                 *(_means(each, inner) for each in greys),
                 _means(unlike, inner / CELL),
-                np.fmax(*(_means(unlike, (_part(boxes, (0.2, y, 0.8, y)) + _SPILL[y]) / CELL) for y in (0, 1))),
+                *(_means(unlike, (_part(boxes, (0.2, y, 0.8, y)) + _STRIPS[y]) / CELL) for y in (0, 1)),
+                *(
+                    np.sqrt(np.abs(_means(own, core) - _means(grey, core) ** 2))
+                    for own, grey in zip(squares, greys, strict=True)
+                ),
             ]
         )
 
@@ -102,8 +114,10 @@ def appearances(first: SmallCopy, second: SmallCopy, found: Registration, edges:
     onward, back = map(measured, products)
     clear = np.hstack([onward[:, : first.features.clear], back[:, : second.features.clear]])
     clear = clear[:, np.isfinite(clear).all(axis=0)]
-    same = clear[:, clear[0] >= np.sort(clear[0])[len(clear[0]) // 3]] if clear.size else np.ones((8, 1))
-    usual, _, had, has, *_ = np.median(same, axis=1)  # the spots that changed least show what the view alone does
+    same = clear[:, clear[0] >= np.sort(clear[0])[len(clear[0]) // 3]] if clear.size else np.ones((11, 1))
+    usual, _, had, has, *_, spread_then, spread_now = np.median(
+        same, axis=1
+    )  # the spots that changed least show what the view alone does
 
     patches = as_boxes([])
     if usual > APPEARANCE.steady and first.features.clear:
@@ -132,10 +146,24 @@ def appearances(first: SmallCopy, second: SmallCopy, found: Registration, edges:
     return Appearances(
         usual,
         Appearance(
-            onward[0] / usual, onward[1], kept[0], onward[3] / has, *onward[[6, 5, 7]], in_first(patches), in_second
+            onward[0] / usual,
+            onward[1],
+            kept[0],
+            onward[3] / has,
+            *onward[[6, 5, 7, 8]],
+            onward[10] / (spread_now + 1),
+            in_first(patches),
+            in_second,
         ),
         Appearance(
-            back[0] / usual, back[1], kept[1], back[2] / had, *back[[6, 4, 7]], as_boxes([]), in_first(hiding[1])
+            back[0] / usual,
+            back[1],
+            kept[1],
+            back[2] / had,
+            *back[[6, 4, 7, 8]],
+            back[9] / (spread_then + 1),
+            as_boxes([]),
+            in_first(hiding[1]),
         ),
     )
 

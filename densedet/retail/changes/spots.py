@@ -36,7 +36,7 @@ class SpotThresholds(NamedTuple):
     different: float = 9
     light: tuple[float, float] = (200, 238)
     """In grey levels: a spot that differs less has not changed, and a lighter one may be glare or paper. The second
-    holds above an untouched edge."""
+    holds for a marked change that fits its spot, above an untouched edge."""
     had: float = 0.3
     """A spot that had less than this share of the usual detail loses nothing to a gap: it was a box on a shadow."""
     left: tuple[float, float, float] = (0.6, 0.45, 0.3)
@@ -52,8 +52,11 @@ class SpotThresholds(NamedTuple):
     hidden: float = 0.3
     near_hidden: float = 0.18
     """A spot is not seen if this share of it is hidden. Nor is a changed one, with this share of its surroundings."""
-    spill: tuple[float, float] = (9, 0.3)
+    spill: tuple[float, float] = (12, 0.5)
     """A change fits its spot if the strips above and below differ by under so many grey levels, and this share of it."""
+    flat: float = 0.15
+    printed: float = 0.35
+    """A spot with under this spread is blank. One with a sure detection and more detail than this holds a plain pack."""
     stack: float = 4
     """In its own heights, how far above its shelf a spot may lie."""
     occupied: float = 0.4
@@ -85,59 +88,74 @@ class Pair:
 
     def __init__(self, photo: PlacedPhoto, other: PlacedPhoto, link: Revisit) -> None:
         self.photo, self.other, self.link, self.geometry = photo, other, link, link.geometry
-        counted, seen = len(photo.boxes), link.appearances[0].of_first(len(photo.boxes))
-        boxes, self.steady = np.concatenate([photo.boxes, seen.patches]), link.steadiness >= SPOTS.steady
-        self.warped = warped = link.geometry.warp(boxes)
-        self.in_frame = share_in_view(warped, other.size) > IN_VIEW
-        is_cut = np.minimum(boxes[:, :2], photo.size - boxes[:, 2:]).min(axis=1) < 0.004 * max(photo.size)
-        is_sliver = is_cut & (
-            (boxes[:, 2:] - boxes[:, :2]).min(axis=1) < SPOTS.sliver * (len(boxes) and typical_side(boxes))
-        )
-        there, here = link.hidden(other), link.reversed().hidden(photo)
-        fits = self._fitting(boxes, seen, here)
-        in_view = self.in_frame & (fits | (covered(warped, there) < SPOTS.hidden))
-        self.same = in_view & (seen.correlation > SPOTS.untouched) & (seen.kept > SPOTS.left[0])
-        self.changed = ((seen.correlation < SPOTS.same) | (seen.kept < SPOTS.left[0])) & (
-            seen.difference > SPOTS.different
-        )
-        near = np.maximum(covered(_widened(warped), there), covered(_widened(boxes), here)) > SPOTS.near_hidden
-        in_view &= ~(self.changed & (near & ~fits | is_sliver))
-        self.changed &= in_view
-        self.vacated = self.changed.copy()
-        self.vacated[self.vacated] = covered(warped[self.vacated], other.boxes) < SPOTS.occupied
+        self._seen = seen = link.appearances[0].of_first(len(photo.boxes))
+        self._boxes = boxes = np.concatenate([photo.boxes, seen.patches])
+        self.warped, self.steady = link.geometry.warp(boxes), link.steadiness >= SPOTS.steady
+        self.in_frame = share_in_view(self.warped, other.size) > IN_VIEW
+        self._is_cut = np.minimum(boxes[:, :2], photo.size - boxes[:, 2:]).min(axis=1) < 0.004 * max(photo.size)
 
-        plain, in_gap = self._plain(seen), covered(warped, other.gap_boxes) > 0.5
-        on_shelf = _above_an_edge(warped, other) | (seen.under > SPOTS.edge_whole)
-        bare = covered(warped, as_boxes(other.survey.faint_gaps)) > 0.5
-        is_clear = self.vacated & (seen.under > SPOTS.edge_whole) & (_scores(seen, photo) > SPOTS.sure_score)
-        least = np.select([is_cut, is_clear], [SPOTS.steady_if_cut, SPOTS.steady], SPOTS.steady_if_unclear)
-        bare |= in_gap | (link.steadiness >= least) & on_shelf
-        bare &= plain & (seen.lightness < np.where(seen.under > SPOTS.edge_whole, SPOTS.light[1], SPOTS.light[0]))
-        whole = covered(seen.patches, photo.boxes[self.same[:counted] | (photo.facing == 0)]) < 0.5
-        patches = bare[counted:] & whole & (seen.under[counted:] > SPOTS.edge_in_part)
-        patches &= seen.spill[counted:] < SPOTS.left[2] * seen.difference[counted:]
-        patches &= (seen.lightness[counted:] < SPOTS.light[0]) & (covered(_widened(seen.patches, 1), photo.boxes) > 0)
-        self.emptied = np.r_[_unhidden(photo.boxes, bare[:counted], seen.under[:counted]), patches]
+        differs = (seen.correlation < SPOTS.same) | (seen.kept < SPOTS.left[0])
+        differs &= seen.difference > SPOTS.different
+        fits = self._fitting(differs)
+        in_view = self.in_frame & (fits | ~self._hidden(differs))
+        self.same = in_view & (seen.correlation > SPOTS.untouched) & (seen.kept > SPOTS.left[0])
+        self.changed = differs & in_view
+        self.vacated = self.changed.copy()
+        self.vacated[self.vacated] = covered(self.warped[self.vacated], other.boxes) < SPOTS.occupied
+
+        plain, in_gap = self._plain(), covered(self.warped, other.gap_boxes) > 0.5
+        self.emptied = fits & in_view | self._emptied(plain, in_gap)
         self.vacated &= self.emptied | had_product(seen, photo)
-        self.emptied |= self.vacated & in_gap
+        self.emptied |= self.vacated & in_gap & ~(seen.lightness > SPOTS.light[0])
         in_view &= self.emptied | ~plain
         in_view |= (restocked := self._restocked(self.in_frame & ~in_view))
         self.changed |= restocked
-        self.quality = in_view * view_quality(other, warped) * view_quality(photo, boxes) * link.geometry.support**2
+        self.quality = (
+            in_view * view_quality(other, self.warped) * view_quality(photo, boxes) * link.geometry.support**2
+        )
 
-    def _fitting(self, boxes: Floats, seen: Appearance, hidden_here: Floats) -> Flags:
-        """Which spots have gone plain from just their top to their foot, or lie between two such.
+    def _hidden(self, differs: Flags) -> Flags:
+        """Which spots something covers, and which of those that differ are slivers, or have something near them."""
+        boxes, there, here = self._boxes, self.link.hidden(self.other), self.link.reversed().hidden(self.photo)
+        near = np.maximum(covered(_widened(self.warped), there), covered(_widened(boxes), here)) > SPOTS.near_hidden
+        is_thin = (boxes[:, 2:] - boxes[:, :2]).min(axis=1) < SPOTS.sliver * (len(boxes) and typical_side(boxes))
+        return np.asarray((covered(self.warped, there) >= SPOTS.hidden) | differs & (near | self._is_cut & is_thin))
+
+    def _fitting(self, differs: Flags) -> Flags:
+        """Which facings' spots have gone blank from just their top to their foot, or lie between two such.
 
         The network takes some holes for hidden, but an obstacle would not end where the product did.
         """
-        plain = self.steady & (seen.detail < SPOTS.left[2]) & (seen.correlation < SPOTS.left[1])
-        obstacles = np.maximum(covered(_widened(self.warped), seen.obstacles), covered(boxes, hidden_here))
-        plain &= (seen.lightness < SPOTS.light[0]) & (obstacles < SPOTS.near_hidden)
-        fits = plain & (seen.spill < np.minimum(SPOTS.spill[0], SPOTS.spill[1] * seen.difference))
-        step = np.diff(boxes[:, ::2]) * (1, 0, 1, 0)
-        return np.asarray(
-            fits | plain & (np.minimum(*(covered(boxes + own, boxes[fits]) for own in (step, -step))) > 0.5)
-        )
+        seen, boxes = self._seen, self._boxes
+        blank = differs & (self.link.steadiness >= SPOTS.steady_if_unclear) & (seen.correlation < SPOTS.same)
+        blank &= ((seen.spread < SPOTS.flat) | (seen.detail < SPOTS.left[2])) & (seen.kept < 1)
+        blank &= (seen.lightness < SPOTS.light[0]) & ~(seen.under < SPOTS.edge_seen) & (_scores(seen, self.photo) > 0)
+        blank[blank] = covered(_widened(self.warped[blank]), seen.obstacles) < SPOTS.near_hidden
+        blank[blank] = covered(boxes[blank], self.link.reversed().hidden(self.photo)) < SPOTS.near_hidden / 2
+        fits = blank & (seen.spill < np.minimum(SPOTS.spill[0], SPOTS.spill[1] * seen.difference))
+        own, step = boxes[blank], np.diff(boxes[blank][:, ::2]) * (1, 0, 1, 0)
+        fits[blank] |= np.minimum(covered(own + step, boxes[fits]), covered(own - step, boxes[fits])) > 0.5
+        return fits
+
+    def _emptied(self, plain: Flags, in_gap: Flags) -> Flags:
+        """Which of the plain spots show an empty shelf."""
+        seen, photo, other, counted = self._seen, self.photo, self.other, len(self.photo.boxes)
+        on_shelf = _above_an_edge(self.warped, other) | (seen.under > SPOTS.edge_whole)
+        is_clear = self.vacated & (seen.under > SPOTS.edge_whole) & (_scores(seen, photo) > SPOTS.sure_score)
+        least = np.select([self._is_cut, is_clear], [SPOTS.steady_if_cut, SPOTS.steady], SPOTS.steady_if_unclear)
+        runs_through = np.fmin(seen.above, seen.below) > SPOTS.spill[1] * seen.difference
+        bare = in_gap | (covered(self.warped, as_boxes(other.survey.faint_gaps)) > 0.5)
+        bare = plain & (bare | (self.link.steadiness >= least) & on_shelf & ~runs_through)
+        is_marked = (seen.difference > 2 * SPOTS.different) & (seen.spill < SPOTS.spill[1] * seen.difference)
+        bare &= seen.lightness < np.where(is_marked & (seen.under > SPOTS.edge_whole), *SPOTS.light[::-1])
+        is_printed = bare & (seen.detail > SPOTS.printed) & (seen.spread > SPOTS.flat)
+        bare[is_printed] = covered(self.warped[is_printed], other.boxes[other.scores > SPOTS.sure_score]) < 0.5
+
+        patches = bare[counted:] & (seen.under[counted:] > SPOTS.edge_in_part)
+        patches &= ((seen.spill < SPOTS.left[2] * seen.difference) & (seen.lightness < SPOTS.light[0]))[counted:]
+        patches &= covered(seen.patches, photo.boxes[self.same[:counted] | (photo.facing == 0)]) < 0.5
+        patches &= covered(_widened(seen.patches, 1), photo.boxes) > 0
+        return np.asarray(np.r_[_unhidden(photo.boxes, bare[:counted], seen.under[:counted]), patches])
 
     def _restocked(self, doubted: Flags) -> Flags:
         """Which of the spots that seem hidden hold a sure product. Whole shelves may have changed."""
@@ -146,9 +164,10 @@ class Pair:
         found[doubted] &= covered(spots, other.hidden_boxes) < SPOTS.hidden
         return found
 
-    def _plain(self, seen: Appearance) -> Flags:
+    def _plain(self) -> Flags:
         """Which spots have lost their detail."""
-        (most_bare, most_plain, most_blank), unlike = SPOTS.left, seen.correlation < SPOTS.unlike
+        seen, (most_bare, most_plain, most_blank) = self._seen, SPOTS.left
+        unlike = seen.correlation < SPOTS.unlike
         most = np.select([unlike | self.vacated, seen.correlation < SPOTS.same], [most_bare, most_plain], most_blank)
         most = np.where((seen.under > SPOTS.edge_whole) & (seen.detail < most_plain), most + SPOTS.leeway, most)
         lost = self.changed & (seen.kept < most) & (seen.detail < most_bare)
