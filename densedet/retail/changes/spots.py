@@ -34,9 +34,10 @@ class SpotThresholds(NamedTuple):
     sliver: float = 0.3
     """One that is cut to under this share of the usual side tells nothing."""
     different: float = 9
+    different_if_blank: float = 6
+    """In grey levels: a spot that differs less has not changed."""
     light: tuple[float, float] = (200, 238)
-    """In grey levels: a spot that differs less has not changed, and a lighter one may be glare or paper. The second
-    holds for a marked change that fits its spot, above an untouched edge."""
+    """A lighter one may be glare or paper. The second holds for a marked change that fits its spot, above an untouched edge."""
     had: float = 0.3
     """A spot that had less than this share of the usual detail loses nothing to a gap: it was a box on a shadow."""
     left: tuple[float, float, float] = (0.6, 0.45, 0.3)
@@ -95,7 +96,8 @@ class Pair:
         self._is_cut = np.minimum(boxes[:, :2], photo.size - boxes[:, 2:]).min(axis=1) < 0.004 * max(photo.size)
 
         differs = (seen.correlation < SPOTS.same) | (seen.kept < SPOTS.left[0])
-        differs &= seen.difference > SPOTS.different
+        is_blank = (seen.spread < SPOTS.flat) & (seen.kept < SPOTS.left[2])
+        differs &= seen.difference > np.where(is_blank, SPOTS.different_if_blank, SPOTS.different)
         fits = self._fitting(differs)
         in_view = self.in_frame & (fits | ~self._hidden(differs))
         self.same = in_view & (seen.correlation > SPOTS.untouched) & (seen.kept > SPOTS.left[0])
@@ -131,8 +133,9 @@ class Pair:
         blank &= ((seen.spread < SPOTS.flat) | (seen.detail < SPOTS.left[2])) & (seen.kept < 1)
         blank &= (seen.lightness < SPOTS.light[0]) & ~(seen.under < SPOTS.edge_seen) & (_scores(seen, self.photo) > 0)
         blank[blank] = covered(_widened(self.warped[blank]), seen.obstacles) < SPOTS.near_hidden
-        blank[blank] = covered(boxes[blank], self.link.reversed().hidden(self.photo)) < SPOTS.near_hidden / 2
-        fits = blank & (seen.spill < np.minimum(SPOTS.spill[0], SPOTS.spill[1] * seen.difference))
+        was_shown = covered(boxes[blank], self.link.reversed().hidden(self.photo)) < SPOTS.near_hidden / 2
+        blank[blank] = was_shown | (_scores(seen, self.photo)[blank] > SPOTS.sure_score)
+        fits = blank & (seen.spill < np.clip(SPOTS.spill[1] * seen.difference, SPOTS.different, SPOTS.spill[0]))
         own, step = boxes[blank], np.diff(boxes[blank][:, ::2]) * (1, 0, 1, 0)
         fits[blank] |= np.minimum(covered(own + step, boxes[fits]), covered(own - step, boxes[fits])) > 0.5
         return fits
