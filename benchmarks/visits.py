@@ -129,6 +129,20 @@ def changes(trial: Trial, labels: Path | None) -> Figures:
     return {"painted": len(found), "newly_empty": np.mean(found), "untouched": len(moved), "changed": np.mean(moved)}
 
 
+def swapped(trial: Trial, _: Path | None) -> Figures:
+    """False changes in a second view, in which other facings of the photo are pasted over some."""
+    for name, photo in trial.photos():
+        trial.add(name, FIRST, photo)
+    trial.audit()
+    for name, photo in trial.photos():
+        boxes, second = trial.rng.permutation(trial.boxes("detections", name)).round().astype(int), photo.copy()
+        for place, source in zip(boxes[:PAINTED], boxes[::-1].tolist(), strict=False):
+            second.paste(photo.crop(source).resize((place[2:] - place[:2]).clip(1).tolist()), place[:2].tolist())
+        trial.add(name, SECOND, view(second, trial.rng)[0])
+    trial.audit()
+    return {"swapped": PAINTED * len(trial.sources), "false": len(trial.false_changes())}
+
+
 def unchanged(trial: Trial, _: Path | None) -> Figures:
     """False changes in a second view: as it is, and behind each kind of obstacle in turn."""
     for number, (name, photo) in enumerate(trial.photos()):
@@ -241,7 +255,8 @@ def weeks(trial: Trial, _: Path | None) -> Figures:
 
 def main() -> None:
     trials = {
-        each.__name__: each for each in (counts, apart, machines, changes, unchanged, reshot, cost, growth, weeks)
+        each.__name__: each
+        for each in (counts, apart, machines, changes, swapped, unchanged, reshot, cost, growth, weeks)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trial", choices=trials)

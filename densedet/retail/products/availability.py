@@ -64,5 +64,6 @@ def _status(name: str, before: Availability | None, seen: Evidence) -> Status:
     if name in seen.unpictured:
         return "out" if places == {"empty"} else "unsure"
     # A look-alike that stood there already, beside the product or without it, casts no new doubt.
-    is_doubtful = own.may_have_come or (own.possible and not own.had and not was_out)
+    was_sure = before is not None and was_out and before.status != "unsure"
+    is_doubtful = own.may_have_come or (own.possible and not own.had and not was_sure)
     return "unsure" if is_doubtful or (not own.had and not was_out and "unknown" in places) else "out"

@@ -18,6 +18,8 @@ class StockThresholds(NamedTuple):
     in_place: float = 0.3
     elsewhere: float = 0.4
     """From these scores, an unnamed facing may be one of its rivals: where that product stood, and anywhere."""
+    nearest: float = 0.25
+    """From this, it may be the first of them anywhere."""
 
 
 STOCK = StockThresholds()
@@ -52,8 +54,9 @@ def stock(realogram: Realogram, known: Realogram, fates: Sequence[Fate]) -> list
     now, then = (_outcomes(each, by_facing, facings) for each in (realogram, known))
     possible, come = set[str | None](), set[str | None]()
     for facing, (photo, at) in realogram.facings.items():
-        if len(photo.rivals[at]) and photo.product_scores[at] >= STOCK.elsewhere:
-            possible.update(rivals := photo.rivals[at][bool(photo.products[at]) :])
+        if len(photo.rivals[at]) and (score := photo.product_scores[at]) >= STOCK.nearest:
+            rivals = photo.rivals[at][bool(photo.products[at]) : None if score >= STOCK.elsewhere else 1]
+            possible.update(rivals)
             come.update(rivals if facing not in by_facing or by_facing[facing].look != "same" else ())
     widths = _widths(realogram)
     return [
