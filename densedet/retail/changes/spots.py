@@ -37,7 +37,7 @@ class SpotThresholds(NamedTuple):
     different_if_blank: float = 6
     """In grey levels: a spot that differs less has not changed."""
     light: tuple[float, float] = (200, 238)
-    """A lighter one may be glare or paper. The second holds for a marked change that fits its spot, above an untouched edge."""
+    """A lighter one may be glare or paper. The second is for a marked change that fits its spot, above a whole edge."""
     had: float = 0.3
     """A spot that had less than this share of the usual detail loses nothing to a gap: it was a box on a shadow."""
     left: tuple[float, float, float] = (0.6, 0.45, 0.3)
@@ -54,10 +54,10 @@ class SpotThresholds(NamedTuple):
     near_hidden: float = 0.18
     """A spot is not seen if this share of it is hidden. Nor is a changed one, with this share of its surroundings."""
     spill: tuple[float, float] = (12, 0.5)
-    """A change fits its spot if the strips above and below differ by under so many grey levels, and this share of it."""
+    """A change fits its spot if the strips above and below differ by under so many grey levels and this share of it."""
     flat: float = 0.15
     printed: float = 0.35
-    """A spot with under this spread is blank. One with a sure detection and more detail than this holds a plain pack."""
+    """A spot with under this spread is blank. One with a sure detection and more detail than this is a plain pack."""
     stack: float = 4
     """In its own heights, how far above its shelf a spot may lie."""
     occupied: float = 0.4

@@ -68,7 +68,7 @@ def _across_shelves(hidden: np.ndarray, shelves: np.ndarray, products: Floats) -
     blank = cv2.morphologyEx(bare, cv2.MORPH_OPEN, column, borderValue=0)
     near = cv2.dilate(stocked.astype(np.uint8), column[::2, :1])
     left, right = np.maximum.accumulate(near, axis=1), np.maximum.accumulate(near[:, ::-1], axis=1)[:, ::-1]
-    regions = cv2.connectedComponents((blank & (left | right)).astype(np.uint8))[1].astype(int)
+    regions = cv2.connectedComponents(np.minimum(blank, np.maximum(left, right)))[1].astype(int)
     means = np.bincount(regions.ravel(), hidden.ravel()) / np.maximum(np.bincount(regions.ravel()), 1)
     return np.asarray((regions > 0) & (means[regions] > np.where(left & right, *HIDDEN_SPACE.hinted)))
 
