@@ -58,7 +58,8 @@ def test_a_planogram_is_checked(tmp_path, monkeypatch):
 
     write_shelves(tmp_path, {"a.jpg": shelf("cola cola cola lemonade lemonade", "tea tea tea tea")})
     (tmp_path / "images").rename(tmp_path / "photos")
-    (tmp_path / "plan.csv").write_text(blocks("docs/planograms.md", "csv")[0])
+    (tmp_path / "range.csv").write_text("product\ncola\n")
+    (tmp_path / "plan.csv").write_text(blocks("docs/planograms.md", "csv")[1])
     monkeypatch.chdir(tmp_path)
     run_commands("docs/planograms.md")
     assert (tmp_path / "audit" / "compliance.csv").read_text().count("\n") == 10

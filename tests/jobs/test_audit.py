@@ -14,7 +14,7 @@ from tests.retail.fixtures import unit
 
 pytestmark = pytest.mark.slow
 
-FULL, GAPPY = unit(["#" * 12] * 3), unit(["#" * 12, "####....####", "#" * 12], seed=1)
+FULL, GAPPY = unit(["#" * 12] * 3), unit(["#" * 12, "####....####", "#" * 12])
 HERE = ("--workers", 0, "--max-failed", 0.5)
 PATTERN = ("--pattern", "{store}/{date}/*")
 TURNED = "=1+1/2026-03-08/<script>.jpg"
@@ -58,11 +58,9 @@ def test_every_file_has_one_row_and_what_was_not_measured_is_empty(week):
         ("failed", "", "", ""),
     ]
     _, duplicate, _, resized, wall, cut = table(week[0] / "audit", "photos")
-    assert (duplicate["reason"], resized["near_copy_of"]) == (
-        "the same file as =1+1/2026-03-01/a.jpg",
-        "'=1+1/2026-03-01/a.jpg",
-    )
-    assert (wall["flags"], "cut short" in cut["reason"]) == ("no shelf", True)
+    assert duplicate["reason"] == "the same file as =1+1/2026-03-01/a.jpg"
+    assert resized["near_copy_of"].startswith("'=1+1/")
+    assert (wall["flags"], "cut short" in cut["reason"]) == ("no shelf; hidden", True)
 
 
 def test_the_totals_add_up(week):

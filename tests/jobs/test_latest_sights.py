@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from benchmarks.obstacles import KINDS, obstructed
 from densedet.auditing import compare
 from densedet.retail.changes.sights import SIGHTS
 from densedet.training.scenes import draw_scene
@@ -17,6 +16,12 @@ from tests.retail.fixtures import PITCH, TOP, unit
 pytestmark = pytest.mark.slow
 
 A, HOLED_A, B = unit(FULL), unit(HOLED), unit(FULL[:3], seed=5).resize((700, 600))
+OBSTACLES = {
+    "dark coat": ((250, 120, 480, 700), (25, 25, 30)),
+    "light coat": ((520, 200, 760, 700), (190, 180, 160)),
+    "notice": ((330, 150, 560, 330), (245, 245, 240)),
+    "post": ((600, 0, 670, 700), (110, 110, 115)),
+}
 
 
 def behind(photo, box, colour):
@@ -35,7 +40,7 @@ def stores(rng):
         "rearranged": {"03-01": [A], "03-02": [mixed]},
         "removed": {"01-01": [A, B], **{f"0{month}-01": [B] for month in range(2, 7)}},
         "above": {"03-01": [HOLED_A], "03-02": [two_high]},
-        **{f"kind {kind}": {"03-01": [A], "03-02": [obstructed(A, kind, rng)[0]]} for kind in range(2 * len(KINDS))},
+        **{kind: {"03-01": [A], "03-02": [behind(A, *own)]} for kind, own in OBSTACLES.items()},
     }
 
 
@@ -79,9 +84,9 @@ def test_a_hidden_gap_is_not_seen(audit):
     assert changes(audit, "hidden gap", 2) == [("not_seen", 4, 1)]
 
 
-@pytest.mark.parametrize("kind", range(2 * len(KINDS)))
+@pytest.mark.parametrize("kind", OBSTACLES)
 def test_what_stands_in_the_way_is_no_sell_out(audit, kind):
-    assert rows(audit, "changes", f"kind {kind}") == rows(audit, "gaps", f"kind {kind}") == []
+    assert rows(audit, "changes", kind) == rows(audit, "gaps", kind) == []
 
 
 def test_a_gap_above_an_old_one_is_a_gap_of_its_own(audit):

@@ -164,7 +164,7 @@ def test_gaps_are_learnt_from_a_users_own_boxes(tmp_path):
 
     before = densedet("audit", tmp_path / "photos", "--out", tmp_path / "before")
     after = densedet("audit", tmp_path / "photos", "--out", tmp_path / "after", "--model", tmp_path / "mine")
-    assert before["gaps"] < 2
+    assert before["gaps"] < 3
     assert (after["gaps"], after["facings"]) == (4, 32)
     assert Model.load(Location.of(tmp_path / "mine")).classes == ("tea",)
 

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 import pytest
 
-from benchmarks.videos import panned
 from densedet.media import videos
 from densedet.pipeline.driver import Driver
 from tests.driving import densedet, encoded, invoke, write_files
@@ -22,6 +21,14 @@ OPTIONS = ("--pattern", "{store}/*", "--workers", 0, "--max-failed", 1)
 WIDTH = 560
 
 
+def panned(count):
+    """Every third frame is shaken."""
+    for number, along in enumerate(np.interp(range(count), [0, 2 * count / 3, count], [0, 1, 0.5])):
+        left = round(along * (AISLE.width - WIDTH))
+        frame = np.asarray(AISLE.crop((left, 0, left + WIDTH, AISLE.height)))
+        yield cv2.blur(frame, (15, 1)) if number % 3 == 1 else frame
+
+
 def film(file, *, rate=15, codec="libx264", turn=0, metadata=(), **options):
     """Five seconds along the aisle, and half way back. A player turns its frames anticlockwise by `turn` degrees."""
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -30,7 +37,7 @@ def film(file, *, rate=15, codec="libx264", turn=0, metadata=(), **options):
         stream = container.add_stream(codec, rate, {"preset": "ultrafast", "crf": "20"})
         stream.codec_context.width, stream.codec_context.height = (WIDTH, AISLE.height)[:: -1 if turn % 180 else 1]
         stream.set_display_rotation(turn)
-        for frame in panned(np.asarray(AISLE), WIDTH, 5 * rate, np.random.default_rng(0)):
+        for frame in panned(5 * rate):
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.rot90(frame, -turn // 90).copy(), "rgb24")))
         container.mux(stream.encode())
     return file.read_bytes()
