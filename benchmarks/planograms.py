@@ -161,6 +161,8 @@ def labelled_photo(file: Path, labels: list[Label], references: References | Non
         survey=Survey(),
         products=np.array(products, object),
         rivals=rivals,
+        detection=np.arange(len(boxes)),
+        decided=np.full(len(boxes), None),
         **arrays,
     )
 

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import TYPE_CHECKING, TypeVar
 
@@ -16,6 +17,7 @@ Item = TypeVar("Item")
 LOG_INTERVAL_S = 30
 BAR_DELAY_S = 0.3
 """Work that is over sooner shows no bar, and is spared the import of rich."""
+_QUIET = ContextVar("quiet", default=False)
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -24,8 +26,19 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without this thread's messages and bars."""
+    token = _QUIET.set(True)
+    try:
+        yield
+    finally:
+        _QUIET.reset(token)
+
+
 def say(message: str) -> None:
-    print(printable(message), file=sys.stderr, flush=True)
+    if not _QUIET.get():
+        print(printable(message), file=sys.stderr, flush=True)
 
 
 class Bar:
@@ -34,7 +47,7 @@ class Bar:
     def __init__(self, title: str, total: int, done: float, unit: str = "") -> None:
         self._title, self._total, self._done, self._unit = title, total, done, unit
         self._first = time.monotonic(), done
-        self._since, self._on_terminal = time.monotonic(), sys.stderr.isatty()
+        self._since, self._on_terminal = time.monotonic(), sys.stderr.isatty() and not _QUIET.get()
         self._progress: Progress | None = None
 
     def advance(self, steps: float = 1, note: str = "") -> None:

@@ -15,7 +15,10 @@ from densedet.threads import map_on_cores
 TABLES = ("photos", "detections", "rows", "gaps", "gap_sightings", "sections", "changes", "visits", "stores")
 """Those of every audit."""
 PLAN_TABLES = ("compliance", "unplanned", "planograms")
-OPTIONAL_TABLES = ("products", "availability", "brands", *PLAN_TABLES)
+PRODUCT_TABLES = ("products", "availability", "brands", *PLAN_TABLES)
+DECISIONS = "decisions"
+CORRECTED_TABLES = (DECISIONS, "ignored")
+OPTIONAL_TABLES = (*PRODUCT_TABLES, *CORRECTED_TABLES)
 _MOST_THREADS = 4
 
 

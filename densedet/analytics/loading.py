@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from densedet.analytics.database import Database
+from densedet.auditing.corrections import Placed
 from densedet.auditing.plan import Plans
 from densedet.formats.retail.catalog import Catalog
 from densedet.formats.retail.planogram import Planogram
@@ -53,6 +54,20 @@ def load_files(database: Database, roster: Roster, chains: Sequence[Chain]) -> N
     columns["fits_pattern"] = pa.array([file.fits_pattern for file in files], pa.bool_())
     columns["visit"] = [visit_of[file.place.store, file.place.date] for file in files]
     database.add("files", pa.table(columns | {"position": np.arange(len(files))}))
+
+
+def load_corrections(database: Database, corrections: Sequence[Placed]) -> None:
+    """`corrections`, with a row for each of the file's."""
+    rows = [
+        {"line": row.line, "image": row.image, "box": row.box, "action": row.action, "value": row.value, "fault": fault}
+        | ({"correction": own.id, "content": own.content} if own else {})
+        for row, own, fault in corrections
+    ]
+    texts = dict.fromkeys(("image", "action", "value", "fault", "content"), _TEXT)
+    database.add(
+        "corrections",
+        table_of(rows, pa.schema({"line": _COUNT, "correction": _COUNT, "box": pa.list_(_REAL), **texts})),
+    )
 
 
 def load_stage(

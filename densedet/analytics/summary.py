@@ -2,6 +2,7 @@
 
 from typing import Any, get_args
 
+from densedet.analytics.files import DECISIONS
 from densedet.analytics.tables import AuditTables
 from densedet.errors import DensedetError, is_complete, too_many_failed
 from densedet.formats.parse_report import ParseReport
@@ -73,6 +74,8 @@ class Audited(Outcome):
     """Their rows in the changes table, by status. None if none was compared with an earlier visit."""
     products: Products | None
     """None without a catalogue or a detector of several classes."""
+    corrections: dict[str, int] | None = None
+    """The rows of corrections.csv, by what became of them. None without that file."""
     count_threshold: float
     gap_threshold: float
     emptiest_stores: list[str]
@@ -111,6 +114,7 @@ def summarise(tables: AuditTables, job: AuditJob, run: Run, driver: Driver, **fa
         **{name: totals[name] for name in ("facings", "gaps", "missing_facings", "sections", "doubtful_links")},
         changes={key: count or 0 for key, count in changes.items()} if set(changes.values()) != {None} else None,
         products=_products(tables) if "products" in tables.names else None,
+        corrections=_corrections(tables) if DECISIONS in tables.names else None,
         emptiest_stores=column("SELECT store FROM stores WHERE empty_share > 0 AND rank <= ? ORDER BY _n", _LISTED),
         unassessed_stores=column("SELECT store FROM stores WHERE retake ORDER BY _n"),
         unfitted=column("SELECT image FROM photos WHERE NOT fits_pattern ORDER BY _n"),
@@ -122,6 +126,11 @@ def summarise(tables: AuditTables, job: AuditJob, run: Run, driver: Driver, **fa
         report=run.report,
         **facts,
     )
+
+
+def _corrections(tables: AuditTables) -> dict[str, int]:
+    counts = tables.pairs("SELECT status, count(*) FROM decisions GROUP BY ALL")
+    return {status: counts.get(status, 0) for status in ("applied", "overruled", "unfit")}
 
 
 def _products(tables: AuditTables) -> Products:

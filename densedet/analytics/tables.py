@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from densedet.analytics.added_columns import added_columns
 from densedet.analytics.database import Database, script
-from densedet.analytics.files import remove_tables, write_table
-from densedet.analytics.loading import load_files, load_products, load_stage
+from densedet.analytics.files import DECISIONS, remove_tables, write_table
+from densedet.analytics.loading import load_corrections, load_files, load_products, load_stage
 from densedet.auditing.availability import CheckAvailability
+from densedet.auditing.corrections import Placed
 from densedet.auditing.missing import NameGaps
 from densedet.auditing.plan import CheckPlan
 from densedet.auditing.stock import CountStock
@@ -39,6 +40,7 @@ class AuditTables(Database):
         roster: Roster,
         chains: Sequence[Chain],
         catalog: Catalog | None,
+        corrections: Sequence[Placed],
     ) -> None:
         """Reads the store, and defines the views. `names` are the tables that the audit writes."""
         super().__init__(len(roster.files))
@@ -46,6 +48,7 @@ class AuditTables(Database):
         self._sizes_up_to = np.cumsum([1 + len(part.contents) for part in parts])
         try:
             load_files(self, roster, chains)
+            load_corrections(self, corrections)
             self._load(run, stages, parts, catalog)
             taken = {key for name in _WITH_ADDED for key in self.table(f"FROM {name} LIMIT 0").column_names}
             self._of_files, self._of_visits = added_columns(run, stages, roster, taken)
@@ -81,7 +84,10 @@ class AuditTables(Database):
 
     def _load(self, run: Run, stages: Sequence[Stage], parts: Chain, catalog: Catalog | None) -> None:
         """Only the stages' tables that some view names are read."""
-        views = "\n".join(script("densedet.analytics", f"views/{name}.sql") for name in _SCRIPTS)
+        views = "\n".join(
+            script("densedet.analytics", f"views/{name}.sql")
+            for name in _SCRIPTS + (DECISIONS,) * (DECISIONS in self.names)
+        )
         for kind in dict.fromkeys([*_OPTIONAL, *(type(stage) for stage in stages if isinstance(stage, VisitStage))]):
             views += "".join(f"CREATE VIEW {table} AS FROM reported('{kind.name}.{table}');" for table in kind.reported)
             if read := [table for table in kind.tables if f"{kind.name}.{table}" in views]:

@@ -14,6 +14,7 @@ from densedet.retail.changes.holes import with_gaps
 from densedet.retail.changes.revisits import REVISITS, Found, Revisits
 from densedet.retail.changes.sights import SIGHTS, Sight, Standing, is_stale, last_seen, outstanding, sights_of
 from densedet.retail.changes.spots import SPOTS, Fate
+from densedet.retail.corrections.outcomes import Outcome
 from densedet.retail.model import Change, GapCandidate, GapTrack, Realogram
 
 
@@ -36,6 +37,7 @@ class Compare(VisitStage):
         "fates": Fate.schema(),
         "recalled": Sight.schema(),  # of earlier visits, the latest first
         "standing": Standing.schema(),
+        "outcomes": Outcome.schema(),
     }
     chained = True
 
@@ -74,6 +76,7 @@ class Compare(VisitStage):
             ],
             "comparison": [found.comparison] if found.comparison else [],
             "recalled": left[:most],
+            "outcomes": [Outcome(each, "applied") for each in sorted(found.denials)],
             "standing": [Standing.of(sight, known, shelved=at >= most) for at, sight in enumerate(left)],
         }
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from densedet.auditing.identify import Identify
-from densedet.auditing.link import LinkPhotos
+from densedet.auditing.ignore import Ignore
+from densedet.auditing.link import SAME, LinkPhotos, said_within
 from densedet.auditing.observe import size_of
 from densedet.auditing.realogram_tables import SCHEMAS, realogram_of, tables_of
 from densedet.auditing.register import Register
@@ -15,6 +16,9 @@ from densedet.multiview.pairs import Link
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Tables, Visit, VisitStage
+from densedet.retail.corrections.correcting import corrected
+from densedet.retail.corrections.facings import FIT
+from densedet.retail.corrections.outcomes import Outcome
 from densedet.retail.fusion.sections import fuse
 from densedet.retail.fusion.tracks import FUSION
 from densedet.retail.model import Realogram, ShelfPhoto
@@ -22,20 +26,29 @@ from densedet.retail.model import Realogram, ShelfPhoto
 
 class Fuse(VisitStage):
     name = "fuse"
-    thresholds = (FUSION, LOOPS)
-    tables = SCHEMAS
+    thresholds = (FUSION, LOOPS, FIT)
+    tables = SCHEMAS | {"outcomes": Outcome.schema()}
 
     detect: Detect
     survey: SurveyShelves
     identify: Identify | None
     link: LinkPhotos
     registration: Register
+    ignore: Ignore
 
     def run(self, visit: Visit) -> Tables:
         links = Link.all_in(visit.results(self.link)["within"])
         found = [(self.registration.geometry(visit, link.first, link.second), link.sure) for link in links]
-        realogram = fuse(visit.facts.date, list(self._photos(visit)), [(own, sure) for own, sure in found if own])
-        return tables_of(realogram)
+        laid = [(own, sure) for own, sure in found if own]
+        apart = [pair for pair, action in said_within(visit).items() if action != SAME]
+        realogram, outcomes = corrected(
+            list(self._photos(visit)),
+            visit.facts.corrections,
+            self.ignore.of(visit),
+            lambda content: detections_of(visit.frame(content).row(self.detect)),
+            lambda photos: fuse(visit.facts.date, photos, laid, apart),
+        )
+        return {**tables_of(realogram), "outcomes": outcomes}
 
     def of(self, visit: Visit) -> Realogram:
         """Its stored one."""
@@ -64,7 +77,9 @@ class Fuse(VisitStage):
                 labels=counted.labels,
                 survey=survey_of(surveyed),
                 row_of=surveyed["row_of"],
-                products=products,
+                products=np.asarray(products, object),
                 product_scores=scores,
                 rivals=list(map(tuple, rivals)),
+                detection=np.arange(count),
+                decided=np.full(count, None),
             )

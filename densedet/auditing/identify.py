@@ -11,8 +11,7 @@ from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Frame, FrameStage, Row
 from densedet.recognition.embedder import EMBEDDING, Embedder, embedder_fingerprint, embedder_runtime
-from densedet.recognition.gallery import Gallery
-from densedet.recognition.references import References
+from densedet.recognition.gallery import NAMING, Gallery
 
 NAME_COLUMNS = {
     "product": pa.list_(pa.string()),
@@ -24,6 +23,8 @@ NAME_COLUMNS = {
 
 class Embed(FrameStage):
     name = "embed"
+    version = 2
+    cuts_crops = True
     columns: ClassVar[dict[str, pa.DataType]] = {"embeddings": pa.binary()}
 
     detect: Detect
@@ -41,6 +42,7 @@ class Embed(FrameStage):
 
 class Identify(FrameStage):
     name = "identify"
+    thresholds = (NAMING,)
     columns: ClassVar[dict[str, pa.DataType]] = NAME_COLUMNS
     needs_pixels = False
 
@@ -57,11 +59,18 @@ class Identify(FrameStage):
         return dict(zip(NAME_COLUMNS, (names.products, names.scores.round(4), names.rivals), strict=True))
 
 
-def identify_stage(detect: Detect, count_threshold: float, references: References) -> Identify:
-    """With its `Embed`, which takes all that the model's own threshold counts, so that a higher one needs no pixels."""
+def embed_stage(detect: Detect, count_threshold: float) -> Embed:
+    """It takes all that the model's own threshold counts, so that a higher one needs no pixels."""
     least_score = min(count_threshold, detect.model.count_thresholds.get(detect.merger.key, 1))
-    runtime, gallery = embedder_runtime(detect.runtime.device), references.gallery
-    embed = Embed(detect=detect, weights=embedder_fingerprint(), runtime=runtime, least_score=least_score)
+    runtime = embedder_runtime(detect.runtime.device)
+    return Embed(detect=detect, weights=embedder_fingerprint(), runtime=runtime, least_score=least_score)
+
+
+def identify_stage(embed: Embed, count_threshold: float, gallery: Gallery) -> Identify:
     return Identify(
-        detect=detect, embed=embed, count_threshold=count_threshold, gallery=gallery, references=gallery.fingerprint()
+        detect=embed.detect,
+        embed=embed,
+        count_threshold=count_threshold,
+        gallery=gallery,
+        references=gallery.fingerprint(),
     )

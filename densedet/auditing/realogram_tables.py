@@ -10,7 +10,7 @@ import pyarrow as pa
 from densedet.boxes import CORNERS, Size
 from densedet.pipeline.stage import Tables
 from densedet.records import Record
-from densedet.retail.model import GapTrack, PlacedPhoto, Realogram, Survey
+from densedet.retail.model import GapTrack, PlacedPhoto, Realogram, Region, Survey
 
 _ARRAYS = {
     "scores": pa.float64(),
@@ -18,6 +18,8 @@ _ARRAYS = {
     "row_of": pa.int32(),
     "products": pa.string(),
     "product_scores": pa.float64(),
+    "detection": pa.int32(),
+    "decided": pa.string(),
     "facing": pa.int64(),
     "counted": pa.bool_(),
 }
@@ -35,11 +37,13 @@ class _Photo(Record, frozen=True):
     to_section: tuple[float, ...]
     shelf_of: tuple[int, ...]
     may_overlap: str | None
+    ignored: tuple[Region, ...]
+    denied: tuple[Region, ...]
     count: int
     counted_facings: int
 
 
-_COPIED = ("content", "aisle", "bay", "survey", "section", "shelf_of", "may_overlap")
+_COPIED = ("content", "aisle", "bay", "survey", "section", "shelf_of", "may_overlap", "ignored", "denied")
 SCHEMAS = {
     "photos": _Photo.schema(),
     "observations": pa.schema({"photo": pa.int32(), **dict.fromkeys(CORNERS, pa.float64()), **_ARRAYS}),
@@ -67,6 +71,7 @@ def realogram_of(date: datetime.date | None, tables: Mapping[str, pa.Table]) -> 
     """Undoes `tables_of`."""
     observations, photos, stop = tables["observations"], [], 0
     arrays = {name: observations[name].to_numpy() for name in _ARRAYS}
+    arrays["detection"] = arrays["detection"].astype(np.int64)
     arrays["boxes"] = np.column_stack([observations[corner].to_numpy() for corner in CORNERS])
     arrays["rivals"] = tables["rivals"]["rivals"].to_pylist() or [()] * len(observations)
     for record in _Photo.all_in(tables["photos"]):

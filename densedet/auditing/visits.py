@@ -21,6 +21,7 @@ from densedet.pipeline.sources import Source
 from densedet.pipeline.stage import FrameStage, Stage
 from densedet.pipeline.visit_tasks import VisitSpec, chain_of
 from densedet.progress import say
+from densedet.retail.model import Correction
 from densedet.retail.shelves.reading import TURNED
 from densedet.retail.visits import roster as rosters
 from densedet.retail.visits.places import Located, Place
@@ -41,6 +42,8 @@ class VisitFacts(NamedTuple):
     """Each frame's `ShelfPhoto.arrival`."""
     is_whole: bool
     """Whether these are all its photos: none has failed or is cut, and it is not in parts."""
+    corrections: tuple[Correction, ...]
+    """Those about its photos, in order. One about two visits' photos is the later visit's, and about its photo."""
 
 
 def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Located) -> Roster:
@@ -77,8 +80,11 @@ def list_visits(run: Run, source: Source, stages: Sequence[Stage], located: Loca
     return rosters.roster(files, located.date_order, scores_of)
 
 
-def chains_of(roster: Roster, arrivals: Mapping[str, int]) -> Iterator[list[VisitSpec]]:
+def chains_of(
+    roster: Roster, arrivals: Mapping[str, int], corrections: Sequence[Correction]
+) -> Iterator[list[VisitSpec]]:
     """Runs of a store's visits, in order. One without a date stands alone, as does each part of a large one."""
+    about = _by_photo(corrections, roster)
     for visits in roster.stores:
         ids = (file.place.store_id for visit in visits for file in visit.files)
         chain, store = [], (visits[0].store, next(ids))
@@ -91,7 +97,8 @@ def chains_of(roster: Roster, arrivals: Mapping[str, int]) -> Iterator[list[Visi
                 places = tuple((file.place.aisle, file.place.bay) for file in files)
                 moments = tuple(file.moment for file in files)
                 ranks = tuple(map(order.__getitem__, contents))
-                specs.append((contents, VisitFacts(*store, visit.date, places, moments, ranks, is_whole)))
+                own = tuple(each for _, each in sorted(pair for key in contents for pair in about.get(key, ())))
+                specs.append((contents, VisitFacts(*store, visit.date, places, moments, ranks, is_whole, own)))
             if len(parts) > 1:
                 say(
                     f"A visit has over {rosters.MOST_LINKED:,} photos. It is linked in {len(parts)} parts, between "
@@ -103,3 +110,18 @@ def chains_of(roster: Roster, arrivals: Mapping[str, int]) -> Iterator[list[Visi
                 yield from map(chain_of, [chain, *([spec] for spec in specs)])
                 chain = []
         yield chain_of(chain)
+
+
+def _by_photo(corrections: Sequence[Correction], roster: Roster) -> dict[str, list[tuple[int, Correction]]]:
+    """Each with its place in their order."""
+    dates = {
+        file.content: file.place.date or datetime.date.min
+        for file in roster.files
+        if corrections and file.status == "ok"
+    }
+    about: dict[str, list[tuple[int, Correction]]] = {}
+    for at, each in enumerate(corrections):
+        if not each.box and dates.get(each.value, datetime.date.min) > dates.get(each.content, datetime.date.max):
+            each = each.but(content=each.value, value=each.content)
+        about.setdefault(each.content, []).append((at, each))
+    return about

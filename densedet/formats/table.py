@@ -37,6 +37,7 @@ class Table:
     """Each row's line in the file."""
     sheet: str | None = None
     """Its name, in a workbook."""
+    separator: str = ","
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -140,7 +141,7 @@ def _read_csv(file: Location, encoding: str | None, least_columns: int) -> Table
     if len(widest) > _MOST_COLUMNS or len(widest) * len(rows) > _MOST_PADDING + len(data):
         raise InputError(f"{file}, line {line} has {len(widest):,} cells, which is too many. Remove the stray ones.")
     columns = itertools.zip_longest(*(row for _, row in rows), fillvalue="")
-    return Table(file, list(columns), np.array([line for line, _ in rows], np.int64))
+    return Table(file, list(columns), np.array([line for line, _ in rows], np.int64), separator=separator)
 
 
 def as_number(cell: str) -> float:
@@ -161,7 +162,8 @@ def _read_with_arrow(file: Location, data: bytes, separator: str, width: int) ->
             column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
         ),
     )
-    return _ArrowTable(file, [column.combine_chunks() for column in table.columns], np.arange(1, len(table) + 1))
+    columns = [column.combine_chunks() for column in table.columns]
+    return _ArrowTable(file, columns, np.arange(1, len(table) + 1), separator=separator)
 
 
 def _read_workbook(file: Location) -> list[Table]:

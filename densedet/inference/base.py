@@ -55,9 +55,9 @@ class BasePredictor(ABC):
         """As `Proposal.shelf`, for an RGB picture at its own size. Only for a model with a shelf head."""
         raise NotImplementedError
 
-    def detect(self, data: bytes, merger: AnyMerger) -> Detections:
+    def detect(self, photo: bytes | Pixels, merger: AnyMerger) -> Detections:
         """The objects in a photo, in pixels of the upright original."""
-        proposal = self.propose(Pixels(data), merger.min_objectness)
+        proposal = self.propose(photo if isinstance(photo, Pixels) else Pixels(photo), merger.min_objectness)
         return in_photo(merger(proposal.candidates), proposal.candidates.frame, proposal.photo)
 
 

@@ -1,11 +1,13 @@
 """Choose a model's count threshold for one merger on a user's labelled photos."""
 
+from densedet.analytics.shown import GAP_CLASS
 from densedet.errors import InputError
 from densedet.formats.labels.classes import ClassMap
 from densedet.inference.base import DetectionModel
 from densedet.inference.file import Model
 from densedet.inference.loading import open_model
 from densedet.inference.runtimes.devices import pick_device
+from densedet.jobs.corrected_photos import corrected_photos
 from densedet.options.base import Outcome
 from densedet.options.models import CalibrateJob
 from densedet.settings import Settings
@@ -33,7 +35,11 @@ class Calibrated(Outcome):
 
 
 def calibrate(job: CalibrateJob) -> Calibrated:
-    photos, model = Examples(Source(set=job.set), photos=open_photos(job.set, job)), open_model(job.model)
+    corrected = corrected_photos(job.set, job)
+    photos = Examples(
+        Source(set=job.set), GAP_CLASS if corrected else None, photos=corrected or open_photos(job.set, job)
+    )
+    model = open_model(job.model)
     if not photos.used_classes():
         raise InputError(f"{job.set} has no labelled box, so any high threshold would fit. Add photos with objects.")
     if job.out:

@@ -10,6 +10,7 @@ from densedet.boxes import Detections
 from densedet.errors import InputError
 from densedet.formats.labels.writers import Detected, box_csv, coco, cvat, label_studio, own_folder, parquet, yolo
 from densedet.jobs import tool_photos
+from densedet.jobs.exported_boxes import AuditsBoxes, Boxed, DetectorsBoxes
 from densedet.options.base import Outcome
 from densedet.options.files import ExportJob, Writing
 from densedet.pipeline.results import PhotoResult
@@ -23,7 +24,7 @@ from densedet.threads import in_threads
 _FOR_LABELLING = ("yolo", "cvat", "label-studio")
 """These hold counted boxes only, and leave a failed photo out, since it would pass for an empty shelf."""
 _SETUPS = {"cvat": cvat, "label-studio": label_studio}
-_Chosen = Callable[[], Iterator[PhotoResult]]
+_Chosen = Callable[[], Iterator[Boxed]]
 """Goes through the photos that are written."""
 
 
@@ -62,6 +63,9 @@ def export(job: ExportJob) -> Outcome:
     else:
         threshold = run.read_summary().protocol.count_threshold
     require_writable(job, run.attempt.source, unrotated=run.attempt.ignore_exif_rotation)
+    if "fuse" in run.attempt.stages and not job.raw:  # an audit of 0.4.0 has no such stage
+        boxes = AuditsBoxes(run, threshold, products_as_classes=job.format != "parquet")
+        return write_run(run, job, threshold, counted=True, boxes=boxes)
     return write_run(run, job, threshold, counted=job.counted)
 
 
@@ -94,34 +98,40 @@ def _require_folder(folder: Location, photos: Location, *, overwrite: bool) -> N
 
 
 def write_run(
-    run: Run, job: Writing, threshold: float, *, counted: bool, only: Collection[str] | None = None
+    run: Run,
+    job: Writing,
+    threshold: float,
+    *,
+    counted: bool,
+    only: Collection[str] | None = None,
+    boxes: DetectorsBoxes | None = None,
 ) -> Exported:
     """Write all of a run's photos, or `only` those."""
     counted |= job.format in _FOR_LABELLING
-    classes, failures, written = run.spec.model.classes, {}, []
+    every, failures, written = boxes or DetectorsBoxes(run, threshold if counted else 0), {}, []
     copies: dict[str, str] = {}
 
-    def chosen() -> Iterator[PhotoResult]:
-        for result in run.results():
-            name, error = result.row["id"], result.row["error"]
+    def chosen() -> Iterator[Boxed]:
+        for each in every:
+            name, error = each.result.row["id"], each.result.row["error"]
             if error:
                 failures[name] = error
             if (only is None or name in only) and not (error and job.format in _FOR_LABELLING):
-                yield result
+                yield each
 
-    def detected(result: PhotoResult) -> tuple[Photo, Detections]:
-        photo, detections = result.photo, result.detections.counted(threshold if counted else 0)
-        if not photo.error:
-            written.append(len(detections))
-        return photo, detections
+    def detected(each: Boxed) -> tuple[Photo, Detections]:
+        if not (photo := each.result.photo).error:
+            written.append(len(each.detections))
+        return photo, each.detections
 
     if job.format == "yolo":
-        _write_yolo(run, job, chosen, detected)
+        _write_yolo(run, job, chosen, detected, every.classes)
     elif job.format == "parquet":
-        parquet.write(job.out, map(detected, chosen()), classes, _products(run, threshold))
+        photos = ((*detected(each), each.products) for each in chosen())
+        parquet.write(job.out, photos, every.classes, with_products=every.has_products)
     else:
         copies = _write_copies(run, job, chosen) if job.format in _SETUPS else {}
-        _write_file(job, map(detected, chosen()), classes, run.attempt.source, copies)
+        _write_file(job, map(detected, chosen()), every.classes, run.attempt.source, copies)
     return Exported(
         out=job.out,
         setup=_setup_file(job),
@@ -135,21 +145,23 @@ def write_run(
 
 
 def _write_yolo(
-    run: Run, job: Writing, chosen: _Chosen, detected: Callable[[PhotoResult], tuple[Photo, Detections]]
+    run: Run,
+    job: Writing,
+    chosen: _Chosen,
+    detected: Callable[[Boxed], tuple[Photo, Detections]],
+    classes: Sequence[str],
 ) -> None:
     waiting: dict[str, PhotoResult] = {}
 
     def photos() -> Iterator[tuple[Photo, Detections]]:
-        for result in chosen():
-            photo, detections = detected(result)
-            waiting[name := tool_photos.shown_name(photo.id)] = result
+        for each in chosen():
+            photo, detections = detected(each)
+            waiting[name := tool_photos.shown_name(photo.id)] = each.result
             yield replace(photo, id=name), detections
 
-    names = yolo.file_names(tool_photos.file_names(result.row["id"] for result in chosen()))
+    names = yolo.file_names(tool_photos.file_names(each.result.row["id"] for each in chosen()))
     with own_folder.rewriting(job.out, names, overwrite=job.overwrite) as add:
-        yolo.write(
-            add, photos(), run.spec.model.classes, lambda photo: tool_photos.shown_file(run, waiting.pop(photo.id))
-        )
+        yolo.write(add, photos(), classes, lambda photo: tool_photos.shown_file(run, waiting.pop(photo.id)))
 
 
 def _write_copies(run: Run, job: Writing, chosen: _Chosen) -> dict[str, str]:
@@ -160,39 +172,17 @@ def _write_copies(run: Run, job: Writing, chosen: _Chosen) -> dict[str, str]:
         is_served = job.image_url and tool_photos.shown_name(name) == name and not (source / name).is_file()
         return not (is_served or tool_photos.shown_in_place(source, name))
 
-    names = [result.row["id"] for result in chosen()] if run.spec.kind != "score" else []
+    names = [each.result.row["id"] for each in chosen()] if run.spec.kind != "score" else []
     if not (wanted := set(compress(names, in_threads(needs_copy, names)))):
         return {}
     _require_folder(folder, source, overwrite=job.overwrite)
-    copies, results = {}, (result for result in chosen() if result.row["id"] in wanted)
+    copies, results = {}, (each.result for each in chosen() if each.result.row["id"] in wanted)
     with own_folder.rewriting(folder, tool_photos.file_names(sorted(wanted)), overwrite=job.overwrite) as add:
         for name, content in in_threads(lambda each: (each.row["id"], tool_photos.shown_file(run, each)), results):
             if content is not None:
                 copies[name] = tool_photos.shown_name(name)
                 add(copies[name], content)
     return copies
-
-
-def _products(run: Run, threshold: float) -> parquet.Products | None:
-    """As an audit named them: from a catalogue, or else by the detector's several classes. Ask in the run's order."""
-    classes = run.spec.model.classes
-    if "identify" in run.attempt.stages:
-        from densedet.auditing.identify import Identify
-
-        results = run.results([Identify])
-    elif run.spec.kind == "audit" and len(classes) > 1:
-        results = run.results()
-    else:
-        return None
-
-    def products(photo: Photo) -> tuple[Sequence[str | None], Sequence[float]]:
-        result = next(each for each in results if each.row["id"] == photo.id)
-        if "product" in result.row:
-            return result.row["product"], result.row["product_score"]
-        counted = result.detections.counted(threshold)
-        return [classes[label] for label in counted.labels], counted.scores.tolist()
-
-    return products
 
 
 def _write_file(

@@ -25,6 +25,7 @@ JOBS = {
         "audits.AuditJob",
         "Count facings, find rows and gap candidates, rank the stores, and list the photos to take again.",
     ),
+    "review": Entry("review", "audits.ReviewJob", "Correct an audit and name its products in a browser. It learns."),
     "catalog": Entry(
         "catalog",
         "catalogs.CatalogJob",

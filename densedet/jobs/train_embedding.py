@@ -11,18 +11,19 @@ from densedet.inference.runtimes.memory import keep_freed_memory
 from densedet.nets.embedder import EmbeddingNet
 from densedet.options.base import Job, Outcome
 from densedet.progress import track
-from densedet.recognition.embedder import DIMENSIONS
+from densedet.recognition.embedder import WHITENED
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
-from densedet.training.embedding.contrast import fit
+from densedet.training.embedding.contrast import fit, projection
 from densedet.training.embedding.export import int8_graph
 from densedet.training.embedding.facings import named_groups, neighbour_groups
 from densedet.training.embedding.views import draw_batch
 from densedet.training.embedding.whitening import whitening
+from densedet.training.embedding.whole import WholeEmbedding
 
 _CALIBRATION_BATCHES = 8
-_STEPS_A_WHITENING_BATCH = 16
+_STEPS_A_WHITENING_BATCH = 64
 
 
 class EmbeddingJob(Job):
@@ -34,8 +35,8 @@ class EmbeddingJob(Job):
     held_out: tuple[str, ...] = ()
     """Classes that are not learnt from, to measure the embedding on."""
     held_out_photos: tuple[str, ...] = ()
-    """Patterns of the file names in `named` that are not learnt from, to choose thresholds on."""
-    steps: PositiveInt = 2200
+    """Patterns of the file names in `named` that are not learnt from."""
+    steps: PositiveInt = 9000
     learning_rate: PositiveFloat = 0.002
     pretrained: bool = True
     seed: int = 0
@@ -59,9 +60,9 @@ def train_embedding(job: EmbeddingJob) -> TrainedEmbedding:
 
     keep_freed_memory()
     torch.manual_seed(job.seed)
-    net, rng = EmbeddingNet(pretrained=job.pretrained), Random(job.seed)
-    losses = list(track(fit(net, named, unnamed, job.steps, job.learning_rate, job.seed), "Training", job.steps))
+    net, head, rng = EmbeddingNet(pretrained=job.pretrained), projection(), Random(job.seed)
+    losses = list(track(fit(net, head, named, unnamed, job.steps, job.learning_rate, job.seed), "Training", job.steps))
     batches = [draw_batch(rng, named, unnamed) for _ in range(2 + job.steps // _STEPS_A_WHITENING_BATCH)]
-    whole = torch.nn.Sequential(net, whitening(net, named, batches, DIMENSIONS))
+    whole = WholeEmbedding(net, whitening(net, named, batches, WHITENED), head, torch.from_numpy(batches[0].crops))
     job.out.publish(int8_graph(whole, (batch.crops[::2] for batch in batches[:_CALIBRATION_BATCHES])))
     return TrainedEmbedding(out=job.out, products=len(named), loss=float(np.mean(losses[job.steps * 9 // 10 :])))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from importlib import import_module
 from importlib.util import find_spec
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
@@ -118,12 +118,45 @@ def decode(data: bytes, size: Size | None = None) -> Image.Image:
 
     Raises `PhotoError` for a fault of the file, and `UnavailableError` where memory ran out.
     """
+    return decoded(data, size).at(size)
+
+
+class Decoded(NamedTuple):
+    """A photo as its decoder leaves it: not yet turned, and a JPEG at a half, a quarter or an eighth of its size."""
+
+    image: Image.Image
+    box: tuple[float, float, float, float]
+    """The photo's part of the image. It may end part-way through the last pixel."""
+    header: Header
+
+    def at(self, size: Size | None = None) -> Image.Image:
+        """The upright photo, by default at its own size."""
+        with _needing_memory():
+            return self._upright(_resized(self.image, self.box, self.header.turned(size or self.header.upright)))
+
+    def unresized(self) -> Image.Image:
+        """The upright photo, at the size that it was decoded at."""
+        with _needing_memory():
+            return self._upright(self.image)
+
+    def _upright(self, image: Image.Image) -> Image.Image:
+        return image if self.header.orientation == 1 else image.transpose(_TO_UPRIGHT[self.header.orientation])
+
+
+def decoded(data: bytes, size: Size | None = None) -> Decoded:
+    """The photo in RGB, no smaller than the upright `size`. It raises as `decode` does."""
     try:
         return _decode(data, size)
     except PhotoError as error:
         if not isinstance(error, UnavailableError) and _lacks_only_its_end(data):
             return _decode(data + _END_OF_JPEG, size)
         raise
+
+
+def reduction(data: bytes, photo: Size, size: Size) -> int:
+    """By which factor `decoded` reduces a photo that is wanted at `size`."""
+    most = min(photo.width // size.width, photo.height // size.height) * data.startswith(_START_OF_JPEG)
+    return next((factor for factor in (8, 4, 2) if factor <= most), 1)
 
 
 def encode_jpeg(image: Image.Image, quality: int) -> bytes:
@@ -147,6 +180,14 @@ def _opened(photo: bytes | IO[bytes]) -> Iterator[ImageFile.ImageFile]:
         if _NO_MEMORY.search(str(error)) or not _has_room(pixels * _BYTES_A_PIXEL):
             raise _out_of_memory() from None
         raise PhotoError(f"the picture is damaged or cut short ({error})") from None
+
+
+@contextmanager
+def _needing_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise _out_of_memory() from None
 
 
 def _has_room(size: int) -> bool:
@@ -229,22 +270,18 @@ def _png_exif(file: IO[bytes]) -> bytes | None:
     return None
 
 
-def _decode(data: bytes, size: Size | None = None) -> Image.Image:
+def _decode(data: bytes, size: Size | None = None) -> Decoded:
     with _opened(data) as stored:
         header = _header(stored)
         if stored.format == "TIFF":
             stored.im = Image.new(stored.mode, header.stored).im  # Pillow would ask its size guard for this memory
             header = Header(header.upright, 1)
-        target = header.turned(size or header.upright)
-        # A JPEG decodes faster at 1/2, 1/4 or 1/8 size; the photo then ends part-way through the last pixel.
-        _, box = stored.draft("RGB", target) or (None, (0, 0, *stored.size))
+        _, box = stored.draft("RGB", header.turned(size or header.upright)) or (None, (0, 0, *stored.size))
         stored.decodermaxblock = _BLOCK_BYTES
         stored.load()
-        image = _resized(_as_rgb(stored), box, target)
-        if header.orientation != 1:
-            image = image.transpose(_TO_UPRIGHT[header.orientation])
+        image = _as_rgb(stored)
     image.info = {}
-    return image
+    return Decoded(image, box, header)
 
 
 def _resized(image: Image.Image, box: tuple[float, float, float, float], size: Size) -> Image.Image:
@@ -271,6 +308,6 @@ def _lacks_only_its_end(data: bytes) -> bool:
     if not data.startswith(_START_OF_JPEG):
         return False
     with _unless_damaged():
-        first, second = (_decode(data + filler * 64 + _END_OF_JPEG) for filler in (b"\x00", b"\xaa"))
+        first, second = (_decode(data + filler * 64 + _END_OF_JPEG).at() for filler in (b"\x00", b"\xaa"))
         return first == second
     return False

@@ -5,7 +5,7 @@ import pyarrow as pa
 from PIL import Image
 
 from densedet.boxes import Floats, Size, rescaled
-from densedet.media.images import decode, read_header, without_rotation
+from densedet.media.images import Decoded, decoded, read_header, reduction, without_rotation
 
 _MOST_SKIPPED = 1.8
 """Interpolation shrinks by less than this without aliasing."""
@@ -14,11 +14,13 @@ _MOST_SKIPPED = 1.8
 class Pixels:
     """An encoded photo. Its methods raise `PhotoError` if it is no readable picture."""
 
-    def __init__(self, data: bytes, *, unrotated: bool = False) -> None:
-        """With `unrotated`, its EXIF rotation is ignored."""
+    def __init__(self, data: bytes, *, unrotated: bool = False, for_crops: bool = False) -> None:
+        """With `unrotated`, its EXIF rotation is ignored. `for_crops` spends memory to spare them a second decoding."""
         self.data, self.unrotated = without_rotation(data) if unrotated and data else data, unrotated
         self._size: Size | None = None
         self._pictures: dict[Size | None, Image.Image] = {}
+        self._unresized: dict[int, Image.Image] = {}
+        self._for_crops, self._decoded = for_crops, dict[int, Decoded]()
 
     @property
     def size(self) -> Size:
@@ -29,13 +31,24 @@ class Pixels:
     def at(self, size: Size | None = None) -> Image.Image:
         """The upright picture in RGB, by default at its own size. Callers share it, so none may draw on it."""
         if size not in self._pictures:
-            self._pictures[size] = decode(self.data, size)
+            self._pictures[size] = self._decode(size or self.size).at(size)
         return self._pictures[size]
 
     def crops(self, boxes: Floats, size: Size) -> list[np.ndarray]:
-        """Height x width x 3 `uint8` for each of N x 4 boxes in the original, cut from the picture at `size`."""
-        pixels, inside = np.asarray(self.at(size)), (within(size, rescaled(boxes, self.size, size)) + 0.5).astype(int)
+        """Height x width x 4 `uint8` RGBX for each of N x 4 boxes in the original, at `size` or larger."""
+        if (factor := reduction(self.data, self.size, size)) not in self._unresized:
+            self._unresized[factor] = self._decode(size).unresized()
+        picture = self._unresized[factor]
+        inside = (within(picture.size, rescaled(boxes, self.size, Size(*picture.size))) + 0.5).astype(int)
+        pixels = rgbx_of(picture)
         return [pixels[top:bottom, left:right] for left, top, right, bottom in inside.tolist()]
+
+    def _decode(self, size: Size) -> Decoded:
+        if not self._for_crops:
+            return decoded(self.data, size)
+        if (factor := reduction(self.data, self.size, size)) not in self._decoded:
+            self._decoded[factor] = decoded(self.data, size)
+        return self._decoded[factor]
 
 
 def within(size: tuple[int, int], boxes: Floats) -> Floats:

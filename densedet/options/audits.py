@@ -1,10 +1,12 @@
-"""The settings of a shelf audit."""
+"""The settings of a shelf audit, and of its review."""
 
 from typing import Annotated
 
 from pydantic import Field
 
 from densedet.options.base import (
+    Argument,
+    Job,
     Option,
 )
 from densedet.options.catalogs import CatalogColumnsOption
@@ -33,3 +35,8 @@ class AuditJob(Detecting):
         float, Field(ge=0.2, le=1), Option("The least probability of a gap that is listed and counts as empty.")
     ] = 0.5
     overlays: Annotated[bool, Option("Also draw every photo at full size.")] = False
+
+
+class ReviewJob(Job):
+    run: Annotated[Location, Argument("A folder that `audit` wrote.", "RUN")]
+    port: Annotated[int, Field(ge=0, le=65535), Option("The port on this machine.", default="a free one")] = 0

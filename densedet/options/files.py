@@ -109,6 +109,7 @@ class ExportJob(Writing):
     ]
     format: Annotated[Literal[BoxFormat, "onnx"], Option("Of the boxes, or of the model.")]  # type: ignore[assignment]
     counted: Annotated[bool, Option("In coco and csv too, only the boxes that count. AP needs the others.")] = False
+    raw: Annotated[bool, Option("Of an audit: the detector's own boxes, without names, gaps or corrections.")] = False
     precision: Annotated[
         Literal["fp32", "int8"] | None, Option("For onnx: int8 is quicker on a CPU.", default="fp32")
     ] = None

@@ -20,7 +20,7 @@ from densedet.storage.location import Location
 class _Learning(LabelledPhotos):
     set: Annotated[
         Location,
-        Argument("A folder of photos with --labels, a data set that holds its own, or a set.", "IMAGES_OR_SET"),
+        Argument("Photos with --labels, a data set that holds its own, a set, or a corrected audit.", "IMAGES_OR_SET"),
         Field(validation_alias=AliasChoices("set", "images")),
     ]
     metadata: None = None
@@ -31,7 +31,7 @@ class TrainOptions(_Learning):
 
     set: Annotated[
         Location,
-        Argument("A folder of photos, a data set or a set. With --init, it needs no labels.", "IMAGES_OR_SET"),
+        Argument("Photos, a data set, a set or a corrected audit. With --init, it needs no labels.", "IMAGES_OR_SET"),
         Field(validation_alias=AliasChoices("set", "images")),
     ]
     out: Annotated[Location, Option("The model file to write. Its checkpoint and curves lie beside it.", "MODEL")]

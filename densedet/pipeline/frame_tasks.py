@@ -107,7 +107,8 @@ class FrameTask(Task):
         frame = Frame(worker, read.content or "", rows.__getitem__)
         try:
             if self.reader:
-                frame.pixels = Pixels(read.data, unrotated=self.ignore_exif_rotation)
+                for_crops = any(worker.stages[name].cuts_crops for name in self.stages)
+                frame.pixels = Pixels(read.data, unrotated=self.ignore_exif_rotation, for_crops=for_crops)
             for name in self.stages:
                 rows[name] = _row(worker, name, frame)
         except UnavailableError as error:

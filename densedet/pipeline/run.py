@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,7 +21,7 @@ from densedet.pipeline.store import DamagedPartError, StoredTable, reading_part
 from densedet.progress import say
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.documents import as_json, claim, is_document, read_document, require_same, write_document
-from densedet.storage.folders import ATTEMPT, PROGRESS, RUN_SPEC, STORE, content_key, read_file
+from densedet.storage.folders import ATTEMPT, CORRECTIONS, PROGRESS, RUN_SPEC, STORE, content_key, read_file
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet, hash_names, is_set
 from densedet.storage.shards import CONTENT
@@ -30,9 +30,13 @@ SUMMARY, REPORT = "results.json", "report.html"
 VERDICTS = ("comparison.json", "comparison.md", "junit.xml")
 COMPARISONS, VERDICTS_MARK = "comparisons", "verdicts.json"
 """Where verdicts against further baselines go, and what marks a folder as one of verdicts."""
-_LOCK = ".lock"
+_LOCK, _TURN = ".lock", f"{STORE}/.turn"
 _RESULTS = re.compile("detect|digests|.*-[0-9a-f]{16}(-unrotated)?")
 """The names of the folders of results, of this release and of earlier ones."""
+
+
+class BusyError(InputError):
+    """Another command is the run's driver."""
 
 
 @dataclass(frozen=True)
@@ -58,15 +62,18 @@ class Run:
 
     @staticmethod
     @contextmanager
-    def locked(folder: Location, spec: RunSpec, earlier_models: Collection[str] = ()) -> Iterator["Run"]:
+    def locked(
+        folder: Location, spec: RunSpec, earlier_models: Collection[str] = (), *, is_brief: bool = False
+    ) -> Iterator["Run"]:
         """Open or make a run, as its only driver. S3 offers no lock, so there the caller must see to that.
 
-        A run by one of `earlier_models`, which are fingerprints, goes on with the model of `spec`.
+        A run by one of `earlier_models`, which are fingerprints, goes on with the model of `spec`. So does one with
+        corrections, which belong to its folder. Other commands wait for a driver that `is_brief`, and refuse any other.
         """
         if _lost_its_spec(folder, spec):
             write_document(folder / RUN_SPEC, spec)
         elif not (folder / RUN_SPEC).is_file():
-            claim(folder, RUN_SPEC, spec)
+            claim(folder, RUN_SPEC, spec, beside=[CORRECTIONS] * (spec.kind == "audit"))
         run = Run.open(folder, in_place=True)._succeeded_by(spec, earlier_models)
         if not folder.is_local:
             yield run
@@ -74,18 +81,24 @@ class Run:
         import filelock
 
         lock = filelock.FileLock(str(folder / _LOCK), timeout=1)  # `status` holds it for an instant
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"Another densedet is working on {folder}. See `densedet status`.") from None
-        try:
-            folder.remove_unfinished(recursive=True)
-            yield Run.open(folder)._succeeded_by(spec, earlier_models)
-        finally:
-            lock.release()
+        with ExitStack() as turn:
+            turn.enter_context(filelock.FileLock(str(folder / _TURN)))
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise BusyError(f"Another densedet is working on {folder}. See `densedet status`.") from None
+            try:
+                if not is_brief:
+                    turn.close()
+                folder.remove_unfinished(recursive=True)
+                yield Run.open(folder)._succeeded_by(spec, earlier_models)
+            finally:
+                lock.release()
 
     def _succeeded_by(self, spec: RunSpec, earlier_models: Collection[str]) -> "Run":
         """This run, for a command with this spec to work on. One with another model or merger is refused."""
+        if spec.kind == self.spec.kind == "audit" and (self.folder / CORRECTIONS).is_file():
+            return Run(self.folder, spec)
         model = spec.model if self.spec.model.sha256 in earlier_models else self.spec.model
         merger = spec.merger if version1.is_converted(self.folder) else self.spec.merger  # no result of it is reused
         require_same(spec, self.spec.model_copy(update={"model": model, "merger": merger}), self.folder)
@@ -105,7 +118,7 @@ class Run:
     def begin(self, attempt: Attempt) -> "Run":
         """From now until a new summary is written, the run is unfinished."""
         if (stored := read_document(RunSpec, self.folder / RUN_SPEC)).model != self.spec.model:
-            say(f"{self.folder} was made by an earlier bundled model. All its photos go through the new one.")
+            say(f"{self.folder} was made by an earlier model. All its photos go through the new one.")
         if stored != self.spec:
             write_document(self.folder / RUN_SPEC, self.spec)
         version1.set_aside(self.folder)
@@ -195,6 +208,10 @@ class Run:
             return pa.table(columns | {name: pa.array(values, pa.string()) for name, values in own.items()})
 
         write_inputs(self.folder, map(completed, tables))
+
+    def ids(self) -> list[str]:
+        """Each photo's name."""
+        return [str(name) for group in self._input_groups("id") for name in group]
 
     def contents(self) -> list[str | None]:
         """Each photo's content key, where its bytes could be had."""

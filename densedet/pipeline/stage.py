@@ -57,6 +57,7 @@ class FrameStage(Stage):
     """It runs on every frame. No two of a job have a column of the same name."""
 
     needs_pixels: ClassVar[bool] = True
+    cuts_crops: ClassVar[bool] = False
     runs_network: ClassVar[bool] = False
 
     @abstractmethod

@@ -6,16 +6,15 @@ import numpy as np
 
 from densedet.boxes import Ints
 from densedet.recognition.embedder import Vectors, unit, vectors_of
-from densedet.recognition.gallery import Gallery
+from densedet.recognition.exemplars import Exemplars, nearest_other
+from densedet.recognition.gallery import Gallery, same_product
 
-_LOOSEST, _STRICTEST, _SLACK = 0.45, 0.72, 0.15
-"""Of the least mean similarity between two groups that are joined. Two folders of one product are soon put
-together, where one folder of two products has to be sorted picture by picture."""
 _MISLABELLED = 0.15
 """How much better another product must fit a reference than its own does."""
 _FITS = 0.45
+_FIRST = 0.05
+"""Within a photo, groups are joined beforehand only if they are so much liker."""
 _TWINS = 0.75
-_BLOCK = 1024
 
 
 class Doubts(NamedTuple):
@@ -28,33 +27,39 @@ class Doubts(NamedTuple):
 def group(vectors: Vectors, photos: Ints) -> list[Ints]:
     """The places of each group's members, the largest group first. `photos` says which photo each facing is in.
 
-    Average linkage, in which all pairs that are each other's nearest are joined at once. The mean similarity of two
-    groups is the product of their mean vectors, so no table of all pairs is kept.
+    Each photo's facings are joined first, which leaves far fewer to compare across photos. Two folders of one product
+    are soon put together, where one folder of two products has to be sorted picture by picture.
     """
-    members, sums = [[place] for place in range(len(vectors))], vectors.copy()
-    active, least = np.arange(len(vectors)), _least_similarity(vectors, photos)
+    by_photo = [np.flatnonzero(photos == photo) for photo in np.unique(photos)]
+    least = float(np.median([same_product(vectors[own]) for own in by_photo] or [0]))
+    within = [each for own in by_photo for each in _joined(vectors[own], [[at] for at in own.tolist()], least + _FIRST)]
+    sums = np.array([vectors[members].sum(axis=0) for members in within], np.float32)
+    return sorted(map(np.sort, _joined(sums, within, least)), key=lambda own: (-len(own), own[0]))
+
+
+def _joined(sums: Vectors, members: list[list[int]], least: float) -> list[list[int]]:
+    """Average linkage, in which all pairs that are each other's nearest are joined at once.
+
+    The mean similarity of two groups is the product of their mean vectors, so no table of all pairs is kept. A group's
+    nearest stays so until one of the two is joined.
+    """
+    sums, sizes, active = sums.copy(), np.array(list(map(len, members)), np.float32), np.arange(len(members))
+    nearest, similarity, stale = active.copy(), np.zeros(len(members), np.float32), active
     while len(active) > 1:
-        means: np.ndarray = sums[active] / np.array([[len(members[at])] for at in active], np.float32)
-        nearest, similarity = _nearest_other(means)
-        places, stays = np.arange(len(active)), similarity >= least
-        firsts = np.flatnonzero(stays & (nearest[nearest] == places) & (places < nearest))
+        found, similarity[stale] = nearest_other(sums[active] / sizes[active, None], np.searchsorted(active, stale))
+        nearest[stale] = active[found]
+        active = active[similarity[active] >= least]
+        firsts = active[(nearest[nearest[active]] == active) & (active < nearest[active])]
         if not len(firsts):
             break
-        for first, second in zip(active[firsts], active[nearest[firsts]], strict=True):
+        seconds = nearest[firsts]
+        for first, second in zip(firsts.tolist(), seconds.tolist(), strict=True):
             members[first], members[second] = members[first] + members[second], []
-            sums[first] += sums[second]
-        stays[nearest[firsts]] = False
-        active = active[stays]
-    return sorted((np.sort(each) for each in members if each), key=len, reverse=True)
-
-
-def _least_similarity(vectors: Vectors, photos: Ints) -> float:
-    """On a tidy shelf a product's facings are nearly equal, and its flavours not far off. In a spiral they vary.
-
-    How like a facing is to its likest in the same photo tells which kind these are.
-    """
-    likest = [_nearest_other(vectors[photos == photo])[1] for photo in np.unique(photos)]
-    return float(np.clip(np.median(np.concatenate(likest or [np.zeros(1, np.float32)])) - _SLACK, _LOOSEST, _STRICTEST))
+        sums[firsts] += sums[seconds]
+        sizes[firsts] += sizes[seconds]
+        active = np.setdiff1d(active, seconds)
+        stale = active[np.isin(nearest[active], np.r_[firsts, seconds])]
+    return list(filter(None, members))
 
 
 def representatives(vectors: Vectors, count: int) -> list[int]:
@@ -72,30 +77,22 @@ def representatives(vectors: Vectors, count: int) -> list[int]:
 def doubts(gallery: Gallery) -> Doubts:
     if len(gallery.names) < 2:
         return Doubts({}, [])
-    nearest, similarity = _nearest_other(gallery.centres)
+    pictures = Exemplars(np.bincount(gallery.owners), gallery.embeddings)
+    nearest, similarity = nearest_other(pictures.centres)
     pairs = {(min(at, other), max(at, other)): float(similarity[at]) for at, other in enumerate(nearest.tolist())}
     alike = sorted(((*pair, score) for pair, score in pairs.items() if score >= _TWINS), key=lambda each: -each[2])
-    return Doubts(_mislabelled(gallery), alike)
+    return Doubts(_mislabelled(pictures, gallery.owners), alike)
 
 
-def _mislabelled(gallery: Gallery) -> dict[int, int]:
+def _mislabelled(pictures: Exemplars, owners: Ints) -> dict[int, int]:
     """Each reference is named as a facing would be, without itself."""
-    owners, vectors = np.repeat(np.arange(len(gallery.names)), gallery.counts), vectors_of(gallery.embeddings)
-    own = (vectors * unit(np.add.reduceat(vectors, gallery.starts)[owners] - vectors)).sum(axis=1)
-    odd = np.flatnonzero((gallery.counts[owners] > 1) & (own < 1 - _MISLABELLED))
-    products, similarities = gallery.nearest(vectors[odd])
+    vectors = vectors_of(pictures.embeddings)
+    own = (vectors * unit(pictures.sums[owners] - vectors)).sum(axis=1)
+    odd = np.flatnonzero((pictures.counts[owners] > 1) & (own < 1 - _MISLABELLED))
+    products, similarities = pictures.shortlist(vectors[odd])
     found: dict[int, int] = {}
     for place, candidates, scores in zip(odd.tolist(), products, similarities, strict=True):
         rival = int((candidates != owners[place]).argmax())
         if scores[rival] >= max(own[place] + _MISLABELLED, _FITS):
             found[place] = int(candidates[rival])
     return found
-
-
-def _nearest_other(vectors: Vectors) -> tuple[Ints, Vectors]:
-    nearest, similarity = np.empty(len(vectors), np.int64), np.empty(len(vectors), np.float32)
-    for start in range(0, len(vectors), _BLOCK):
-        block = vectors[start : start + _BLOCK] @ vectors.T
-        np.fill_diagonal(block[:, start:], -np.inf)
-        nearest[start : start + _BLOCK], similarity[start : start + _BLOCK] = block.argmax(axis=1), block.max(axis=1)
-    return nearest, similarity

@@ -1,12 +1,10 @@
 """From facings to their embeddings: a vector, near those of the same product, and a layout of colours."""
 
 import hashlib
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
@@ -14,7 +12,7 @@ from PIL import Image
 from densedet.boxes import Floats, Size, typical_side
 from densedet.inference.runtimes.devices import Device, Runtime, torch_runtime
 from densedet.inference.runtimes.onnx_network import INPUT, open_session
-from densedet.media.pixels import Pixels
+from densedet.media.pixels import Pixels, rgbx_of, shrunk
 from densedet.recognition import layouts
 
 if TYPE_CHECKING:
@@ -23,13 +21,15 @@ if TYPE_CHECKING:
 BUNDLED = Path(__file__).with_name("products.onnx")
 CROP = Size(64, 96)
 """Every facing is stretched to this size."""
-DIMENSIONS = 384
+WHITENED, PROJECTED = 384, 128
+DIMENSIONS = WHITENED + PROJECTED
 EMBEDDING = np.dtype(
     [("vector", np.int8, DIMENSIONS), ("layout", np.uint8, (layouts.SIZE.height, layouts.SIZE.width, 3))]
 )
 """All that is stored of a crop. Rounding the vector to bytes moves a similarity by about 0.001."""
-_ENOUGH_SIDE = 56
-"""A photo is halved, which a JPEG does as it decodes, while its typical facing keeps this many pixels."""
+_ENOUGH_SIDE, _FIRST_PASS = 40, 704
+"""A JPEG is halved as it decodes while its typical facing and its short side keep so many pixels. The detector has
+then mostly decoded it at that size already."""
 
 Embeddings = NDArray[np.void]
 """An array of `EMBEDDING`."""
@@ -38,7 +38,7 @@ Vectors = NDArray[np.float32]
 
 
 class _CpuEmbedding:
-    batch = 16
+    batch = 32
 
     def __init__(self, graph: bytes) -> None:
         self._session = open_session(graph, "cpu", threads=1)
@@ -64,30 +64,29 @@ class Embedder:
 
     def __call__(self, crops: Sequence[Image.Image]) -> Embeddings:
         """`crops` are RGB pictures of the size `CROP`."""
-        return self._embeddings([np.asarray(crop) for crop in crops])
+        return self.of_facings([rgbx_of(crop) for crop in crops])
 
     def in_photo(self, pixels: Pixels, boxes: Floats) -> Embeddings:
         """`boxes` are N x 4, in the pixels of the upright original."""
-        if not len(boxes):
-            return self([])
-        halvings = int(math.log2(max(typical_side(boxes) / _ENOUGH_SIDE, 1)))
-        return self._embeddings(list(map(_stretched, pixels.crops(boxes, pixels.size.scaled(0.5**halvings)))))
+        return self.of_facings(facings_in(pixels, boxes))
 
-    def _embeddings(self, crops: Sequence[NDArray[np.uint8]]) -> Embeddings:
-        embeddings = np.empty(len(crops), EMBEDDING)
-        for start in range(0, len(crops), self._network.batch):
+    def of_facings(self, facings: Sequence[np.ndarray]) -> Embeddings:
+        """`facings` are `uint8` RGBX, of any sizes."""
+        embeddings = np.empty(len(facings), EMBEDDING)
+        for start in range(0, len(facings), self._network.batch):
             own = slice(start, start + self._network.batch)
-            batch = np.stack([cv2.cvtColor(crop, cv2.COLOR_RGB2RGBA) for crop in crops[own]])
-            vectors = self._network(batch)
+            vectors = self._network(crops := np.stack([shrunk(facing, CROP) for facing in facings[own]]))
             embeddings["vector"][own] = (127 * vectors / np.abs(vectors).max(axis=1, keepdims=True).clip(1e-12)).round()
-            embeddings["layout"][own] = [layouts.layout_of(crop) for crop in crops[own]]
+            embeddings["layout"][own] = layouts.layouts_of(crops)
         return embeddings
 
 
-def _stretched(facing: np.ndarray) -> NDArray[np.uint8]:
-    """To the size `CROP`. Interpolation takes a tenth of the time of averaging, but skips pixels beyond a half."""
-    large = max(facing.shape[0] / CROP.height, facing.shape[1] / CROP.width) > 2
-    return np.asarray(cv2.resize(facing, CROP, interpolation=cv2.INTER_AREA if large else cv2.INTER_LINEAR), np.uint8)
+def facings_in(pixels: Pixels, boxes: Floats) -> list[np.ndarray]:
+    """The `uint8` RGBX pixels of N x 4 boxes in the upright original, with all the detail that an embedding can use."""
+    if not len(boxes):
+        return []
+    factor = max(min(typical_side(boxes) / _ENOUGH_SIDE, min(pixels.size) / _FIRST_PASS), 1)
+    return pixels.crops(boxes, Size(*(int(side / factor) for side in pixels.size)))
 
 
 def embedder_runtime(device: Device) -> Runtime | None:

@@ -1,4 +1,8 @@
-"""Naming facings by their likeness to a catalogue's references."""
+"""Naming facings by their likeness to a catalogue's references, and to the facings that a person has confirmed.
+
+The two are kept apart. Shelf crops resemble each other more than any pack shot, so in one pool a product that has
+some would take the facings of its look-alikes.
+"""
 
 import hashlib
 import json
@@ -9,24 +13,40 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Ints
-from densedet.recognition.embedder import Embeddings, Vectors, unit, vectors_of
+from densedet.recognition.embedder import EMBEDDING, Embeddings, Vectors, vectors_of
+from densedet.recognition.exemplars import SHORTLIST, Exemplars, highest, nearest_other
 from densedet.recognition.layouts import agreement
 
 LEAST_SCORE = 0.5
 """A facing that scores less is unknown."""
-_LEAST, _RISE, _HIGHEST = 0.33, 0.075, 0.5
-"""The likeness that earns that score from one reference. It rises with the logarithm of the number of like references,
-since the centre of many, and the nearest of many, lie closer to a stranger too."""
-_ALIKE, _LAYOUT_WEIGHT = 0.15, 0.25
-"""Among the products within so much of the best similarity, the agreement of layouts counts too."""
-_CERTAIN = 0.7
-"""Above this similarity, and without a look-alike, a layout hardly ever changes the name."""
-_DOUBT, _DOUBT_IF_UNKNOWN = 0.1, 0.15
-"""From five references, the true product's similarity is within so much of the best for 98% of facings."""
-_SHORTLIST = 6
-_LEAST_CHANCE = 0.1
-"""What a facing reaches by chance is its similarity to the last on the shortlist, but no less than this."""
-_BLOCK = 256
+
+
+class NamingThresholds(NamedTuple):
+    least: float = 0.3
+    rise: float = 0.03
+    highest: float = 0.42
+    """The similarity that earns `LEAST_SCORE` from one reference. It rises with the logarithm of the number of like
+    references, since the centre of many, and the nearest of many, lie closer to a stranger too."""
+    least_chance: float = 0.1
+    """What a facing reaches by chance is its similarity to the last on the shortlist, but no less than this."""
+    alike: float = 0.12
+    layout: float = 0.45
+    """Among the products within so much of the best similarity, the agreement of layouts has this weight."""
+    doubt: tuple[float, float] = (0.1, 0.15)
+    """The products within so much of the best are a facing's rivals: if it is named, and if it is unknown."""
+    same_product: tuple[float, float] = (0.46, 0.72)
+    slack: float = 0.13
+    """Two facings are of one product from a similarity in that range: so much under what is usual in their photo."""
+    confirmed: float = 0.3
+    overrules: float = 0.28
+    """Where a confirmed facing is liker than the product's references, this share of its lead counts. To take a name
+    from another product, it must be so much liker than that one's references."""
+    off_the_shelf: float = 0.2
+    """A product without references is taken to have some that are so much less alike than its confirmed facings."""
+
+
+NAMING = NamingThresholds()
+_NONE = np.empty(0, EMBEDDING)
 
 
 class Names(NamedTuple):
@@ -40,77 +60,125 @@ class Names(NamedTuple):
     """The products that it may be: the best fit, however bad, then those that fit nearly as well."""
 
 
-class Gallery:
-    """The embeddings of each product's reference pictures."""
+class Ranking(NamedTuple):
+    products: Ints
+    similarities: Vectors
+    """Both are facings x `SHORTLIST`, the best first. A place that no product takes has -1."""
+    scores: Floats
 
-    def __init__(self, names: Sequence[str], counts: Sequence[int], embeddings: Embeddings) -> None:
-        """The first `counts[0]` of `embeddings` show `names[0]`, and so on. Each product has at least one."""
-        self.names, self.counts, self.embeddings = list(names), np.array(counts), embeddings
-        self.starts = np.cumsum(counts) - self.counts
-        sums = np.add.reduceat(vectors_of(embeddings), self.starts)
-        self.centres = unit(sums)
-        like_references = (np.square(sums).sum(axis=1) / self.counts).clip(1)  # a pack's front and back count as one
-        self.thresholds = np.minimum(_LEAST + _RISE * np.log(like_references), _HIGHEST)
+
+class Gallery:
+    def __init__(
+        self,
+        names: Sequence[str] = (),
+        counts: Sequence[int] = (),
+        embeddings: Embeddings = _NONE,
+        confirmed: Flags | None = None,
+    ) -> None:
+        """The first `counts[0]` of `embeddings` show `names[0]`, and so on. `confirmed` tells which are facings."""
+        self.names, self.embeddings = list(names), embeddings
+        self.owners = np.repeat(np.arange(len(names)), np.array(counts, np.int64))
+        self.is_confirmed = np.zeros(len(embeddings), bool) if confirmed is None else confirmed
+        self._references, self._confirmed = (
+            Exemplars(np.bincount(self.owners[own], minlength=len(names)), embeddings[own])
+            for own in (~self.is_confirmed, self.is_confirmed)
+        )
+        # A pack's front and back count as one.
+        alike = (np.square(self._references.sums).sum(axis=1) / self._references.counts.clip(1)).clip(1)
+        self._thresholds = np.minimum(NAMING.least + NAMING.rise * np.log(alike), NAMING.highest)
+
+    def with_confirmed(self, names: Sequence[str], facings: Embeddings) -> "Gallery":
+        """With more confirmed facings, each of the product of that name."""
+        numbers = {name: number for number, name in enumerate(dict.fromkeys([*self.names, *names]))}
+        owners = np.r_[self.owners, np.array([numbers[name] for name in names], np.int64)]
+        order, confirmed = np.argsort(owners, kind="stable"), np.r_[self.is_confirmed, np.ones(len(names), bool)]
+        embeddings = np.concatenate([self.embeddings, facings])[order]
+        return Gallery(list(numbers), np.bincount(owners).tolist(), embeddings, confirmed[order])
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(json.dumps([self.names, self.counts.tolist()]).encode())
+        digest = hashlib.sha256(json.dumps([self.names, self.owners.tolist(), self.is_confirmed.tolist()]).encode())
         digest.update(self.embeddings.data)
         return digest.hexdigest()
 
     def name(self, facings: Embeddings) -> Names:
-        products, similarities = self.nearest(vectors_of(facings))
-        # In a large catalogue, or one of a single kind of pack, a stranger is like many products at once.
-        chance = similarities[:, 1:][:, -1:].max(axis=1, initial=_LEAST_CHANCE).astype(np.float64) / 2
-        alike = similarities > similarities[:, :1] - _ALIKE
-        self._weigh_layouts(facings, products, similarities, alike)
-        margin = ((similarities[:, 0] - chance) / (1 - chance)).clip(0, 1)
-        scores = margin ** (math.log(LEAST_SCORE) / np.log(self.thresholds[products[:, 0]]))
+        """`facings` are of one photo."""
+        vectors = vectors_of(facings)
+        bars = np.full(len(vectors), same_product(vectors) if len(self._confirmed.products) else 1)
+        return self.name_ranked(vectors, self.by_references(facings), bars)
+
+    def name_ranked(self, vectors: Vectors, ranking: Ranking, bars: Floats) -> Names:
+        """For facings of any photos. `ranking` is `by_references`, and `bars` each one's photo's `same_product`."""
+        if len(self._confirmed.products) and len(vectors):
+            ranking = self._by_confirmed(vectors, ranking, bars)
+        products, similarities, scores = ranking
         known = scores >= LEAST_SCORE
-        near = alike & (similarities >= similarities[:, :1] - np.where(known, _DOUBT, _DOUBT_IF_UNKNOWN)[:, None])
-        rivals = [[self.names[product] for product in own[close]] for own, close in zip(products, near, strict=True)]
+        near = (similarities >= similarities[:, :1] - np.where(known, *NAMING.doubt)[:, None]) & (products >= 0)
+        rivals = [[self.names[at] for at in own if at >= 0] for own in np.where(near, products, -1).tolist()]
         return Names([own[0] if fits else None for own, fits in zip(rivals, known, strict=True)], scores, rivals)
 
-    def nearest(self, facings: Vectors) -> tuple[Ints, Vectors]:
-        """For each facing, the few products that it is most like, best first, and its similarities to them.
+    def by_references(self, facings: Embeddings) -> Ranking:
+        """It is the same whatever is confirmed."""
+        products, similarities = self._references.shortlist(vectors_of(facings))
+        if not products.size:
+            return _filled(products, similarities, np.zeros(len(facings)))
+        # In a large catalogue, or one of a single kind of pack, a stranger is like many products at once.
+        chance = similarities[:, 1:][:, -1:].max(axis=1, initial=NAMING.least_chance).astype(np.float64) / 2
+        self._weigh_layouts(facings, products, similarities)
+        margin = (similarities[:, 0] - chance) / (1 - chance)
+        return _filled(products, similarities, _scores(margin, self._thresholds[products[:, 0]]))
 
-        A similarity is the mean of two: to the centre of a product's references, and to the nearest of them. Only the
-        nearest centres' references are compared, which keeps a large catalogue quick.
-        """
-        shape = len(facings), min(_SHORTLIST, len(self.names))
-        products, similarities = np.empty(shape, np.int64), np.empty(shape, np.float32)
-        for start in range(0, len(facings), _BLOCK):
-            block = slice(start, start + _BLOCK)
-            to_centres, rows = facings[block] @ self.centres.T, np.arange(len(facings[block]))
-            for place in range(shape[1]):  # several times as quick as argpartition
-                products[block, place] = best = to_centres.argmax(axis=1)
-                similarities[block, place] = (to_centres[rows, best] + self._to_nearest(facings[block], best)) / 2
-                to_centres[rows, best] = -np.inf
-        order = np.argsort(-similarities, axis=1, kind="stable")
-        return np.take_along_axis(products, order, 1), np.take_along_axis(similarities, order, 1)
-
-    def _weigh_layouts(self, facings: Embeddings, products: Ints, similarities: Vectors, alike: Flags) -> None:
-        """Mix the agreement of layouts into the similarities of the `alike`, and sort those again."""
-        settled = (similarities[:, 0] > _CERTAIN) & (alike.sum(axis=1) == 1)
-        for facing in np.flatnonzero((similarities[:, 0] > _LEAST - _ALIKE) & ~settled).tolist():
-            own = products[facing, alike[facing]]
-            references, firsts = self._references(own)
-            fits = np.maximum.reduceat(
-                agreement(facings["layout"][facing], self.embeddings["layout"][references]), firsts
-            )
-            similarities[facing, : len(own)] += _LAYOUT_WEIGHT * (fits - similarities[facing, : len(own)])
-            order = np.argsort(-similarities[facing, : len(own)], kind="stable")
+    def _weigh_layouts(self, facings: Embeddings, products: Ints, similarities: Vectors) -> None:
+        """Sort the products that are nearly as like a facing as the best again, with the agreement of layouts."""
+        alike = (similarities > similarities[:, :1] - NAMING.alike).sum(axis=1)
+        for facing in np.flatnonzero((similarities[:, 0] > NAMING.least) & (alike > 1)).tolist():
+            own = slice(alike[facing])
+            pictures, firsts = self._references.pictures_of(products[facing, own])
+            fits = agreement(facings["layout"][facing], self._references.embeddings["layout"][pictures])
+            both = (1 - NAMING.layout) * similarities[facing, own] + NAMING.layout * np.maximum.reduceat(fits, firsts)
+            order = np.argsort(-both, kind="stable")
             for column in (products, similarities):
-                column[facing, : len(own)] = column[facing, order]
+                column[facing, own] = column[facing, order]
 
-    def _references(self, products: Ints) -> tuple[Ints, Ints]:
-        """Those of each product in turn, and where each product's start."""
-        counts = self.counts[products]
-        firsts = np.cumsum(counts) - counts
-        return np.arange(counts.sum()) + np.repeat(self.starts[products] - firsts, counts), firsts
+    def _by_confirmed(self, vectors: Vectors, before: Ranking, bars: Floats) -> Ranking:
+        """Only the nearest confirmed facing counts, so one more takes no likeness away from any facing."""
+        table = self._confirmed.to_nearest(vectors, self._confirmed.products)
+        columns = highest(table, min(SHORTLIST, table.shape[1]))
+        products, similarities = self._confirmed.products[columns], np.take_along_axis(table, columns, 1)
+        listed = self._references.similarities(vectors, products)
+        base = np.where(np.isnan(listed), similarities - NAMING.off_the_shelf, listed)
+        merit = base + NAMING.confirmed * (similarities - base).clip(0)
+        order = np.argsort(-np.where(similarities >= bars[:, None], merit + 2, similarities), axis=1, kind="stable")
+        products, similarities = np.take_along_axis(products, order, 1), np.take_along_axis(similarities, order, 1)
+        after, best = (
+            _filled(products, similarities, _scores(similarities[:, 0], bars)),
+            (range(len(order)), order[:, 0]),
+        )
 
-    def _to_nearest(self, facings: Vectors, products: Ints) -> Vectors:
-        """Each facing's similarity to the nearest reference of its product."""
-        references, firsts = self._references(products)
-        own = unit(self.embeddings["vector"][references])
-        pairs = np.einsum("nd,nd->n", np.repeat(facings, self.counts[products], axis=0), own)
-        return np.asarray(np.maximum.reduceat(pairs, firsts))
+        held = before.similarities[:, 0]
+        overrules = (merit[best] > held) & (np.isnan(listed[best]) | (similarities[:, 0] >= held + NAMING.overrules))
+        is_contested = (before.scores >= LEAST_SCORE) & (before.products[:, 0] != products[:, 0])
+        wins = np.where(is_contested, overrules & (after.scores >= LEAST_SCORE), after.scores >= before.scores)
+        return Ranking(
+            *(np.where(wins, np.transpose(new), np.transpose(old)).T for new, old in zip(after, before, strict=True))
+        )
+
+
+def same_product(vectors: Vectors) -> float:
+    """The least similarity of two facings of one product, on the shelves that these facings of one photo stand on.
+
+    On a tidy shelf a product's facings are nearly equal, and its flavours not far off. In a spiral they vary.
+    """
+    usual = np.median(nearest_other(vectors)[1]) if len(vectors) > 1 else 0
+    return float(np.clip(usual - NAMING.slack, *NAMING.same_product))
+
+
+def _scores(margins: np.ndarray, thresholds: Floats) -> Floats:
+    """From 0 to 1, and `LEAST_SCORE` at the thresholds."""
+    return np.asarray(margins.astype(np.float64).clip(0, 1) ** (math.log(LEAST_SCORE) / np.log(thresholds)))
+
+
+def _filled(products: Ints, similarities: Vectors, scores: Floats) -> Ranking:
+    padding = (0, 0), (0, SHORTLIST - products.shape[1])
+    return Ranking(
+        np.pad(products, padding, constant_values=-1), np.pad(similarities, padding, constant_values=-1), scores
+    )

@@ -22,6 +22,7 @@ from densedet.inference.runtimes.torch_network import torch_device
 
 _OPERATORS: dict[str, Callable[..., Tensor]] = {
     "Add": torch.add,
+    "Relu": torch.relu,
     "Sub": torch.sub,
     "Div": torch.div,
     "Cast": lambda x, **_: x.float(),

@@ -29,8 +29,13 @@ Layouts = NDArray[np.uint8]
 """RGB, N x height x width x 3."""
 
 
-def layout_of(crop: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    return np.asarray(cv2.resize(crop, SIZE, interpolation=cv2.INTER_AREA), np.uint8)
+def layouts_of(crops: NDArray[np.uint8]) -> Layouts:
+    """Of N x height x width x 4 RGBX crops."""
+    count, _, width, channels = crops.shape
+    column = cv2.resize(
+        crops.reshape(-1, width, channels), (SIZE.width, count * SIZE.height), interpolation=cv2.INTER_AREA
+    )
+    return np.asarray(column.reshape(count, SIZE.height, SIZE.width, channels)[..., :3], np.uint8)
 
 
 def agreement(facing: NDArray[np.uint8], references: Layouts) -> Floats:

@@ -14,21 +14,22 @@ from platformdirs import user_cache_path
 
 from densedet.boxes import Floats
 from densedet.errors import InputError, PhotoError, some_of
-from densedet.formats.retail.catalog import Catalog
+from densedet.formats.retail.catalog import CONFIRMED, Catalog
 from densedet.formats.retail.pack_shots import Cutout, cut_out
 from densedet.media.pixels import Pixels
 from densedet.progress import bar, say
-from densedet.recognition.embedder import CROP, EMBEDDING, Embedder, Embeddings, embedder_fingerprint
+from densedet.recognition.embedder import CROP, EMBEDDING, Embedder, embedder_fingerprint
 from densedet.recognition.gallery import Gallery, Names
 from densedet.storage.folders import read_file
 from densedet.storage.location import Location
 from densedet.storage.sealing import sealed, unsealed
 from densedet.threads import map_on_cores
 
-_VERSION = 1
+_VERSION = 2
 """Of the way from a picture to its crop. Raising it leaves cached embeddings unused."""
 _TASK_PICTURES = 32
 _KEY_BYTES = 16
+_READ = np.dtype([("embedding", EMBEDDING), ("is_pack_shot", bool)])
 _SHELF_GREY = (70, 70, 70)
 
 
@@ -60,12 +61,15 @@ def load_references(catalog: Catalog | None, classes: Sequence[str] = ()) -> Ref
         raise InputError(f"{catalog.folder} holds no pictures. Put NAME.jpg or NAME/*.jpg there for each product.")
     if catalog.skipped:
         say(f"Warning: {catalog.folder}: {some_of(catalog.skipped)} left out, as in no format of picture.")
-    if bare := [name for name, product in catalog.products.items() if not product.pictures]:
+    if bare := [name for name, product in catalog.products.items() if not product.is_pictured]:
         say(f"Warning: {catalog.folder} has no picture of {some_of(bare)}, so no facing is named so.")
     products = [product for product in catalog.products.values() if product.pictures]
-    embeddings = _embedded(catalog, [picture for product in products for picture in product.pictures])
+    pictures = [picture for product in products for picture in product.pictures]
     names, counts = [product.name for product in products], [len(product.pictures) for product in products]
-    return References(catalog, Gallery(names, counts, embeddings))
+    read, confirmed = _embedded(catalog, pictures), np.array([each.name.startswith(CONFIRMED) for each in pictures])
+    if 2 * np.logical_or.reduceat(read["is_pack_shot"], np.cumsum(counts) - counts).sum() > len(products):
+        confirmed |= ~read["is_pack_shot"]  # crops that the user has put among pack shots
+    return References(catalog, Gallery(names, counts, read["embedding"].copy(), confirmed))
 
 
 def reference_crop(cutout: Cutout) -> Image.Image:
@@ -76,8 +80,8 @@ def reference_crop(cutout: Cutout) -> Image.Image:
     return picture.resize(CROP, Image.Resampling.BILINEAR)
 
 
-def _embedded(catalog: Catalog, pictures: list[Location]) -> Embeddings:
-    """What is done is cached even if a picture is bad, or the user stops the command."""
+def _embedded(catalog: Catalog, pictures: list[Location]) -> np.ndarray:
+    """A `_READ` for each. What is done is cached even if a picture is bad, or the user stops the command."""
     about = f"{_VERSION} {embedder_fingerprint()} {catalog.folder.absolute()}"
     cache = Location.of(user_cache_path("densedet") / f"{hashlib.sha256(about.encode()).hexdigest()}.references")
     keys = [hashlib.blake2b(catalog.stamps[each].encode(), digest_size=_KEY_BYTES).digest() for each in pictures]
@@ -86,8 +90,10 @@ def _embedded(catalog: Catalog, pictures: list[Location]) -> Embeddings:
         embedder = Embedder()
 
         def embed(places: list[int]) -> dict[bytes, bytes]:
-            embeddings = embedder([reference_crop(_read(pictures[place])) for place in places]).tobytes()
-            return dict(zip((keys[place] for place in places), _cut(embeddings, EMBEDDING.itemsize), strict=True))
+            cutouts, read = [_read(pictures[place]) for place in places], np.empty(len(places), _READ)
+            read["embedding"] = embedder(list(map(reference_crop, cutouts)))
+            read["is_pack_shot"] = [each.outline is not None for each in cutouts]
+            return dict(zip((keys[place] for place in places), _cut(read.tobytes(), _READ.itemsize), strict=True))
 
         tasks = (lacking[start : start + _TASK_PICTURES] for start in range(0, len(lacking), _TASK_PICTURES))
         try:
@@ -97,7 +103,7 @@ def _embedded(catalog: Catalog, pictures: list[Location]) -> Embeddings:
                     progress.advance(len(done))
         finally:
             _write_cache(cache, {key: known[key] for key in keys if key in known})
-    return np.frombuffer(b"".join(known[key] for key in keys), EMBEDDING)
+    return np.frombuffer(b"".join(known[key] for key in keys), _READ)
 
 
 def _read(picture: Location) -> Cutout:
@@ -110,7 +116,7 @@ def _read(picture: Location) -> Cutout:
 def _read_cache(file: Location) -> dict[bytes, bytes]:
     """Each key's embedding. Empty if the file is absent or damaged: one flipped bit in one can change names."""
     with suppress(OSError):
-        records = _cut(bytes(unsealed(file.read_bytes()) or b""), _KEY_BYTES + EMBEDDING.itemsize)
+        records = _cut(bytes(unsealed(file.read_bytes()) or b""), _KEY_BYTES + _READ.itemsize)
         return {each[:_KEY_BYTES]: each[_KEY_BYTES:] for each in records}
     return {}
 

@@ -9,3 +9,9 @@ TEMPLATES = jinja2.Environment(
 )
 TEMPLATES.filters["embed"] = lambda data, kind: f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 TEMPLATES.filters["number"] = "{:,}".format
+
+
+def source_of(name: str) -> str:
+    """The text of a script or a style sheet among the templates."""
+    assert TEMPLATES.loader
+    return TEMPLATES.loader.get_source(TEMPLATES, name)[0]

@@ -8,23 +8,50 @@ content keys, and boxes are in pixels of the upright photo unless they are said 
 import datetime
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from itertools import compress
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Ints, Size, as_boxes
-from densedet.multiview.geometry import warp_boxes, warp_points
+from densedet.formats.retail.corrections import Action
+from densedet.multiview.geometry import covered, warp_boxes, warp_points
 from densedet.records import Record
 
 Box = tuple[float, float, float, float]
 Status = Literal["newly_empty", "still_empty", "refilled", "not_seen"]
+CERTAIN = 1.0
+"""The score of a facing that a person has added, and the confidence of such a gap. No network gives it to a gap."""
 
 
 def lasting_id(*origin: object) -> int:
     """A number for what comes of this origin. It has under 15 digits, which a spreadsheet and a browser keep whole."""
     return 1 + int(hashlib.sha256(repr(origin).encode()).hexdigest()[:11], 16)
+
+
+class Correction(Record, frozen=True):
+    """What a person has decided about a photo."""
+
+    id: int
+    content: str
+    action: Action
+    box: Box | None
+    value: str
+    """A product's name, another photo's content key, or nothing."""
+
+    @property
+    def boxes(self) -> Floats:
+        """Its box as 1 x 4, or 0 x 4."""
+        return as_boxes([self.box] if self.box else [])
+
+
+class Region(Record, frozen=True):
+    """A correction's box, as some photo shows it."""
+
+    correction: int
+    box: Box
 
 
 class ShelfRow(Record, frozen=True):
@@ -66,6 +93,8 @@ class Survey(Record, frozen=True):
 class ShelfPhoto:
     """A photo that counts. Its arrays have a row for each counted detection."""
 
+    ARRAYS = ("boxes", "scores", "labels", "row_of", "products", "product_scores", "detection", "decided")
+
     content: str
     size: Size
     aisle: str | None = None
@@ -84,6 +113,13 @@ class ShelfPhoto:
     """NaN where nothing names products."""
     rivals: Sequence[Sequence[str]]
     """For each detection the products that it may be, the nearest first, even where that is too far to name it."""
+    detection: Ints
+    """Each one's place among the photo's stored detections. One that a person has added lies far beyond those."""
+    decided: np.ndarray
+    """For each, the action of the correction that holds for it, or None."""
+    ignored: tuple[Region, ...] = ()
+    denied: tuple[Region, ...] = ()
+    """Where nothing counts, and where there is no gap."""
 
     @cached_property
     def gap_boxes(self) -> Floats:
@@ -92,6 +128,15 @@ class ShelfPhoto:
     @cached_property
     def hidden_boxes(self) -> Floats:
         return as_boxes(self.survey.hidden)
+
+    def ignores(self, boxes: Floats) -> Flags:
+        """Which of N x 4 boxes lie mostly in a region that is ignored."""
+        return covered(boxes, as_boxes([region.box for region in self.ignored])) > 0.5
+
+    def only(self, kept: Flags) -> Self:
+        """With those of its detections."""
+        arrays = {name: getattr(self, name)[kept] for name in self.ARRAYS}
+        return replace(self, rivals=list(compress(self.rivals, kept)), **arrays)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

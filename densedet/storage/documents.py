@@ -1,6 +1,7 @@
 """Versioned JSON documents, and the folders that they mark as one job's own."""
 
 import json
+from collections.abc import Collection
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -58,14 +59,17 @@ def require_free(file: Location, *, overwrite: bool) -> None:
     file.parent.remove_unfinished(recursive=False)
 
 
-def claim(folder: Location, marker: str, spec: Settings) -> None:
+def claim(folder: Location, marker: str, spec: Settings, beside: Collection[str] = ()) -> None:
     """Take a folder for the job that `spec` describes, by writing the spec into it as `marker`.
 
-    The folder must be new, empty, or left by that very job: nothing else is ever written over.
+    The folder must be new, empty, or left by that very job: nothing else is ever written over. It may hold the
+    files `beside`, which the job reads.
     """
     if (folder / marker).is_file():
         require_same(spec, read_document(type(spec), folder / marker), folder)
-    elif folder.is_file() or any(not name.endswith((UNFINISHED, ".DS_Store")) for name in folder.names()):
+    elif folder.is_file() or any(
+        not name.endswith((UNFINISHED, ".DS_Store")) for name in set(folder.names()).difference(beside)
+    ):
         raise InputError(f"{folder} already holds something else. Choose a new or empty folder for --out.")
     else:
         write_document(folder / marker, spec)

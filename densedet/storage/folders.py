@@ -18,6 +18,8 @@ VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v"})
 RUN_SPEC, ATTEMPT, PROGRESS = "run.json", "attempt.json", "progress.json"
 OVERLAYS, STORE, REPORT_FILES = "overlays", "store", "report_files"
 """In a run's folder, which may lie among the photos: the files that mark it, and its folders of pictures."""
+CORRECTIONS, CATALOG = "corrections.csv", "catalog"
+"""In an audit's folder: what a person has put right, and the pictures of the products that they have named."""
 PACK_SPEC = "pack.json"
 _SIDE_FILES = tuple(
     f".{suffix}"
@@ -54,7 +56,7 @@ def list_files(folder: Location, left_out: Location | None = None) -> Listing:
         raise InputError(f"{folder} is not a folder. Give the folder that holds the photos.")
     files = sorted(folder.walk(is_visible))
     runs, sets = _marked(folder, files, (RUN_SPEC, ATTEMPT), "model"), _marked(folder, files, (PACK_SPEC,), "contents")
-    unwanted = [f"{run}{name}/" for run in runs for name in (OVERLAYS, STORE, REPORT_FILES)]
+    unwanted = [f"{run}{name}/" for run in runs for name in (OVERLAYS, STORE, REPORT_FILES, CATALOG)]
     if left_out and (below := left_out.path_below(folder)):
         unwanted.append(f"{below}/")
     listing, others = Listing([], [], []), []

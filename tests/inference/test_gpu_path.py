@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from densedet.auditing.identify import identify_stage
+from densedet.auditing.identify import embed_stage
 from densedet.inference.file import Model
 from densedet.inference.predictor import Predictor
 from densedet.inference.runtimes.devices import torch_runtime
@@ -23,10 +23,8 @@ from densedet.media.pixels import Pixels
 from densedet.nets.architecture import Architecture
 from densedet.nets.detector import Detector
 from densedet.pipeline.detect import Detect
-from densedet.recognition.embedder import CROP, EMBEDDING, Embedder, vectors_of
-from densedet.recognition.gallery import Gallery
+from densedet.recognition.embedder import CROP, Embedder, vectors_of
 from densedet.recognition.gpu_embedding import GpuEmbedding
-from densedet.recognition.references import References
 from densedet.training.scenes import draw_scene
 from tests.driving import densedet, encoded, write_files
 from tests.packs import pack_shot, shelf, write_shelves
@@ -194,7 +192,7 @@ def test_an_audit_embeds_again_on_another_runtime_and_gives_the_same_names(tmp_p
 def test_the_embedding_goes_where_the_detector_is_and_only_a_gpu_enters_its_fingerprint():
     def embed(device):
         detect = Detect(model=MODEL, weights="", runtime=torch_runtime(device, "fp32"), merger="em")
-        return identify_stage(detect, 0.5, References(None, Gallery(["a"], [1], np.ones(1, EMBEDDING)))).embed
+        return embed_stage(detect, 0.5)
 
     assert embed("cuda").model_dump()["runtime"] == torch_runtime("cuda", "fp32").model_dump()
     assert embed("cpu").model_dump().keys() == {"detect", "weights", "least_score"}  # as 0.4.0 stored it

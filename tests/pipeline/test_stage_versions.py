@@ -96,7 +96,7 @@ def test_no_stage_gives_other_results_under_the_same_version(tmp_path):
 
 def test_a_change_of_code_is_noticed(tmp_path, monkeypatch):
     usual = fuse.fuse
-    monkeypatch.setattr(fuse, "fuse", lambda date, photos, _: usual(date, photos, []))
+    monkeypatch.setattr(fuse, "fuse", lambda date, photos, *_: usual(date, photos, []))
     assert silently_changed(results(tmp_path))[0] == "fuse"
 
 
@@ -106,7 +106,7 @@ def test_a_changed_threshold_changes_the_fingerprints_from_its_stage_on(tmp_path
     changed = {
         stage for stage, own in results(tmp_path).items() if own["fingerprint"] != recorded[stage]["fingerprint"]
     }
-    assert changed == {"link", "fuse", "compare", "stock", "plan", "missing", "available"}
+    assert changed == {"link", "ignore", "fuse", "compare", "stock", "plan", "missing", "available"}
 
 
 if __name__ == "__main__":

@@ -63,6 +63,8 @@ def photo(*shelves, image="a.jpg", margin=120, **place):
         row_of=np.array(row_of, np.int64),
         survey=Survey(rows=tuple(rows), gaps=tuple(gaps), faint_gaps=tuple(faint)),
         product_scores=np.ones(len(boxes)),
+        detection=np.arange(len(boxes)),
+        decided=np.full(len(boxes), None),
         products=np.array([name if name.isupper() else None for name in names], object),
         rivals=[[name.upper(), *string.ascii_uppercase * (name == "?")] for name in names],
     )
@@ -94,7 +96,7 @@ def tables(planogram, *photos, links=(), **options):
         mock.patch.multiple("densedet.jobs.audit", open_model=lambda _: GridModel(), write_report=mock.DEFAULT),
         mock.patch.object(KnownProducts, "read", return_value=KnownProducts(None, planogram, None, True)),
         mock.patch(
-            "densedet.auditing.fuse.fuse", lambda date, own, _: fuse(date, [given[each.content] for each in own], sure)
+            "densedet.auditing.fuse.fuse", lambda date, own, *_: fuse(date, [given[each.content] for each in own], sure)
         ),
     ):
         audit(AuditJob(images=write_files(Path(folder, "photos"), files), out=f"{folder}/out", workers=0, **options))

@@ -9,6 +9,7 @@ CREATE MACRO corners(box) AS
 CREATE MACRO listing(names) AS nullif(array_to_string(
     [each.name FOR each IN list_sort([{rarity: -len([1 FOR other IN names IF other = name]), name: name} FOR name IN list_distinct(names)])], '; '
 ), '');
+CREATE MACRO decided_gap(seen) AS if(seen.confidence = 1, 'add_gap', NULL);
 CREATE MACRO reported(name) AS TABLE
     SELECT store, date, own.* EXCLUDE (part, n), part AS _part, n AS _n FROM query_table(name) own JOIN parts USING (part);
 
@@ -33,13 +34,19 @@ FROM compare.standing own JOIN parts USING (part) JOIN placed USING (shop, conte
 CREATE VIEW detections AS
 SELECT image, rounded(COLUMNS('^[xy][12]$'), 10), class, rounded(scores, 10000) AS score, nullif(row_of, 0) AS row,
     products AS product, rounded(product_scores, 10000) AS product_score, store, date, section,
-    nullif(facing, 0) AS facing, counted, part AS _part, n AS _n, position AS _photo
+    nullif(facing, 0) AS facing, counted, decided, part AS _part, n AS _n, position AS _photo
 FROM fuse.observations JOIN placed USING (part, photo) JOIN classes USING (labels);
 
 CREATE VIEW rows AS
 SELECT image, own.row, own.bay, own.facings, own.occupancy, unnest(corners(own.line)), store, date, section,
     shelf_of[own.row + 1] AS shelf, part AS _part, photo::BIGINT << 32 | own.row AS _n, position AS _photo
 FROM (SELECT part, n AS photo, shelf_of, unnest(survey.rows) AS own FROM fuse.photos) JOIN placed USING (part, photo);
+
+CREATE VIEW ignored AS
+SELECT image, rounded(greatest(box[1], 0), 10) AS x1, rounded(greatest(box[2], 0), 10) AS y1,
+    rounded(least(box[3], size[1]), 10) AS x2, rounded(least(box[4], size[2]), 10) AS y2, store, date,
+    part AS _part, photo::BIGINT << 44 | correction AS _n, position AS _photo
+FROM (SELECT part, n AS photo, size, unnest(ignored, recursive := true) FROM fuse.photos) JOIN placed USING (part, photo);
 
 CREATE VIEW sections AS
 SELECT store, date, placed.section, image, size[1] AS width, size[2] AS height,
@@ -50,7 +57,7 @@ FROM fuse.photos JOIN placed USING (part, content);
 
 CREATE VIEW gap_sightings AS
 SELECT image, seen.row, seen.missing_facings, seen.confidence, seen.at_row_end, unnest(corners(seen.box)), store, date,
-    section, gap, counted, part AS _part, n AS _n, position AS _photo
+    section, gap, counted, decided_gap(seen) AS decided, part AS _part, n AS _n, position AS _photo
 FROM compare.gap_observations JOIN placed USING (part, content);
 
 CREATE VIEW gaps AS
@@ -59,7 +66,7 @@ SELECT image, best.row, own.missing_facings, best.confidence, best.at_row_end, u
     if(status IS NULL, NULL, since) AS empty_since, product, listing(facings) AS products,
     source AS product_source,
     visit IN (FROM closing) OR (visit, id) IN (SELECT (origin, unnest(gaps)) FROM standing WHERE is_present) AS current,
-    part AS _part, n AS _n, visit AS _visit, position AS _photo
+    decided_gap(best) AS decided, part AS _part, n AS _n, visit AS _visit, position AS _photo
 FROM (SELECT *, observations[1].photo AS content FROM compare.gaps) own
 JOIN placed USING (part, content) LEFT JOIN missing.gaps USING (part, n);
 

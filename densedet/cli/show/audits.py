@@ -10,6 +10,7 @@ from densedet.errors import some_of
 
 if TYPE_CHECKING:
     from densedet.analytics.summary import Audited, Products
+    from densedet.jobs.review import Reviewed
 
 
 def _audited(audit: Audited) -> None:
@@ -26,6 +27,7 @@ def _audited(audit: Audited) -> None:
             ),
             "Doubtful": audit.doubtful_links and f"{audit.doubtful_links:,} photos may overlap, but are counted apart",
             **(_products(audit.products) if audit.products else {}),
+            "Corrected": _corrections(audit.corrections or {}),
             "Emptiest": some_of(audit.emptiest_stores),
             "Retake": audit.to_retake and f"{audit.to_retake:,} of the files",
             "Unranked": audit.unassessed_stores and f"{some_of(audit.unassessed_stores)}: too few photos were assessed",
@@ -33,6 +35,11 @@ def _audited(audit: Audited) -> None:
         }
     )
     print_list("Failed", audit.failures)
+
+
+def _corrections(counts: dict[str, int]) -> str:
+    words = {"applied": "applied", "overruled": "overruled", "unfit": "that fit nothing now: see decisions.csv"}
+    return ", ".join(f"{count:,} {words[status]}" for status, count in counts.items() if count)
 
 
 def _products(products: Products) -> dict[str, object]:
@@ -50,4 +57,14 @@ def _products(products: Products) -> dict[str, object]:
     return lines
 
 
-SHOW: dict[str, Callable[[Any], None]] = {"audit": _audited}
+def _reviewed(review: Reviewed) -> None:
+    print_lines(
+        {
+            "Decisions": f"{review.decisions:,}, in {review.corrections}",
+            "Catalogue": review.catalog and f"{review.products:,} products, in {review.catalog}",
+            "Audit": "up to date" if review.is_current else "not up to date: run its command again",
+        }
+    )
+
+
+SHOW: dict[str, Callable[[Any], None]] = {"audit": _audited, "review": _reviewed}

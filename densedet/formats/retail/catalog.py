@@ -1,14 +1,18 @@
 """A catalogue: a folder with NAME.jpg or NAME/*.jpg for each product, and an optional catalog.csv of facts."""
 
+import csv
 import difflib
+import io
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from PIL import Image
 
 from densedet.errors import InputError, PhotoError, some_of
+from densedet.formats.csv_writing import as_text
 from densedet.formats.names import folded, path_of, stem
 from densedet.formats.retail.pack_shots import cut_out
 from densedet.formats.retail.product_codes import code_key, codes_in, leading_gtin
@@ -21,6 +25,10 @@ SHEET = "catalog.csv"
 FACTS = ("brand", "category", "gtin")
 GROUP = "group-"
 """Starts the name of a folder of like facings that the user has yet to name."""
+CONFIRMED = "confirmed-"
+"""Starts the name of a picture of a facing that a person has named."""
+LONG_SIDE = 320
+"""Of the pictures that densedet writes into one: enough for a person to read the pack."""
 _SHEETS = {f"{name}{suffix}" for name in ("catalog", "catalogue") for suffix in (".csv", ".tsv", *WORKBOOKS)}
 _NO_FILE_NAME = re.compile(r'[<>:"/\\|?*\x00-\x1f]|^[. ]|[. ]$|(?i:(?<=^con|^prn|^aux|^nul)$|(?<=^com\d|^lpt\d)$)')
 _MAX_NAME_BYTES = 200
@@ -38,6 +46,12 @@ class Product:
     """Empty for a product that only catalog.csv lists, such as a detector's class."""
     codes: tuple[str, ...] = ()
     """What else it is known by: its gtins, the chain's own code, and the names of its pictures."""
+    is_confirmed: bool = False
+    """Whether an audit's corrections name a facing so."""
+
+    @property
+    def is_pictured(self) -> bool:
+        return bool(self.pictures) or self.is_confirmed
 
 
 @dataclass(frozen=True)
@@ -59,6 +73,11 @@ class Catalog:
         """The product of that name, whatever its case and spacing or a picture's suffix, or else those of that code."""
         named = self.products.get(text) or next(filter(None, map(self._by_name.get, _name_keys(text))), None)
         return [named] if named else self._by_code.get(code_key(text), [])
+
+    def with_confirmed(self, names: Iterable[str]) -> "Catalog":
+        """With these products, in the catalogue's own spelling where it has them."""
+        own = {name: replace(self.products.get(name) or Product(name), is_confirmed=True) for name in names}
+        return replace(self, products=dict(sorted((self.products | own).items())))
 
     def thumbnail(self, name: str, side: int = 96) -> Image.Image | None:
         """A product's first picture, no larger than `side` pixels either way."""
@@ -87,6 +106,14 @@ class Catalog:
 def file_name(product: str) -> str:
     """A product's name as any system's folder can have it. A row of catalog.csv gives it its own spelling back."""
     return _NO_FILE_NAME.sub("_", product).encode()[:_MAX_NAME_BYTES].decode(errors="ignore") or "_"
+
+
+def sheet_of(products: Iterable[str]) -> bytes:
+    """A catalog.csv, with the facts' columns left for the user to fill."""
+    text = io.StringIO()
+    rows = [("product", *FACTS), *((as_text(name), *[""] * len(FACTS)) for name in sorted(products))]
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode("ascii" if text.getvalue().isascii() else "utf-8-sig")
 
 
 def name_key(product: str) -> str:
@@ -181,10 +208,10 @@ def _with_facts(pictured: dict[str, Product], sheet: ProductList) -> list[Produc
             name = pictured[key].name if key in pictured and file_name(row.name) == row.name else row.name
             if len(namesakes) > 1 and row.codes:  # such as two sizes
                 name = f"{name} ({row.codes[0]})"
-            facts = {fact: row.facts.get(fact) for fact in FACTS}
+            brand, category, gtin = map(row.facts.get, FACTS)
             pictures = tuple(picture for own in shown[row] for picture in own.pictures)
             codes = (row.name, *row.codes, *(own.name for own in shown[row]))
-            products.append(Product(name, **facts, pictures=pictures, codes=codes))
+            products.append(Product(name, brand, category, gtin, pictures, codes))
     return products
 
 

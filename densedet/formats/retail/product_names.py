@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from densedet.errors import InputError, some_of
-from densedet.formats.retail.catalog import Catalog
+from densedet.formats.retail.catalog import Catalog, name_key
 from densedet.formats.retail.product_codes import code_key
 
 _SLIP = 0.92
@@ -22,12 +22,21 @@ class Mention(NamedTuple):
     sku: str = ""
 
 
+def spellings(names: Iterable[str], catalog: Catalog | None, classes: Sequence[str]) -> dict[str, str]:
+    """Each name as the catalogue or the detector has it, or else as it was first spelled."""
+    usual, spelled = {name_key(name): name for name in classes if len(classes) > 1}, {}
+    for name in filter(None, dict.fromkeys(names)):
+        listed = catalog.find(name) if catalog else None
+        spelled[name] = listed.name if listed else usual.setdefault(name_key(name), name)
+    return spelled
+
+
 class ProductNames:
     """Facings are named after the catalogue's pictures, or without any after the detector's classes."""
 
     def __init__(self, catalog: Catalog | None, classes: Sequence[str]) -> None:
         self._catalog, self._meant = catalog, dict[Mention, str]()
-        pictured = [product.name for product in catalog.products.values() if product.pictures] if catalog else []
+        pictured = [product.name for product in catalog.products.values() if product.is_pictured] if catalog else []
         names = pictured or (classes if len(classes) > 1 else ())
         self.nameable = {code_key(self._listed(name) or name): name for name in names}
         self.unpictured: dict[str, str] = {}

@@ -1,5 +1,6 @@
 """Make a catalogue from labelled boxes, from groups of like facings or from pack shots, and check it."""
 
+from collections import Counter
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from densedet.options.catalogs import CatalogJob
 from densedet.pipeline.dataset_source import DatasetSource
 from densedet.pipeline.sources import FolderSource
 from densedet.recognition.clustering import doubts
+from densedet.recognition.gallery import Gallery
 from densedet.recognition.references import load_references
 from densedet.settings import Settings
 from densedet.storage.location import Location
@@ -67,10 +69,12 @@ def catalog(job: CatalogJob) -> Catalogued:
         others = f" {some_of([f'{name}: {cause}' for name, cause in photos.failures.items()])}." * bool(photos.failures)
         advice = "Check the labels" if named else "Give more photos, or --min-facings 1"
         raise InputError(f"{job.images} shows no product to make a catalogue of.{others} {advice}.")
-    write_references(photos, made, job.out, job.references)
+    files = write_references(made, job.out, job.references)
     if named:
         write_sheet(job.out, made.members)
-    checked = _checked(read_catalog(job.out))
+    folders = Counter(file.partition("/")[0] for file in files)
+    gallery = Gallery(list(made.members), list(folders.values()), made.facings.embeddings[list(files.values())])
+    checked = _doubted(job.out, gallery, list(files))
     finish(job.out)
     return checked.model_copy(
         update={
@@ -86,16 +90,22 @@ def catalog(job: CatalogJob) -> Catalogued:
 
 def _checked(made: Catalog) -> Catalogued:
     gallery = load_references(made).gallery
-    pictures = [(name, picture) for name in gallery.names for picture in made.products[name].pictures]
+    return _doubted(
+        made.folder,
+        gallery,
+        [path_in(made.folder, each) for name in gallery.names for each in made.products[name].pictures],
+    )
+
+
+def _doubted(folder: Location, gallery: Gallery, pictures: list[str]) -> Catalogued:
+    """`pictures` are the gallery's files."""
     found = doubts(gallery)
     return Catalogued(
-        out=made.folder,
+        out=folder,
         products=len(gallery.names),
         references=len(pictures),
         mislabelled=[
-            Suspect(
-                picture=path_in(made.folder, pictures[at][1]), product=pictures[at][0], looks_like=gallery.names[to]
-            )
+            Suspect(picture=pictures[at], product=gallery.names[gallery.owners[at]], looks_like=gallery.names[to])
             for at, to in found.mislabelled.items()
         ],
         indistinguishable=[

@@ -3,16 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+import cv2
 import numpy as np
 
-from densedet.boxes import Floats, Ints, beyond
+from densedet.boxes import Floats, Ints, Size, beyond
 from densedet.errors import PhotoError
+from densedet.formats.retail.catalog import LONG_SIDE
 from densedet.formats.retail.pack_shots import cut_out
 from densedet.media.images import without_rotation
-from densedet.media.pixels import Pixels
+from densedet.media.opencv_threads import one_opencv_thread
+from densedet.media.pixels import Pixels, shrunk
 from densedet.pipeline.sources import Read, Source
 from densedet.progress import track
-from densedet.recognition.embedder import EMBEDDING, Embedder, Embeddings
+from densedet.recognition.embedder import EMBEDDING, Embedder, Embeddings, facings_in
 from densedet.storage.photos import Photo
 from densedet.storage.shards import rows_of
 from densedet.threads import map_on_cores
@@ -29,6 +32,8 @@ class Facings(NamedTuple):
     """Places in the source."""
     boxes: Floats
     embeddings: Embeddings
+    pictures: np.ndarray
+    """Each one's JPEG file, so that no photo is decoded again for those that become references."""
 
 
 class Photos:
@@ -58,14 +63,17 @@ class Photos:
         reads = zip(places, self.source.read(entries[place] for place in places), strict=True)
         return filter(None, track(map_on_cores(one, reads, len(places)), title, len(places)))
 
-    def embedded(self, places: Sequence[int], boxes_in: Callable[[int, bytes], Floats]) -> Facings:
+    def embedded(self, places: Sequence[int], boxes_in: Callable[[int, Pixels], Floats]) -> Facings:
         embedder = Embedder()
 
+        @one_opencv_thread
         def embed(place: int, data: bytes) -> Facings:
-            boxes = boxes_in(place, data)
-            return Facings(np.full(len(boxes), place), boxes, embedder.in_photo(Pixels(data), boxes))
+            boxes = boxes_in(place, pixels := Pixels(data, for_crops=True))
+            facings = facings_in(pixels, boxes)
+            pictures = np.array(list(map(_as_jpeg, facings)), object)
+            return Facings(np.full(len(boxes), place), boxes, embedder.of_facings(facings), pictures)
 
-        none = Facings(np.empty(0, np.int64), np.empty((0, 4)), np.empty(0, EMBEDDING))
+        none = Facings(np.empty(0, np.int64), np.empty((0, 4)), np.empty(0, EMBEDDING), np.empty(0, object))
         found = dict(self.map(embed, places, "Looking at facings"))
         each = [found[place] for place in places if place in found]
         return Facings(*map(np.concatenate, zip(none, *each, strict=True)))
@@ -75,6 +83,12 @@ class Photos:
         sampled = spread(range(self.source.photos), _SAMPLED)
         verdicts = dict(self.map(lambda _, data: cut_out(data).outline is not None, sampled, "Looking at photos"))
         return 2 * sum(verdicts.values()) > len(verdicts)
+
+
+def _as_jpeg(facing: np.ndarray) -> bytes:
+    size = Size(*facing.shape[1::-1])
+    bgr = cv2.cvtColor(shrunk(facing, size.scaled(min(LONG_SIDE / max(size), 1))), cv2.COLOR_RGBA2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()  # Pillow would hold the GIL
 
 
 def labelled_boxes(source: Source) -> tuple[dict[int, Floats], Ints]:

@@ -93,7 +93,7 @@ def by_likeness(photos: Photos, boxes: dict[int, Floats], job: CatalogJob) -> So
         predictor = model.predictor(model.runtime(pick_device(job.device)), threads=1)
         facings = photos.embedded(
             spread(range(photos.source.photos), job.max_photos),
-            lambda _, data: predictor.detect(data, model.default_merger).counted(threshold).boxes,
+            lambda _, pixels: predictor.detect(pixels, model.default_merger).counted(threshold).boxes,
         )
     taken = spread(range(len(facings.boxes)), _MAX_FACINGS)
     facings = Facings._make(column[taken] for column in facings)

@@ -1,28 +1,21 @@
 """Writing a new catalogue's files."""
 
-import csv
-import io
-from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
 
 from densedet.errors import InputError
-from densedet.formats.csv_writing import as_text, csv_file
-from densedet.formats.retail.catalog import FACTS, SHEET, Catalog, file_name
-from densedet.jobs.catalog.facings import Photos, spread
+from densedet.formats.retail.catalog import SHEET, Catalog, file_name, sheet_of
+from densedet.jobs.catalog.facings import spread
 from densedet.jobs.catalog.sorting import CANDIDATES, Sorted
-from densedet.media.images import decode, encode_jpeg
-from densedet.media.pixels import within
+from densedet.progress import track
 from densedet.recognition.clustering import representatives
 from densedet.recognition.embedder import vectors_of
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, write_document
 from densedet.storage.location import Location
-from densedet.threads import in_threads
+from densedet.threads import in_threads, map_on_cores
 
-_LONG_SIDE = 320
-"""Of a reference's file: enough for a person to read the pack."""
 _UNFINISHED = ".densedet-unfinished.json"
 
 
@@ -54,32 +47,26 @@ def finish(out: Location) -> None:
     (out / _UNFINISHED).remove()
 
 
-def write_references(photos: Photos, made: Sorted, out: Location, most: int) -> None:
-    """A file's name starts with its rank and is unique, so that folders can be poured together."""
-    facings, by_photo = made.facings, defaultdict(list)
+def write_references(made: Sorted, out: Location, most: int) -> dict[str, int]:
+    """Returns each file's facing, product by product.
+
+    A file's name starts with its rank and is unique, so that folders can be poured together.
+    """
+    files = {}
     for number, (name, members) in enumerate(made.members.items(), 1):
         candidates = np.array(spread(members.tolist(), max(CANDIDATES, most)))
-        for rank, at in enumerate(candidates[representatives(vectors_of(facings.embeddings[candidates]), most)], 1):
-            by_photo[int(facings.photos[at])].append((f"{file_name(name)}/{rank:02}-{number:03}.jpg", at))
-
-    def write(place: int, data: bytes) -> None:
-        picture, (files, own) = decode(data), zip(*by_photo[place], strict=True)
-        for file, box in zip(files, within(picture.size, facings.boxes[list(own)]).tolist(), strict=True):
-            crop = picture.crop(box)
-            crop.thumbnail((_LONG_SIDE, _LONG_SIDE))
-            (out / file).publish(encode_jpeg(crop, 95))
-
-    _begin(out, (file for own in by_photo.values() for file, _ in own))
-    list(photos.map(write, sorted(by_photo), "Writing references"))
+        chosen = candidates[representatives(vectors_of(made.facings.embeddings[candidates]), most)]
+        files |= {f"{file_name(name)}/{rank:02}-{number:03}.jpg": at for rank, at in enumerate(chosen.tolist(), 1)}
+    _begin(out, files)
+    written = map_on_cores(
+        lambda file: (out / file).publish(made.facings.pictures[files[file]], synced=False), files, len(files)
+    )
+    list(track(written, "Writing references", len(files)))
+    return files
 
 
 def write_sheet(out: Location, products: Iterable[str]) -> None:
-    """With the facts' columns left for the user to fill."""
-    text = io.StringIO()
-    rows = [("product", *FACTS), *((as_text(name), *[""] * len(FACTS)) for name in sorted(products))]
-    csv.writer(text, lineterminator="\n").writerows(rows)
-    with csv_file(out / SHEET) as file:
-        file.write(text.getvalue().encode())
+    (out / SHEET).publish(sheet_of(products))
 
 
 def copy_catalog(catalog: Catalog, out: Location) -> None:

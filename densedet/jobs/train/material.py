@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
+from densedet.analytics.shown import GAP_CLASS
 from densedet.errors import InputError, some_of
 from densedet.formats.labels.classes import shared_classes
 from densedet.formats.labels.readers.splits import choose_split, splits_named_by
 from densedet.inference.file import Model
 from densedet.inference.loading import LARGE_NAME, open_model
+from densedet.jobs.corrected_photos import corrected_photos
 from densedet.jobs.train.job import TrainJob
 from densedet.nets.dinov2 import NoBackboneError
 from densedet.options.files import LabelledPhotos
@@ -78,7 +80,11 @@ def open_material(job: TrainJob, init: Model | None) -> Material:
     if (rest := 1 - sum(source.share for source in job.also)) <= 0:
         raise InputError("The shares in `also` leave nothing for the main set. Make their sum less than 1.")
     labels_option = None if init and not job.only_labelled else "--labels"
-    photos = open_photos(job.set, job, labels_option, lambda splits, place: choose_split(splits, "train", place))
+    photos: Photos | None = corrected_photos(job.set, job)
+    job = job.model_copy(update={"gap_class": GAP_CLASS}) if photos else job
+    photos = photos or open_photos(
+        job.set, job, labels_option, lambda splits, place: choose_split(splits, "train", place)
+    )
     if not photos.classes and init:
         photos = _all_unlabelled(photos, init)
     val = _validation_photos(job)

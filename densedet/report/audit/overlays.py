@@ -3,20 +3,19 @@
 import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
+from typing import NamedTuple
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from densedet.auditing.identify import Identify
-from densedet.auditing.survey import SurveyShelves, survey_of
-from densedet.boxes import Size, as_boxes, rescaled
+from densedet.analytics.shown import Shown, boxes_in, shown_photos
+from densedet.boxes import Floats, Size, rescaled
 from densedet.errors import InputError, PhotoError
 from densedet.media.images import decode, encode_jpeg
-from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
-from densedet.pipeline.stage import FrameStage
-from densedet.progress import bar, say
+from densedet.progress import say, track
 from densedet.report import overlay
 from densedet.report.named_boxes import draw_named
 from densedet.settings import Settings
@@ -32,10 +31,30 @@ PIXELS_AT_ONCE = 64_000_000
 class _Index(Settings):
     format_version: int = 2
     drawn: dict[str, str]
-    """What each overlay shows, if it exists: its photo's content, and the fingerprints of its survey and names."""
+    """What each overlay shows, if it exists: its photo's content, and a hash of what is drawn on it."""
 
 
-def update_overlays(run: Run, ids: Sequence[str], threshold: float, *, draw: bool) -> None:
+class _Drawing(NamedTuple):
+    """Boxes are in pixels of the upright photo."""
+
+    facings: Floats
+    names: list[str] | None
+    gaps: Floats
+    edges: Floats
+    rows: list[str]
+
+    @classmethod
+    def of(cls, shown: Shown, *, named: bool) -> "_Drawing":
+        names = [name or "?" for name in shown.facings["product"].to_pylist()] if named else None
+        rows = [f" Row {row['row']}: {row['facings']} " for row in shown.rows.to_pylist()]
+        return cls(boxes_in(shown.facings), names, boxes_in(shown.gaps), boxes_in(shown.rows), rows)
+
+    def digest(self) -> str:
+        cells = [each.tolist() if isinstance(each, np.ndarray) else each for each in self]
+        return hashlib.sha256(repr(cells).encode()).hexdigest()[:16]
+
+
+def update_overlays(run: Run, *, named: bool, draw: bool) -> None:
     """Remove the overlays that are out of date and, with `draw`, make those that are missing."""
     folder, index = run.folder / OVERLAYS, run.folder / STORE / "overlays.json"
     if not draw and not index.is_file():
@@ -44,18 +63,26 @@ def update_overlays(run: Run, ids: Sequence[str], threshold: float, *, draw: boo
         earlier = read_document(_Index, index).drawn
     except (InputError, FileNotFoundError):
         earlier = {}
-    terms = " ".join(run.attempt.stages[stage.name].fingerprint for stage in _drawn_stages(run))
-    names = list(map(overlay_name, ids))
-    wanted = {name: f"{key} {terms}" for name, key in zip(names, run.contents(), strict=True) if key}
+
+    def drawings() -> Iterator[tuple[str, PhotoResult, _Drawing]]:
+        for result, shown in shown_photos(run):
+            if shown:
+                yield overlay_name(result.row["id"]), result, _Drawing.of(shown, named=named)
+
+    wanted, largest, frame = {}, 1, "-unrotated" * run.attempt.ignore_exif_rotation
+    for name, result, drawing in drawings():
+        wanted[name] = f"{result.row['content']}{frame} {drawing.digest()}"
+        largest = max(largest, result.row["width"] * result.row["height"])
     present = {file.path for file in folder.walk()} if folder.is_dir() else set()
     stale = {name for name in present if earlier.get(name) != wanted.get(name)}
     for name in stale:
         (folder / name).remove()
     folder.remove_empty_folders()
     write_document(index, _Index(drawn=wanted))
-    if draw:
-        current = present - stale
-        _draw(run, {position for position, name in enumerate(names) if name not in current}, threshold)
+    if draw and (missing := wanted.keys() - (present - stale)):
+        each = (own for own in drawings() if own[0] in missing)
+        done = map_on_cores(lambda own: _write(run, *own), each, PIXELS_AT_ONCE // largest)
+        list(track(done, "Drawing overlays", len(missing)))
 
 
 def overlay_name(photo: str) -> str:
@@ -66,44 +93,27 @@ def overlay_name(photo: str) -> str:
     return f"{folder}{slash}{name}.jpg"
 
 
-def _drawn_stages(run: Run) -> list[type[FrameStage]]:
-    return [SurveyShelves, Identify] if Identify.name in run.attempt.stages else [SurveyShelves]
+def _write(run: Run, name: str, result: PhotoResult, drawing: _Drawing) -> None:
+    try:
+        picture = _drawn(decode(run.read_photo(result)), result.photo.size, drawing)
+        (run.folder / OVERLAYS / name).publish(encode_jpeg(picture, 85))
+    except PhotoError as error:
+        say(f"No overlay for {result.row['id']}: {error}.")
+    except (FileExistsError, IsADirectoryError, NotADirectoryError):
+        say(f"No overlay for {result.row['id']}: a file and a folder would have one name.")
 
 
-def _draw(run: Run, positions: set[int], threshold: float) -> None:
-    def write(result: PhotoResult) -> None:
-        try:
-            picture = draw_survey(decode(run.read_photo(result)), result, threshold, run.spec.model.classes)
-            (run.folder / OVERLAYS / overlay_name(result.row["id"])).publish(encode_jpeg(picture, 85))
-        except PhotoError as error:
-            say(f"No overlay for {result.row['id']}: {error}.")
-        except (FileExistsError, IsADirectoryError, NotADirectoryError):
-            say(f"No overlay for {result.row['id']}: a file and a folder would have one name.")
-
-    with bar("Drawing overlays", len(positions)) as progress:
-        for chunk in run.chunks([Detect, *_drawn_stages(run)]):
-            if positions.isdisjoint(range(chunk.first, chunk.first + chunk.photos)):
-                continue
-            results = [result for result in chunk.read() if result.position in positions and not result.row["error"]]
-            largest = max((result.row["width"] * result.row["height"] for result in results), default=1)
-            for _ in map_on_cores(write, results, PIXELS_AT_ONCE // largest):
-                progress.advance()
-
-
-def draw_survey(picture: Image.Image, result: PhotoResult, threshold: float, classes: Sequence[str]) -> Image.Image:
-    """Facings with any names, gaps, and shelf edges with each row's number and count."""
-    size, width = result.photo.size, max(round(max(picture.size) / 900), 1)
-    counted = result.detections.counted(threshold)
-    names = result.row.get("product", [classes[label] for label in counted.labels] if len(classes) > 1 else None)
-    draw_named(picture, counted.boxes, size, None if names is None else [name or "?" for name in names])
-    draw, survey = ImageDraw.Draw(picture), survey_of(result.row)
-    edges = rescaled(as_boxes([row.line for row in survey.rows]), size, Size(*picture.size)).tolist()
+def _drawn(picture: Image.Image, size: Size, drawing: _Drawing) -> Image.Image:
+    """With facings and any names, gaps, and shelf edges with each row's number and count."""
+    draw_named(picture, drawing.facings, size, drawing.names)
+    draw, width = ImageDraw.Draw(picture), max(round(max(picture.size) / 900), 1)
+    edges = rescaled(drawing.edges, size, Size(*picture.size)).tolist()
     for edge in edges:
         draw.line(edge, overlay.MISSED, 3 * width)
-    overlay.draw_boxes(picture, as_boxes([gap.box for gap in survey.gaps]), size, overlay.FALSE, 4 * width)
+    overlay.draw_boxes(picture, drawing.gaps, size, overlay.FALSE, 4 * width)
     font = ImageFont.load_default(15 * width)
-    for row, (x, y, _, _) in zip(survey.rows, edges, strict=True):
-        text, corner = f" Row {row.row}: {row.facings} ", (max(x, 0), min(max(y, 0), picture.height - 20 * width))
+    for text, (x, y, _, _) in zip(drawing.rows, edges, strict=True):
+        corner = max(x, 0), min(max(y, 0), picture.height - 20 * width)
         draw.rectangle((*corner, corner[0] + font.getlength(text), corner[1] + 19 * width), overlay.MISSED)
         draw.text(corner, text, "black", font)
     return picture

@@ -29,7 +29,7 @@ from densedet.report.audit.overview import Overview, counted
 from densedet.report.audit.parts import as_json, packed
 from densedet.report.audit.pictures import Previews, crop, thumbnails
 from densedet.report.audit.workbook import WORKBOOK, write_workbook
-from densedet.report.templating import TEMPLATES
+from densedet.report.templating import TEMPLATES, source_of
 from densedet.storage.folders import REPORT_FILES
 from densedet.storage.location import Location
 from densedet.threads import in_threads
@@ -100,7 +100,7 @@ def _write_page(
     jpegs = embedded.pictures | {
         f"product {name}": each for name, each in thumbnails(run, catalog, overview.products).items()
     }
-    code = "\n".join(_source(f"audit/{name}.js") for name in _SCRIPTS)
+    code = "\n".join(source_of(f"audit/{name}.js") for name in _SCRIPTS)
     page = TEMPLATES.get_template("audit.html").render(
         overview=overview,
         notices=notices,
@@ -166,10 +166,10 @@ def _notices(tables: AuditTables, overview: Overview, audited: Audited) -> Itera
     if 0 < (storeless := tables.length("photos WHERE store IS NULL")) < audited.images.expected:
         yield f"No store is known for {counted(storeless, 'photo')}, listed under 'No store'."
     yield from tables.understood.warnings
+    if decided := audited.corrections:
+        if decided["applied"]:
+            yield f"These figures include {counted(decided['applied'], 'correction')} by a person."
+        if decided["unfit"]:
+            yield f"Corrections that fit nothing now: {decided['unfit']:,}. The decisions table says why."
     if audited.near_copies:
         yield f"Photos that look like a copy of another: {audited.near_copies:,}. See near_copy_of in the photos table."
-
-
-def _source(name: str) -> str:
-    assert TEMPLATES.loader
-    return TEMPLATES.loader.get_source(TEMPLATES, name)[0]

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from densedet.analytics.files import OPTIONAL_TABLES
+from densedet.analytics.files import PRODUCT_TABLES
 from densedet.analytics.tables import AuditTables
 
 PART_PHOTOS = 256
@@ -27,7 +27,7 @@ def files(tables: AuditTables) -> Iterator[tuple[str, bytes]]:
     """Each part's files, as their kind and their JSON, in the order of the photos or subjects."""
     photos = tables.length("frames")
     for kind, names, size, count in (
-        ("lists", [*_LISTS, *(name for name in OPTIONAL_TABLES if name in tables.names)], PART_PHOTOS, photos),
+        ("lists", [*_LISTS, *(name for name in PRODUCT_TABLES if name in tables.names)], PART_PHOTOS, photos),
         ("boxes", _BOXES, PART_PHOTOS, photos),
         ("subjects", ("subject_stores", "subject_trend"), part_subjects(tables), tables.length("subjects")),
     ):

@@ -26,6 +26,8 @@ TABLES = {
     "planograms": "Compliance with the plan, by visit and bay",
     "compliance": "Every planned facing, with its status",
     "unplanned": "Facings that the plan has no place for",
+    "decisions": "Each of a person's corrections, and what became of it",
+    "ignored": "The regions of each photo in which nothing counts",
     "photos": "Every file, with its count or the reason why it has none",
     "rows": "The shelves in each photo",
     "detections": "The facings in each photo. Filter by 'counted' to have each once",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from densedet.boxes import Floats, areas_of, as_boxes, typical_side
+from densedet.boxes import Floats, Ints, areas_of, as_boxes, typical_side
 from densedet.multiview.geometry import covered, inverse, warp_boxes, warp_points
 from densedet.multiview.registration import Registration, correlation
 from densedet.multiview.small_copy import SmallCopy
@@ -64,11 +64,11 @@ class Appearance(NamedTuple):
     def spill(self) -> Floats:
         return np.asarray(np.fmax(self.above, self.below))
 
-    def of_first(self, count: int) -> "Appearance":
-        """For so many detections, and the patches. Under a very low count threshold, the last have no appearance."""
+    def of(self, detections: Ints) -> "Appearance":
+        """For the detections at these places, and the patches. A very faint one, or a person's, has no appearance."""
         detected = len(self.kept) - len(self.patches)
-        lacking = np.full(max(count - detected, 0), np.nan)
-        values = (np.r_[own[: min(detected, count)], lacking, own[detected:]] for own in self[:-2])
+        places = detections.clip(max=detected)
+        values = (np.r_[np.r_[own[:detected], np.nan][places], own[detected:]] for own in self[:-2])
         return self._replace(**dict(zip(self._fields, values, strict=False)))
 
 

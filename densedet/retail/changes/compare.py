@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,9 @@ from densedet.records import Record
 from densedet.retail.changes.holes import Holes
 from densedet.retail.changes.revisits import Revisits
 from densedet.retail.changes.spots import SPOTS, Fate, Revisit, Spot, Spots, had_product, spots_of
+from densedet.retail.corrections.gaps import denials
 from densedet.retail.fusion.tracks import same_holes, stocked_share, view_quality
-from densedet.retail.model import Change, GapTrack, Observation, PlacedPhoto, Realogram
+from densedet.retail.model import CERTAIN, Change, GapTrack, Observation, PlacedPhoto, Realogram
 
 Photos = Mapping[str, PlacedPhoto]
 
@@ -57,6 +59,8 @@ class Changes(NamedTuple):
     """The ids of the known facings and gaps that this visit outdates."""
     hidden: frozenset[int] = frozenset()
     """Those of the known facings that it had in its frame, but could not see."""
+    denials: frozenset[int] = frozenset()
+    """The ids of the corrections that deny a gap which only the comparison shows."""
 
 
 class _Traced(NamedTuple):
@@ -78,7 +82,8 @@ def changes(known: Realogram, after: Realogram, revisits: Revisits) -> Changes:
     (lost, gaps), found = _lost(holes, then.emptied), list[Change]()
     for gap in gaps.values():
         found += _of_gap(gap, lost.get(gap.id, []), was.get(gap.id, []), traced.get(gap.id), photos)
-    found += refills
+    gaps, denied = _undenied(gaps, photos)
+    found = [change for change in found if change.gap in gaps] + refills
     found += [
         Change("not_seen", old.missing_facings, old.since, old.observations[0], earlier_gap=old.id) for old in unseen
     ]
@@ -89,8 +94,25 @@ def changes(known: Realogram, after: Realogram, revisits: Revisits) -> Changes:
     replaced = {photo.content: photo for photo in revisits.replaced()}
     settled = {fate.facing for fate in then.seen}.union(*(photo.facing.tolist() for photo in replaced.values()))
     settled |= {gap.id for gap in known.gaps} - {gap.id for gap in unseen if gap.observations[0].photo not in replaced}
+    settled.update(*(pair.photo.facing[pair.is_ignored[: len(pair.photo.boxes)]].tolist() for pair in revisits.onward))
     comparison = _comparison(known, then, now, found, links) if links else None
-    return Changes(list(gaps.values()), found, comparison, then.seen + now.seen, frozenset(settled), then.hidden)
+    fates = then.seen + now.seen
+    return Changes(list(gaps.values()), found, comparison, fates, frozenset(settled), then.hidden, denied)
+
+
+def _undenied(gaps: Mapping[int, GapTrack], photos: Photos) -> tuple[dict[int, GapTrack], frozenset[int]]:
+    """The gaps that no correction denies, and the ids of the corrections that deny the others."""
+    kept, denied = dict[int, GapTrack](), set[int]()
+    for gap in gaps.values():
+        photo = photos[(best := gap.observations[0]).photo]
+        own = (
+            [*compress(photo.denied, denials(photo, best.boxes)[0])]
+            if photo.denied and gap.best.confidence < CERTAIN
+            else []
+        )
+        denied.update(region.correction for region in own)
+        kept |= {} if own else {gap.id: gap}
+    return kept, frozenset(denied)
 
 
 def _follow(
@@ -100,6 +122,9 @@ def _follow(
     arrived, was, photos = Holes(before).holding(now.gone), defaultdict(list), holes.photos
     unseen, refills = {gap.id: gap for gap in before.gaps}, []
     for old in _traced(before.gaps, links, photos):
+        if photos[old.there.photo].ignores(old.there.boxes)[0]:
+            del unseen[old.gap.id]
+            continue
         there = holes.at(old.there)
         if spots := arrived.get(old.gap.id):
             is_whole = not there and _is_stocked(old.there, photos)
@@ -154,7 +179,7 @@ def _of_gap(
             "newly_empty", len(lost) if was else missing, gap.since, then, now, gap.id, None, _products(then, photos)
         )
     elif traced and not was:
-        looks = traced.link.appearances[1].of_first(len(photos[traced.there.photo].boxes))
+        looks = traced.link.appearances[1].of(photos[traced.there.photo].detection)
         changed = (looks.correlation < SPOTS.same) & (looks.difference > SPOTS.different)
         changed &= had_product(looks, photos[traced.there.photo])
         if _is_stocked(traced.there, photos) and changed[_standing(traced.there, photos)].any():

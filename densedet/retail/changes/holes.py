@@ -11,7 +11,8 @@ from densedet.boxes import as_boxes, enclosing
 from densedet.multiview.geometry import centres, covered, warp_boxes
 from densedet.retail.changes.spots import Spot
 from densedet.retail.fusion.tracks import same_holes
-from densedet.retail.model import GapCandidate, GapTrack, Observation, Realogram, ShelfRow, lasting_id
+from densedet.retail.model import GapTrack, Observation, Realogram, lasting_id
+from densedet.retail.shelves.placing import gap_at
 
 
 class Holes:
@@ -44,18 +45,10 @@ class Holes:
 
     def add(self, place: Observation, missing_facings: int, confidence: float, origin: int) -> GapTrack:
         """A new gap, in the nearest row. `origin` is the id of what was there at the visit before."""
-        photo, (x1, y1, x2, y2) = self.photos[place.photo], place.boxes[0].round(1).tolist()
-
-        def distance(row: ShelfRow) -> float:
-            floor = np.interp((x1 + x2) / 2, row.line[::2], row.line[1::2])
-            return float(max(floor - y2, 5 * (y2 - floor)) + max(row.line[0] - x1, x2 - row.line[2], 0))
-
-        row = min(photo.survey.rows, key=distance).row if photo.survey.rows else None
-        beside = photo.boxes[photo.row_of == row]
-        at_end = not ((beside[:, 0] < x1).any() and (beside[:, 2] > x2).any())
-        best = GapCandidate(row, (x1, y1, x2, y2), missing_facings, round(confidence, 3), at_end)
+        photo = self.photos[place.photo]
+        best = gap_at(photo, place.boxes[0], missing_facings, confidence)
         box, seen = tuple(warp_boxes(place.boxes, photo.to_section)[0].tolist()), (Observation(place.photo, best.box),)
-        where = photo.section, photo.shelf_of[row or 0], box
+        where = photo.section, photo.shelf_of[best.row or 0], box
         gap = GapTrack(lasting_id(origin), *where, missing_facings, seen, best, self._realogram.date)
         self._sections[photo.section - 1].append(gap)
         return gap

@@ -89,10 +89,11 @@ class Pair:
 
     def __init__(self, photo: PlacedPhoto, other: PlacedPhoto, link: Revisit) -> None:
         self.photo, self.other, self.link, self.geometry = photo, other, link, link.geometry
-        self._seen = seen = link.appearances[0].of_first(len(photo.boxes))
+        self._seen = seen = link.appearances[0].of(photo.detection)
         self._boxes = boxes = np.concatenate([photo.boxes, seen.patches])
         self.warped, self.steady = link.geometry.warp(boxes), link.steadiness >= SPOTS.steady
-        self.in_frame = share_in_view(self.warped, other.size) > IN_VIEW
+        self.is_ignored = other.ignores(self.warped) | photo.ignores(boxes)
+        self.in_frame = (share_in_view(self.warped, other.size) > IN_VIEW) & ~self.is_ignored
         self._is_cut = np.minimum(boxes[:, :2], photo.size - boxes[:, 2:]).min(axis=1) < 0.004 * max(photo.size)
 
         differs = (seen.correlation < SPOTS.same) | (seen.kept < SPOTS.left[0])

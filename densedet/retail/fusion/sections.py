@@ -24,20 +24,31 @@ from densedet.retail.fusion.tracks import FUSION, Edge, facing_tracks, gap_track
 from densedet.retail.model import GapTrack, PlacedPhoto, Realogram, Section, ShelfPhoto
 
 
-def fuse(date: datetime.date | None, photos: Sequence[ShelfPhoto], links: Sequence[tuple[TwoView, bool]]) -> Realogram:
-    """The photos in sections, which sure links join. Photos that the user puts in two aisles stay apart."""
+def fuse(
+    date: datetime.date | None,
+    photos: Sequence[ShelfPhoto],
+    links: Sequence[tuple[TwoView, bool]],
+    apart: Sequence[tuple[str, str]] = (),
+) -> Realogram:
+    """The photos in sections, which sure links join. The pairs `apart`, and photos of two aisles, are never joined."""
     place = {photo.content: at for at, photo in enumerate(photos)}
     joined, outgoing = UnionFind(len(photos)), defaultdict(list)
     links = [
         each for each in links if len({photos[place[at]].aisle for at in (each[0].first, each[0].second)} - {None}) < 2
     ]
-    for link in consistent([link for link, sure in links if sure], {photo.content: photo.size for photo in photos}):
+
+    def is_allowed(link: TwoView) -> bool:
+        sections = [{joined.find(place[key]) for key in pair} for pair in ((link.first, link.second), *apart)]
+        return sections[0] not in sections[1:]
+
+    sizes = {photo.content: photo.size for photo in photos}
+    for link in filter(is_allowed, consistent([link for link, sure in links if sure], sizes)):
         joined.union(place[link.first], place[link.second])
         outgoing[link.first].append(link)
         outgoing[link.second].append(link.reversed())
     may_overlap: dict[str, str] = {}
     for link, _ in links:
-        if joined.find(place[link.first]) != joined.find(place[link.second]):
+        if joined.find(place[link.first]) != joined.find(place[link.second]) and is_allowed(link):
             may_overlap |= {link.first: link.second, link.second: link.first}
 
     def section(number: int, members: list[int]) -> Section:

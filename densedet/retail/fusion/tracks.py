@@ -16,7 +16,7 @@ import numpy as np
 from densedet.boxes import Flags, Floats, Ints, areas_of, as_boxes
 from densedet.multiview.geometry import TwoView, centres, covered, share_in_view, shared_sides, warp_boxes
 from densedet.multiview.union_find import UnionFind
-from densedet.retail.model import GapTrack, Observation, ShelfPhoto, lasting_id
+from densedet.retail.model import CERTAIN, GapTrack, Observation, ShelfPhoto, lasting_id
 
 
 class FusionThresholds(NamedTuple):
@@ -71,7 +71,7 @@ def stocked_share(holes: Floats, products: Floats) -> Floats:
 
 def facing_tracks(photos: list[ShelfPhoto], edges: list[Edge]) -> list[tuple[Ints, Flags]]:
     """For each photo, its `PlacedPhoto.facing` and `counted`."""
-    ids = np.concatenate([lasting_id(photo.content) + np.arange(len(photo.boxes)) for photo in photos])
+    ids = np.concatenate([lasting_id(photo.content) + photo.detection for photo in photos])
     if not edges:
         return [(ids, np.ones(len(ids), bool))]
     starts = np.cumsum([0, *(len(photo.boxes) for photo in photos)])
@@ -102,6 +102,7 @@ def facing_tracks(photos: list[ShelfPhoto], edges: list[Edge]) -> list[tuple[Int
         if not shown_in[own := int(track[observation])] >> second & 1:
             against[own, second] = weight
     votes = np.bincount(track, quality)
+    votes[track[np.concatenate([photo.decided for photo in photos]).astype(bool)]] = np.inf
     np.subtract.at(votes, np.array([own for own, _ in against], int), list(against.values()))
     counted = (best == np.arange(len(ids))) & (votes[track] >= 0)
     ids = ids[earliest] * counted[best]
@@ -170,7 +171,9 @@ def gap_tracks(
     placed = np.concatenate([warp_boxes(photo.gap_boxes, frame) for photo, frame in zip(photos, frames, strict=True)])
     widths = placed[:, 2] - placed[:, 0]
     merit = widths * quality**0.2 * [gap.confidence for _, gap in seen]
-    for members in (members for members in tracks.groups() if denial[members].max() <= quality[members].sum()):
+    votes = np.where([gap.confidence == CERTAIN for _, gap in seen], np.inf, quality)
+    merit[votes == np.inf] = np.inf
+    for members in (members for members in tracks.groups() if denial[members].max() <= votes[members].sum()):
         origin, own = min((seen[member] for member in members), key=lambda each: each[0].arrival)
         members.sort(key=lambda member: -merit[member])
         best, box = seen[members[0]][1], placed[members[0]].copy()

@@ -29,6 +29,11 @@ def length_of(edge: Floats) -> float:
     return float(edge[-1, 0] - edge[0, 0])
 
 
+def occupancy_of(edge: Floats, gaps: Floats, facings: int) -> float:
+    """The share of a row's length that is none of its N x 4 gaps."""
+    return round(max(1 - sum((gaps[:, 2] - gaps[:, 0]).tolist()) / length_of(edge), 0), 3) * bool(facings)
+
+
 def is_outermost(edge: Floats, edges: list[Floats]) -> bool:
     """Whether no other edge runs above its middle, or none below."""
     x, y = edge.mean(axis=0)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints, Size, areas_of, median, typical_side
+from densedet.boxes import Floats, Ints, Size, areas_of, as_boxes, median, typical_side
 from densedet.multiview.geometry import covered
 from densedet.retail.model import Box, GapCandidate, ShelfRow, Survey
 from densedet.retail.shelves.gaps import gap_probability, unoccupied
@@ -18,6 +18,7 @@ from densedet.retail.shelves.rows import (
     is_outermost,
     length_of,
     obliqueness,
+    occupancy_of,
     row_numbers,
 )
 
@@ -99,8 +100,8 @@ def _survey(seen: ShelfReading, products: Floats, photo: Size, gap_threshold: fl
     )
     records, gaps = [], []
     for number, (bay, row) in enumerate(in_order, 1):
-        empty = sum(gap.box[2] - gap.box[0] for gap in row.gaps or ()) / length_of(row.edge)
-        occupancy = None if row.gaps is None else round(max(1 - empty, 0), 3) * bool(len(row.members))
+        holes = as_boxes([gap.box for gap in row.gaps or ()])
+        occupancy = None if row.gaps is None else occupancy_of(row.edge, holes, len(row.members))
         line = _rounded(*row.edge[0].tolist(), *row.edge[-1].tolist())
         records.append(ShelfRow(row=number, bay=bay, facings=len(row.members), occupancy=occupancy, line=line))
         gaps += [_under(gap, edges).but(row=number) for gap in row.gaps or ()]

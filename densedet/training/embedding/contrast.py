@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from densedet.nets.embedder import FEATURES, EmbeddingNet
 from densedet.nets.precision import compute_type
+from densedet.recognition.embedder import PROJECTED
 from densedet.training.embedding.facings import Group
 from densedet.training.embedding.views import draw_batch
 from densedet.training.muon import Muon
@@ -21,16 +22,22 @@ _REMEMBERED = 2048
 _SPREAD = 20.0
 """The weight of opposites' squared similarity. Without it, a dozen of the dimensions do all the work."""
 _WARM_UP = 30
-_HIDDEN, _PROJECTED = 384, 128
+_HIDDEN = 384
 
 
 def fit(
-    net: EmbeddingNet, named: Sequence[Group], unnamed: Sequence[Group], steps: int, rate: float, seed: int
+    net: EmbeddingNet,
+    head: nn.Module,
+    named: Sequence[Group],
+    unnamed: Sequence[Group],
+    steps: int,
+    rate: float,
+    seed: int,
 ) -> Iterator[float]:
     """Train in place, yielding each step's loss. The stem stays as it is: it would take a third of the time."""
     net.to(memory_format=torch.channels_last).train()
     net.stem.requires_grad_(False).eval()
-    whole = nn.Sequential(net, _projection())
+    whole = nn.Sequential(net, head)
     learning = [weight for weight in whole.parameters() if weight.requires_grad]
     matrices = {weight for weight in learning if weight.ndim > 1 and weight.shape[1] > 16}
     dtype = compute_type(torch.device("cpu"))  # for Muon alone: depthwise gradients take longer in bf16
@@ -38,7 +45,7 @@ def fit(
         Muon([{"params": [weight for weight in learning if weight in matrices]}], 0.01, dtype),
         torch.optim.AdamW([weight for weight in learning if weight not in matrices], weight_decay=0, fused=True),
     ]
-    rng, memory, remembered = Random(seed), torch.empty(0, _PROJECTED), torch.empty(0)
+    rng, memory, remembered = Random(seed), torch.empty(0, PROJECTED), torch.empty(0)
     for step in range(steps):
         crops, products, families = map(torch.from_numpy, draw_batch(rng, named, unnamed))
         vectors = functional.normalize(whole(crops))
@@ -54,10 +61,10 @@ def fit(
         yield loss.item()
 
 
-def _projection() -> nn.Module:
-    """It is thrown away, and with it what suits the training products alone (as in SimCLR)."""
+def projection() -> nn.Sequential:
+    """The head on which the loss is taken. It learns what suits the training products alone (as in SimCLR)."""
     hidden = nn.Linear(FEATURES, _HIDDEN, bias=False), nn.BatchNorm1d(_HIDDEN), nn.ReLU()
-    return nn.Sequential(nn.BatchNorm1d(FEATURES), *hidden, nn.Linear(_HIDDEN, _PROJECTED))
+    return nn.Sequential(nn.BatchNorm1d(FEATURES), *hidden, nn.Linear(_HIDDEN, PROJECTED))
 
 
 def _loss(similar: Tensor, earlier: Tensor, products: Tensor) -> Tensor:

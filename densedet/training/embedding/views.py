@@ -60,7 +60,7 @@ class Design:
 
 def draw_batch(rng: Random, named: Sequence[Group], unnamed: Sequence[Group]) -> Batch:
     """The named products share one design, so that those which look alike in a shop still do."""
-    design = Design.drawn(rng, real_share=0.3)
+    design = Design.drawn(rng, real_share=0.5)
     # A weighted draw without replacement: a product that many boxes show has more sides to learn.
     drawn = sorted(named, key=lambda group: rng.expovariate(math.sqrt(len(group.patches))))
     chosen = [(group, design, _NAMED_VIEWS) for group in drawn[:_NAMED_PRODUCTS]]

@@ -1,6 +1,6 @@
 """A flat Parquet table with a row for each box, under the CSV's column names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -9,25 +9,26 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from densedet.boxes import Detections
-from densedet.formats.labels.writers import Detected
 from densedet.formats.labels.writers.box_csv import COLUMNS
 from densedet.storage.location import Location
 from densedet.storage.photos import Photo
 
-Products = Callable[[Photo], tuple[Sequence[str | None], Sequence[float]]]
-"""Gives the product and its score for a photo's first boxes: those that count."""
+Products = tuple[Sequence[str | None], Sequence[float | None]]
+"""The names of a photo's first boxes, and their scores."""
 
 _TEXT = ("image_name", "class", "product")
 _GROUP_PHOTOS = 256
 
 
-def write(out: Location, photos: Detected, classes: Sequence[str], products: Products | None) -> None:
+def write(
+    out: Location, photos: Iterable[tuple[Photo, Detections, Products]], classes: Sequence[str], *, with_products: bool
+) -> None:
     """A photo without boxes has one row, which is null but for its name. One that failed has none."""
-    names = (*COLUMNS, "product", "product_score") if products else COLUMNS
+    names = (*COLUMNS, "product", "product_score") if with_products else COLUMNS
     schema = pa.schema({name: pa.string() if name in _TEXT else pa.float64() for name in names})
     tables = (
-        _table(photo, [*_columns(detections, classes), *(products(photo) if products else ())], schema)
-        for photo, detections in photos
+        _table(photo, [*_columns(detections, classes), *products * with_products], schema)
+        for photo, detections, products in photos
         if not photo.error
     )
     with out.writing() as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:

@@ -160,12 +160,17 @@ const lackingPhoto = (image) => [
   h("p.notice", `${image} is not in this audit${index.is_whole ? "" : ", or this file was parted from its folder report_files"}.`),
 ];
 
-/** `page` is the visit whose page lies under the viewer, and `marked` a box to point out. */
-async function viewerContent(page, photo, marked) {
+function viewerHeader(page, photo) {
   const visit = visits[photo.visit], place = photo.number - visit.first_photo;
-  const [boxes, lists] = await Promise.all([boxesOf(photo), listsOf(visit)]);
   const step = (by, words, key) => h("button", { "aria-label": words, "data-key": key, disabled: place + by < 0 || place + by >= visit.frames,
     onclick: async () => location.replace(photoAddress(page, (await photoAt(photo.number + by)) ?? photo)) }, by < 0 ? "‹" : "›");
+  const where = joined(visit.store, day(visit.date), placeName(photo), `${place + 1} of ${number(visit.frames)}`);
+  return h("header", h("h2", { title: photo.image }, fileName(photo.image), h("small", where)), step(-1, "Previous photo", "ArrowLeft"), step(1, "Next photo", "ArrowRight"), closeButton());
+}
+
+/** `page` is the visit whose page lies under the viewer, and `marked` a box to point out. */
+async function viewerContent(page, photo, marked) {
+  const [boxes, lists] = await Promise.all([boxesOf(photo), listsOf(visits[photo.visit])]);
   const stage = h("div.stage", photo.picture && drawnPhoto(photo, boxes, prioritiesOf(lists), marked));
   stage.onclick = (event) => {
     if (event.pointerType === "touch" && event.target.matches("polygon:not(.is-told)") && boxes.detections.some((facing) => facing.product)) {
@@ -178,9 +183,8 @@ async function viewerContent(page, photo, marked) {
     stage.scrollBy(after.x + (event.x - before.x) * factor - event.x, after.y + (event.y - before.y) * factor - event.y);
   };
   const facts = photo.picture ? [photoFacts(photo, boxes), !boxes && partedNotice("Its boxes are")] : h("p.notice", `Not counted: ${photo.reason}.`);
-  const where = joined(visit.store, day(visit.date), placeName(photo), `${place + 1} of ${number(visit.frames)}`);
   return [
-    h("header", h("h2", { title: photo.image }, fileName(photo.image), h("small", where)), step(-1, "Previous photo", "ArrowLeft"), step(1, "Next photo", "ArrowRight"), closeButton()),
+    viewerHeader(page, photo),
     h("div.body", photo.picture && stage, h("aside", facts, h("p.note", photo.image))),
   ];
 }

@@ -18,7 +18,9 @@ async function restore(page, { clicks = [], scroll = 0 }) {
   Object.assign(page, { clicks, isReady: true });
 }
 
+// `window.editing` is there only when `densedet review` serves this page.
 async function pageFor(fields) {
+  if (window.editing && fields.has("review")) return editing.page(fields.get("review"));
   const subject = subjectAsked(fields), asked = visitAsked(fields), visit = asked ?? opening;
   if (subject) return { title: subject.name, content: await subjectPage(subject) };
   const lacking = !asked && joined(fields.get("store"), fields.get("date"), fields.get("product"), fields.get("brand"));
@@ -29,7 +31,7 @@ async function pageFor(fields) {
 
 async function route() {
   const asked = location.hash, left = history.state, fields = new URLSearchParams(asked.slice(1));
-  const key = hashOf(Object.fromEntries(["store", "date", "product", "brand"].map((name) => [name, fields.get(name)])));
+  const key = hashOf(Object.fromEntries(["store", "date", "product", "brand", "review"].map((name) => [name, fields.get(name)])));
   if (key !== shown.key && !(shown.visit && shown.visit === (visitAsked(fields) ?? (key === "#" && opening)))) {
     shown.isReady = false;
     const page = await pageFor(fields), isAlone = !index.is_whole && !(await hasFolder());
@@ -39,7 +41,7 @@ async function route() {
     restore((shown = { ...page, key, clicks: [] }), left ?? {});
   }
   const photo = fields.has("photo") && (await photoNamed(fields.get("photo")));
-  const content = photo ? await viewerContent(shown.visit, photo, fields.get("box")?.split("_").map(Number)) : lackingPhoto(fields.get("photo"));
+  const content = photo ? await (window.editing?.viewer ?? viewerContent)(shown.visit, photo, fields.get("box")?.split("_").map(Number)) : lackingPhoto(fields.get("photo"));
   if (location.hash !== asked) return;
   document.title = joined(photo && fileName(photo.image), shown.title, "Shelf audit");
   remember();

@@ -1,0 +1,69 @@
+"""The regions of a visit's photos in which nothing counts: those drawn on them, and at earlier visits."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from densedet.auditing.features import ExtractFeatures
+from densedet.auditing.link import LinkPhotos
+from densedet.auditing.register import RegisterRevisit
+from densedet.multiview.geometry import TwoView
+from densedet.multiview.pairs import may_be_same
+from densedet.pipeline.stage import Tables, Visit, VisitStage
+from densedet.records import Record
+from densedet.retail.corrections.regions import carried, drawn
+from densedet.retail.model import Region
+
+
+class _Shown(Record, frozen=True):
+    visit: str
+    content: str
+    region: Region
+    is_drawn: bool
+
+
+class Ignore(VisitStage):
+    name = "ignore"
+    tables: ClassVar = {"recalled": _Shown.schema()}  # each region where it was drawn, and where it was last seen
+    chained = True
+
+    link: LinkPhotos
+    features: ExtractFeatures
+    revisit: RegisterRevisit
+
+    def run(self, visit: Visit) -> Tables:
+        earlier = _Shown.all_in(visit.before.results(self)["recalled"]) if visit.before else ()
+        found: dict[tuple[str, int], _Shown] = {}
+        for link in self._links(visit, {each.content for each in earlier}) if earlier else ():
+            size = self.features.of(visit.frame(link.second)).photo
+            for region in (each.region for each in earlier if each.content == link.first):
+                if box := carried(region.box, link, size):
+                    found.setdefault(
+                        (link.second, region.correction), _Shown(visit.key, link.second, region.but(box=box), False)
+                    )
+        seen = {correction for _, correction in found}
+        kept = [each for each in earlier if each.is_drawn or each.region.correction not in seen]
+        return {"recalled": [*kept, *found.values(), *self._drawn(visit)]}
+
+    def of(self, visit: Visit) -> dict[str, list[Region]]:
+        """Its stored ones, by photo."""
+        regions: dict[str, list[Region]] = {}
+        for each in (each for each in _Shown.all_in(visit.results(self)["recalled"]) if each.visit == visit.key):
+            regions.setdefault(each.content, []).append(each.region)
+        return regions
+
+    def _drawn(self, visit: Visit) -> Iterator[_Shown]:
+        for each in (each for each in visit.facts.corrections if each.action == "ignore"):
+            if box := drawn(each.box, self.features.of(visit.frame(each.content)).photo):
+                yield _Shown(visit.key, each.content, Region(each.id, box), True)
+
+    def _links(self, visit: Visit, earlier: set[str]) -> list[TwoView]:
+        """The best first. Without a sure link, an earlier photo has the likest, as in a comparison."""
+        links = [
+            (link.sure, found)
+            for link in self.link.between(visit, earlier, visit.contents)
+            if (found := self.revisit.geometry(visit, link.first, link.second)) and (link.sure or may_be_same(found))
+        ]
+        chosen: list[TwoView] = []
+        for sure, found in sorted(links, key=lambda each: (each[0], each[1].support), reverse=True):
+            chosen += [found] * (sure or all(found.first != each.first for each in chosen))
+        return chosen

@@ -1,0 +1,100 @@
+"""Sheets of like facings for a person to name at a stroke, those first that would name the most others."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from densedet.boxes import Flags, Ints
+from densedet.recognition.embedder import Vectors
+from densedet.recognition.gallery import Names, same_product
+
+
+class SheetThresholds(NamedTuple):
+    crops: int = 24
+    neighbours: int = 96
+    """A name is reckoned to reach at most so many others."""
+    tighter: float = 0.13
+    """A sheet's facings are so much liker than two of one product must be. An odd one costs a decision."""
+    doubtful: float = 0.5
+    """What it is worth to settle a facing that has a name and a rival. An unknown one is worth 1."""
+
+
+SHEETS = SheetThresholds()
+_BLOCK = 512
+
+
+class Sheet(NamedTuple):
+    members: Ints
+    """From one end of their differences to the other."""
+    split: int
+    """Where they are best cut in two."""
+    worth: float
+    """In facings."""
+    product: str | None
+    """The name that they have."""
+    suggestions: list[str]
+
+
+class Sheets:
+    def __init__(self, vectors: Vectors, photos: Ints) -> None:
+        """`photos` says which photo each facing is in."""
+        self.vectors, self.bars = vectors, np.zeros(len(vectors))
+        for own in (photos == photo for photo in np.unique(photos)):
+            self.bars[own] = same_product(vectors[own])
+        count = min(SHEETS.neighbours, len(vectors))
+        self._near, self._likeness = (
+            np.empty((len(vectors), count), np.int64),
+            np.empty((len(vectors), count), np.float32),
+        )
+        for block in (slice(start, start + _BLOCK) for start in range(0, len(vectors), _BLOCK)):
+            table = vectors[block] @ vectors.T
+            self._near[block] = np.argpartition(table, -count, axis=1)[:, -count:]
+            self._likeness[block] = np.take_along_axis(table, self._near[block], 1)
+
+    def best_first(self, names: Names, is_open: Flags) -> Iterator[Sheet]:
+        """Of the facings that are unknown or in doubt. `is_open` is false for those that a person has dealt with."""
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(names.products))}
+        kinds = np.array([numbers[name] for name in names.products], np.int64)
+        pairs = zip(names.products, names.rivals, strict=True)
+        need = is_open * np.array([SHEETS.doubtful * (len(rivals) > 1) if name else 1 for name, rivals in pairs], float)
+        reach = (self._likeness >= self.bars[self._near]) & (kinds[self._near] == kinds[:, None])
+        worth = (need[self._near] * reach).sum(axis=1) * (need > 0)
+        while worth.any():
+            seed = int(worth.argmax())
+            reached = self._near[seed, reach[seed] & (worth[self._near[seed]] > 0)]
+            members = self._core(seed, reached)
+            rivals = Counter(name for at in members.tolist() for name in names.rivals[at])
+            yield Sheet(
+                *_in_order(members, self.vectors[members]),
+                float(worth[seed]),
+                names.products[seed],
+                [name for name, _ in rivals.most_common(5)],
+            )
+            worth[reached] = worth[seed] = 0
+
+    def _core(self, seed: int, others: Ints) -> Ints:
+        """The seed, and of the others those that are like it and like each other. They are as varied as that allows."""
+        least = self.bars[seed] + SHEETS.tighter
+        others = others[(others != seed) & (self.vectors[others] @ self.vectors[seed] >= least)]
+        members = np.r_[seed, others]
+        table = self.vectors[members] @ self.vectors[members].T
+        kept = np.ones(len(members), bool)
+        while kept.sum() > 1:
+            means = np.where(kept, ((table * kept).sum(axis=1) - 1) / (kept.sum() - 1), np.inf)[1:]
+            if means.min() >= least:
+                break
+            kept[1 + means.argmin()] = False
+        members = members[kept][np.argsort(-table[0, kept], kind="stable")]
+        return np.asarray(
+            members[np.linspace(0, len(members) - 1, min(len(members), SHEETS.crops)).round().astype(int)]
+        )
+
+
+def _in_order(members: Ints, vectors: Vectors) -> tuple[Ints, int]:
+    """Along their first principal axis, and the cut that parts them most."""
+    along = np.linalg.svd(vectors - vectors.mean(axis=0), full_matrices=False)[0][:, 0]
+    order, sizes = np.argsort(along), np.arange(1, len(members))
+    parted = np.cumsum(along[order])[:-1] ** 2 / (sizes * sizes[::-1])
+    return members[order], 1 + int(parted.argmax()) if len(sizes) else 1

@@ -1,0 +1,30 @@
+"""The embedding as it is bundled: the network's whitened features, beside what its training head makes of them."""
+
+import torch
+from torch import Tensor, nn
+
+from densedet.nets.embedder import FEATURES, EmbeddingNet
+
+_HEAD_WEIGHT = 0.5
+"""The head knows a bottle's back from its front, but takes products that it never saw for each other."""
+
+
+class WholeEmbedding(nn.Module):
+    @torch.no_grad()
+    def __init__(self, net: EmbeddingNet, white: nn.Linear, head: nn.Sequential, crops: Tensor) -> None:
+        """`crops` set the two parts' lengths. The head's layers before its ReLU become one."""
+        super().__init__()
+        self.net, self.white = net.eval(), white
+        *first, relu, last = head.eval()
+        affine, folded = nn.Sequential(*first), nn.Linear(FEATURES, next(last.parameters()).shape[1])
+        folded.bias.copy_(affine(torch.zeros(1, FEATURES))[0])
+        folded.weight.copy_((affine(torch.eye(FEATURES)) - folded.bias).T)
+        self.head, features = nn.Sequential(folded, relu, last), net(crops)
+        factor = _HEAD_WEIGHT * white(features).norm(dim=1).mean() / self.head(features).norm(dim=1).mean()
+        for weights in last.parameters():
+            weights.mul_(factor)
+
+    def forward(self, crops: Tensor) -> Tensor:
+        """From `uint8` RGB, N x 96 x 64 x 3, to N x `DIMENSIONS`."""
+        features = self.net(crops)
+        return torch.cat([self.white(features), self.head(features)], dim=1)
