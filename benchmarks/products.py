@@ -1,6 +1,6 @@
 """How well facings are named, and what that costs.
 
-python -m benchmarks.products boxes|audit|cost IMAGES TRAIN_LABELS VAL_LABELS WORK
+python -m benchmarks.products boxes|audit|random|cost IMAGES TRAIN_LABELS VAL_LABELS WORK
 
 Labels are in SKU-110K's eight columns, with a product's name for a class. References come from the training photos,
 and everything is scored on the validation photos. Photos with under a dozen labels are left out.
@@ -8,6 +8,7 @@ and everything is scored on the validation photos. Photos with under a dozen lab
     boxes   top 1 on labelled boxes, with references drawn at random or chosen by `catalog`, for the products that the
             embedding learnt from and those that workflows/train_embedding.toml holds out
     audit   `catalog` and `audit` with their defaults, then again without each fifth of the products
+    random  `audit` with five references of each product that are drawn at random
     cost    an audit's processor time and peak memory with no catalogue, that one, and one of 10,000 products
 """
 
@@ -16,8 +17,10 @@ import csv
 import json
 import shutil
 import tomllib
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
+from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,11 +56,12 @@ class Data(NamedTuple):
             run_module("densedet", "catalog", self.images, "--labels", self.train, "--out", out, "--json", *options)
         return out
 
-    def photos(self) -> Path:
-        """The validation photos, each a store of its own."""
-        (folder := self.work / "photos").mkdir(exist_ok=True)
-        for photo in read_labels(self.val):
-            shutil.copy2(self.images / photo, folder)
+    def photos(self, labels: Path | None = None) -> Path:
+        """Those that the labels name: by default the validation photos."""
+        (folder := self.work / (labels or self.val).stem).mkdir(exist_ok=True)
+        for photo in read_labels(labels or self.val):
+            if not (folder / photo).exists():
+                shutil.copy2(self.images / photo, folder)
         return folder
 
 
@@ -102,6 +106,36 @@ def pairs(run: Path, labels: Labels) -> list[tuple[str | None, str | None]]:
     return found
 
 
+def precision_and_recall(found: list[tuple[str | None, str | None]], products: Collection[str]) -> dict[str, Any]:
+    """Of `pairs`. A name on a box without a label counts as wrong in the first share, though it may be right."""
+    named, right = [true for true, name in found if name], sum(true == name for true, name in found)
+    listed = [name for true, name in found if true in products]
+    return {
+        "names given": len(named),
+        "right": round(right / len(named), 3),
+        "right, of those on a labelled box": round(right / sum(map(bool, named)), 3),
+        "found": round(1 - listed.count(None) / len(listed), 3),
+        "found and rightly named": round(right / len(listed), 3),
+    }
+
+
+def at_random(data: Data) -> dict[str, Any]:
+    """The means of a few draws."""
+    labelled, figures = defaultdict(list), []
+    for photo, own in read_labels(data.train).items():
+        for label in own:
+            labelled[label.name].append((photo, label.box))
+    for draw in range(FOLDS):
+        shutil.rmtree(catalog := data.work / "drawn", ignore_errors=True)
+        for product, own in labelled.items():
+            (catalog / product).mkdir(parents=True)
+            for number, (photo, box) in enumerate(Random(draw).sample(own, min(len(own), 5))):
+                Image.open(data.images / photo).crop(box).save(catalog / product / f"{number}.jpg", quality=95)
+        densedet.audit(data.photos(), out=data.work / "run", catalog=catalog, pattern="{store}", workers=0)
+        figures.append(precision_and_recall(pairs(data.work / "run", read_labels(data.val)), labelled))
+    return {key: round(np.mean([each[key] for each in figures]), 3) for key in figures[0]}
+
+
 def end_to_end(data: Data) -> dict[str, Any]:
     photos, labels, run = data.photos(), read_labels(data.val), data.work / "run"
     products = sorted(path.name for path in data.catalog().iterdir() if path.is_dir())
@@ -112,8 +146,6 @@ def end_to_end(data: Data) -> dict[str, Any]:
 
     whole = audited(data.catalog())
     shares = share_errors(pq.read_table(run / "products.parquet").to_pylist(), labels)
-    named, right = [true for true, name in whole if name], sum(true == name for true, name in whole)
-    listed = [name for true, name in whole if true in products]
     strangers = []
     for fold in range(FOLDS):
         if not (fewer := data.work / f"fewer{fold}").exists():
@@ -122,11 +154,7 @@ def end_to_end(data: Data) -> dict[str, Any]:
             [not name for true, name in audited(fewer) if true in products[fold::FOLDS] and name is not None]
         )
     return {
-        "names given": len(named),
-        "right": round(right / len(named), 3),
-        "right, of those on a labelled box": round(right / sum(map(bool, named)), 3),
-        "found": round(1 - listed.count(None) / len(listed), 3),
-        "found and rightly named": round(right / len(listed), 3),
+        **precision_and_recall(whole, products),
         "unknown once taken out": round(np.concatenate(strangers).mean(), 3),
         "the same by fold": [round(np.mean(each), 3) for each in strangers],
         "share error": shares,
@@ -165,12 +193,14 @@ def cost(data: Data, other_photos: Path | None) -> dict[str, Any]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("part", choices=("boxes", "audit", "cost"))
+    parser.add_argument("part", choices=("boxes", "audit", "random", "cost"))
     for argument in Data._fields:
         parser.add_argument(argument, type=Path)
     parser.add_argument("--photos", type=Path, help="Other photos for `cost` to audit.")
     given = parser.parse_args()
     given.work.mkdir(parents=True, exist_ok=True)
     inputs = Data(given.images, given.train, given.val, given.work)
-    part = {"boxes": on_boxes, "audit": end_to_end, "cost": lambda data: cost(data, given.photos)}[given.part]
+    part = {"boxes": on_boxes, "audit": end_to_end, "random": at_random, "cost": lambda data: cost(data, given.photos)}[
+        given.part
+    ]
     print(json.dumps(part(inputs), indent=1))

@@ -7,6 +7,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from densedet.inference.runtimes.devices import Runtime
+from densedet.media.one_thread import one_blas_thread, one_opencv_thread
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Frame, FrameStage, Row
@@ -34,6 +35,7 @@ class Embed(FrameStage):
     least_score: float
     """Of the detections that are embedded."""
 
+    @one_opencv_thread
     def run(self, frame: Frame) -> Row:
         boxes = detections_of(frame.row(self.detect)).counted(self.least_score).boxes
         embedder = frame.worker.once(self.weights, lambda: Embedder(runtime=self.runtime))
@@ -53,6 +55,7 @@ class Identify(FrameStage):
     references: str
     """The gallery's fingerprint."""
 
+    @one_blas_thread
     def run(self, frame: Frame) -> Row:
         count = len(detections_of(frame.row(self.detect)).counted(self.count_threshold))
         names = self.gallery.name(np.frombuffer(frame.row(self.embed)["embeddings"], EMBEDDING)[:count])

@@ -9,7 +9,7 @@ from densedet.auditing import previews
 from densedet.boxes import Size
 from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.media.images import time_taken
-from densedet.media.opencv_threads import one_opencv_thread
+from densedet.media.one_thread import one_opencv_thread
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Frame, FrameStage, Row, Stage, Worker

@@ -10,7 +10,7 @@ import pyarrow as pa
 from densedet.auditing.features import ExtractFeatures
 from densedet.auditing.observe import Observe, reading_of
 from densedet.boxes import Floats
-from densedet.media.opencv_threads import one_opencv_thread
+from densedet.media.one_thread import one_opencv_thread
 from densedet.multiview.geometry import TwoView
 from densedet.multiview.matching import MATCHING
 from densedet.multiview.pairs import PAIRS, Link, is_proven, may_be_same

@@ -13,7 +13,7 @@ from densedet.boxes import Size
 from densedet.errors import InputError, PhotoError
 from densedet.formats.dates import time_in_name
 from densedet.media.images import encode_jpeg
-from densedet.media.opencv_threads import one_opencv_thread
+from densedet.media.one_thread import one_opencv_thread
 from densedet.multiview.keyframes import KEYFRAMES, keyframes
 from densedet.pipeline.sources import Entry, FolderSource, Reader, RunReader, Source, photo_tables
 from densedet.progress import say, track

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from PIL import Image
 
 from densedet.boxes import Detections, Size, rescaled, typical_side
-from densedet.media.opencv_threads import one_opencv_thread
+from densedet.media.one_thread import one_opencv_thread
 from densedet.media.pixels import rgbx_of, shrunk
 
 TINT_STEP, TINT_UNIT = 8, 50

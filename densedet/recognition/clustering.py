@@ -1,13 +1,11 @@
 """Building a catalogue from embeddings: groups of like facings, the few that stand for many, and doubts about them."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from densedet.boxes import Ints
 from densedet.recognition.embedder import Vectors, unit, vectors_of
 from densedet.recognition.exemplars import Exemplars, nearest_other
-from densedet.recognition.gallery import Gallery, same_product
+from densedet.recognition.gallery import same_product
 
 _MISLABELLED = 0.15
 """How much better another product must fit a reference than its own does."""
@@ -15,13 +13,6 @@ _FITS = 0.45
 _FIRST = 0.05
 """Within a photo, groups are joined beforehand only if they are so much liker."""
 _TWINS = 0.75
-
-
-class Doubts(NamedTuple):
-    mislabelled: dict[int, int]
-    """By a reference's place in the gallery: the product that it looks like."""
-    alike: list[tuple[int, int, float]]
-    """Two products that cannot be told apart, and their similarity. The most alike come first."""
 
 
 def group(vectors: Vectors, photos: Ints) -> list[Ints]:
@@ -74,18 +65,20 @@ def representatives(vectors: Vectors, count: int) -> list[int]:
     return chosen
 
 
-def doubts(gallery: Gallery) -> Doubts:
-    if len(gallery.names) < 2:
-        return Doubts({}, [])
-    pictures = Exemplars(np.bincount(gallery.owners), gallery.embeddings)
+def twins(pictures: Exemplars) -> list[tuple[int, int, float]]:
+    """Two products that cannot be told apart, and their similarity. The most alike come first."""
+    if len(pictures.counts) < 2:
+        return []
     nearest, similarity = nearest_other(pictures.centres)
     pairs = {(min(at, other), max(at, other)): float(similarity[at]) for at, other in enumerate(nearest.tolist())}
-    alike = sorted(((*pair, score) for pair, score in pairs.items() if score >= _TWINS), key=lambda each: -each[2])
-    return Doubts(_mislabelled(pictures, gallery.owners), alike)
+    return sorted(((*pair, score) for pair, score in pairs.items() if score >= _TWINS), key=lambda each: -each[2])
 
 
-def _mislabelled(pictures: Exemplars, owners: Ints) -> dict[int, int]:
-    """Each reference is named as a facing would be, without itself."""
+def mislabelled(pictures: Exemplars) -> dict[int, int]:
+    """By a picture's place, the other product that it looks like. Each is named as a facing is, without itself."""
+    if len(pictures.counts) < 2:
+        return {}
+    owners = pictures.owners
     vectors = vectors_of(pictures.embeddings)
     own = (vectors * unit(pictures.sums[owners] - vectors)).sum(axis=1)
     odd = np.flatnonzero((pictures.counts[owners] > 1) & (own < 1 - _MISLABELLED))

@@ -38,7 +38,7 @@ Vectors = NDArray[np.float32]
 
 
 class _CpuEmbedding:
-    batch = 32
+    batch = 16
 
     def __init__(self, graph: bytes) -> None:
         self._session = open_session(graph, "cpu", threads=1)

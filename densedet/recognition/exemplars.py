@@ -15,21 +15,22 @@ class Exemplars:
     def __init__(self, counts: Ints, embeddings: Embeddings) -> None:
         """The first `counts[0]` of `embeddings` show product 0, and so on."""
         self.counts, self.embeddings, self.starts = counts, embeddings, np.cumsum(counts) - counts
-        self.products = np.flatnonzero(counts)
+        self.products, self.owners = np.flatnonzero(counts), np.repeat(np.arange(len(counts)), counts)
         self.sums = np.zeros((len(counts), embeddings["vector"].shape[1]), np.float32)
         if len(embeddings):
             self.sums[self.products] = np.add.reduceat(vectors_of(embeddings), self.starts[self.products])
         self.centres = unit(self.sums)
+        self._shown_centres = self.centres[self.products].T.copy()
+        self._lengths = np.linalg.norm(embeddings["vector"].astype(np.float32), axis=1).clip(1e-12)
 
     def shortlist(self, facings: Vectors) -> tuple[Ints, Vectors]:
         """For each facing, the few products that it is most like, best first, and its `similarities` to them.
 
         Only the nearest centres' pictures are compared, which keeps a large catalogue quick.
         """
-        lacking = np.where(self.counts, 0, np.inf).astype(np.float32)
         products = np.empty((len(facings), min(SHORTLIST, len(self.products))), np.int64)
         for block in _blocks(facings):
-            products[block] = highest(facings[block] @ self.centres.T - lacking, products.shape[1])
+            products[block] = self.products[highest(facings[block] @ self._shown_centres, products.shape[1])]
         similarities = self.similarities(facings, products)
         order = np.argsort(-similarities, axis=1, kind="stable")
         return np.take_along_axis(products, order, 1), np.take_along_axis(similarities, order, 1)
@@ -47,7 +48,7 @@ class Exemplars:
     def to_nearest(self, facings: Vectors, products: Ints) -> Vectors:
         """Facings x products: the similarity to each one's nearest picture."""
         pictures, firsts = self.pictures_of(products)
-        vectors = unit(self.embeddings["vector"][pictures])
+        vectors = self.embeddings["vector"][pictures] / self._lengths[pictures, None]
         return np.concatenate([np.maximum.reduceat(facings[at] @ vectors.T, firsts, axis=1) for at in _blocks(facings)])
 
     def pictures_of(self, products: Ints) -> tuple[Ints, Ints]:

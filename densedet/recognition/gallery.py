@@ -29,12 +29,12 @@ class NamingThresholds(NamedTuple):
     references, since the centre of many, and the nearest of many, lie closer to a stranger too."""
     least_chance: float = 0.1
     """What a facing reaches by chance is its similarity to the last on the shortlist, but no less than this."""
-    alike: float = 0.12
+    alike: float = 0.08
     layout: float = 0.45
     """Among the products within so much of the best similarity, the agreement of layouts has this weight."""
     doubt: tuple[float, float] = (0.1, 0.15)
     """The products within so much of the best are a facing's rivals: if it is named, and if it is unknown."""
-    same_product: tuple[float, float] = (0.46, 0.72)
+    same_product: tuple[float, float] = (0.46, 0.66)
     slack: float = 0.13
     """Two facings are of one product from a similarity in that range: so much under what is usual in their photo."""
     confirmed: float = 0.3

@@ -8,15 +8,15 @@ import numpy as np
 
 from densedet.boxes import Flags, Ints
 from densedet.recognition.embedder import Vectors
-from densedet.recognition.gallery import Names, same_product
+from densedet.recognition.gallery import NAMING, Names, same_product
 
 
 class SheetThresholds(NamedTuple):
     crops: int = 24
     neighbours: int = 96
     """A name is reckoned to reach at most so many others."""
-    tighter: float = 0.13
-    """A sheet's facings are so much liker than two of one product must be. An odd one costs a decision."""
+    like: tuple[float, float] = (0.62, 0.7)
+    """A sheet's facings have this similarity, on the loosest shelves and on the tidiest. An odd one costs a decision."""
     doubtful: float = 0.5
     """What it is worth to settle a facing that has a name and a rival. An unknown one is worth 1."""
 
@@ -76,7 +76,7 @@ class Sheets:
 
     def _core(self, seed: int, others: Ints) -> Ints:
         """The seed, and of the others those that are like it and like each other. They are as varied as that allows."""
-        least = self.bars[seed] + SHEETS.tighter
+        least = np.interp(self.bars[seed], NAMING.same_product, SHEETS.like)
         others = others[(others != seed) & (self.vectors[others] @ self.vectors[seed] >= least)]
         members = np.r_[seed, others]
         table = self.vectors[members] @ self.vectors[members].T

@@ -16,8 +16,8 @@ from densedet.options.base import Outcome
 from densedet.options.catalogs import CatalogJob
 from densedet.pipeline.dataset_source import DatasetSource
 from densedet.pipeline.sources import FolderSource
-from densedet.recognition.clustering import doubts
-from densedet.recognition.gallery import Gallery
+from densedet.recognition.clustering import mislabelled, twins
+from densedet.recognition.exemplars import Exemplars
 from densedet.recognition.references import load_references
 from densedet.settings import Settings
 from densedet.storage.location import Location
@@ -73,15 +73,15 @@ def catalog(job: CatalogJob) -> Catalogued:
     if named:
         write_sheet(job.out, made.members)
     folders = Counter(file.partition("/")[0] for file in files)
-    gallery = Gallery(list(made.members), list(folders.values()), made.facings.embeddings[list(files.values())])
-    checked = _doubted(job.out, gallery, list(files))
+    pictures = Exemplars(np.array(list(folders.values())), made.facings.embeddings[list(files.values())])
+    checked = _doubted(job.out, list(made.members), pictures, list(files) if named else None)
     finish(job.out)
     return checked.model_copy(
         update={
             "made_from": "labels" if named else "groups",
             "facings": made.counts,
             "ungrouped": 0 if named else len(made.facings.boxes) - sum(made.counts.values()),
-            "mislabelled": made.mislabelled + checked.mislabelled if named else [],
+            "mislabelled": made.mislabelled + checked.mislabelled,
             "failures": photos.failures,
             "understood": source.understood,
         }
@@ -90,26 +90,24 @@ def catalog(job: CatalogJob) -> Catalogued:
 
 def _checked(made: Catalog) -> Catalogued:
     gallery = load_references(made).gallery
-    return _doubted(
-        made.folder,
-        gallery,
-        [path_in(made.folder, each) for name in gallery.names for each in made.products[name].pictures],
+    files = [path_in(made.folder, each) for name in gallery.names for each in made.products[name].pictures]
+    return _doubted(made.folder, gallery.names, Exemplars(np.bincount(gallery.owners), gallery.embeddings), files)
+
+
+def _doubted(folder: Location, names: list[str], pictures: Exemplars, files: list[str] | None) -> Catalogued:
+    """Without the pictures' `files`, none is doubted: groups are of like facings by their making."""
+    odd = (
+        [(files[at], names[pictures.owners[at]], names[to]) for at, to in mislabelled(pictures).items()]
+        if files
+        else []
     )
-
-
-def _doubted(folder: Location, gallery: Gallery, pictures: list[str]) -> Catalogued:
-    """`pictures` are the gallery's files."""
-    found = doubts(gallery)
     return Catalogued(
         out=folder,
-        products=len(gallery.names),
-        references=len(pictures),
-        mislabelled=[
-            Suspect(picture=pictures[at], product=gallery.names[gallery.owners[at]], looks_like=gallery.names[to])
-            for at, to in found.mislabelled.items()
-        ],
+        products=len(names),
+        references=len(pictures.owners),
+        mislabelled=[Suspect(picture=file, product=own, looks_like=other) for file, own, other in odd],
         indistinguishable=[
-            Twins(products=(gallery.names[first], gallery.names[second]), similarity=round(similarity, 3))
-            for first, second, similarity in found.alike
+            Twins(products=(names[first], names[second]), similarity=round(similarity, 3))
+            for first, second, similarity in twins(pictures)
         ],
     )

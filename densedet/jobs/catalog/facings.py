@@ -11,7 +11,7 @@ from densedet.errors import PhotoError
 from densedet.formats.retail.catalog import LONG_SIDE
 from densedet.formats.retail.pack_shots import cut_out
 from densedet.media.images import without_rotation
-from densedet.media.opencv_threads import one_opencv_thread
+from densedet.media.one_thread import one_opencv_thread
 from densedet.media.pixels import Pixels, shrunk
 from densedet.pipeline.sources import Read, Source
 from densedet.progress import track

@@ -12,9 +12,9 @@ from densedet.inference.loading import open_model
 from densedet.inference.runtimes.devices import pick_device
 from densedet.jobs.catalog.facings import Facings, Photos, spread
 from densedet.options.catalogs import CatalogJob
-from densedet.recognition.clustering import doubts, group
+from densedet.recognition.clustering import group, mislabelled
 from densedet.recognition.embedder import vectors_of
-from densedet.recognition.gallery import Gallery
+from densedet.recognition.exemplars import Exemplars
 from densedet.settings import Settings
 
 CANDIDATES = 300
@@ -62,8 +62,8 @@ def by_label(photos: Photos, boxes: dict[int, Floats], labels: Ints) -> Sorted:
     if not members:
         return Sorted(facings, {}, {}, [])
     order = np.concatenate(members)
-    odd = doubts(Gallery(names, [len(each) for each in members], facings.embeddings[order])).mislabelled
-    mislabelled = [
+    odd = mislabelled(Exemplars(np.array([len(each) for each in members]), facings.embeddings[order]))
+    suspects = [
         Suspect(
             picture=f"{photos.source.entries[facings.photos[at]].id} at {facings.boxes[at].astype(int).tolist()}",
             product=photos.source.classes[labels[at]],
@@ -73,7 +73,7 @@ def by_label(photos: Photos, boxes: dict[int, Floats], labels: Ints) -> Sorted:
     ]
     sound = [np.setdiff1d(each, order[list(odd)]) for each in members]
     kept = {name: rest if len(rest) else each for name, each, rest in zip(names, members, sound, strict=True)}
-    return Sorted(facings, kept, dict(zip(names, counts[classes].tolist(), strict=True)), mislabelled)
+    return Sorted(facings, kept, dict(zip(names, counts[classes].tolist(), strict=True)), suspects)
 
 
 def _require_distinct(names: Iterable[str]) -> None:

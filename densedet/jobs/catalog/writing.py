@@ -14,7 +14,7 @@ from densedet.recognition.embedder import vectors_of
 from densedet.settings import Settings
 from densedet.storage.documents import read_document, write_document
 from densedet.storage.location import Location
-from densedet.threads import in_threads, map_on_cores
+from densedet.threads import in_threads
 
 _UNFINISHED = ".densedet-unfinished.json"
 
@@ -58,10 +58,8 @@ def write_references(made: Sorted, out: Location, most: int) -> dict[str, int]:
         chosen = candidates[representatives(vectors_of(made.facings.embeddings[candidates]), most)]
         files |= {f"{file_name(name)}/{rank:02}-{number:03}.jpg": at for rank, at in enumerate(chosen.tolist(), 1)}
     _begin(out, files)
-    written = map_on_cores(
-        lambda file: (out / file).publish(made.facings.pictures[files[file]], synced=False), files, len(files)
-    )
-    list(track(written, "Writing references", len(files)))
+    for file, at in track(files.items(), "Writing references", len(files)):
+        (out / file).publish(made.facings.pictures[at], synced=False)
     return files
 
 

@@ -1,5 +1,7 @@
 """The embedding as it is bundled: the network's whitened features, beside what its training head makes of them."""
 
+import copy
+
 import torch
 from torch import Tensor, nn
 
@@ -14,7 +16,8 @@ class WholeEmbedding(nn.Module):
     def __init__(self, net: EmbeddingNet, white: nn.Linear, head: nn.Sequential, crops: Tensor) -> None:
         """`crops` set the two parts' lengths. The head's layers before its ReLU become one."""
         super().__init__()
-        self.net, self.white = net.eval(), white
+        self.net, self.white = copy.deepcopy(net).eval(), white
+        _pool_by_convolution(self.net.colours)
         *first, relu, last = head.eval()
         affine, folded = nn.Sequential(*first), nn.Linear(FEATURES, next(last.parameters()).shape[1])
         folded.bias.copy_(affine(torch.zeros(1, FEATURES))[0])
@@ -28,3 +31,13 @@ class WholeEmbedding(nn.Module):
         """From `uint8` RGB, N x 96 x 64 x 3, to N x `DIMENSIONS`."""
         features = self.net(crops)
         return torch.cat([self.white(features), self.head(features)], dim=1)
+
+
+def _pool_by_convolution(colours: nn.Sequential) -> None:
+    """Its first pooling and convolution become one, which ONNX Runtime runs in a tenth of the time."""
+    side, pointwise = colours.get_submodule("0").kernel_size, colours.get_parameter("1.0.weight")
+    assert isinstance(side, int)
+    both = nn.Conv2d(3, len(pointwise), side, side, bias=False)
+    both.weight.copy_(pointwise.expand_as(both.weight) / side**2)
+    colours.set_submodule("0", nn.Identity())
+    colours.set_submodule("1.0", both)
