@@ -7,7 +7,7 @@ from densedet.auditing.features import ExtractFeatures
 from densedet.auditing.link import LinkPhotos
 from densedet.auditing.register import RegisterRevisit
 from densedet.multiview.geometry import TwoView
-from densedet.multiview.pairs import may_be_same
+from densedet.multiview.pairs import Link, may_be_same
 from densedet.pipeline.stage import Tables, Visit, VisitStage
 from densedet.records import Record
 from densedet.retail.corrections.regions import carried, drawn
@@ -57,13 +57,18 @@ class Ignore(VisitStage):
                 yield _Shown(visit.key, each.content, Region(each.id, box), True)
 
     def _links(self, visit: Visit, earlier: set[str]) -> list[TwoView]:
-        """The best first. Without a sure link, an earlier photo has the likest, as in a comparison."""
-        links = [
-            (link.sure, found)
-            for link in self.link.between(visit, earlier, visit.contents)
-            if (found := self.revisit.geometry(visit, link.first, link.second)) and (link.sure or may_be_same(found))
-        ]
-        chosen: list[TwoView] = []
-        for sure, found in sorted(links, key=lambda each: (each[0], each[1].support), reverse=True):
-            chosen += [found] * (sure or all(found.first != each.first for each in chosen))
+        """The best first. Without a sure link, an earlier photo has its likest that is no liker to another."""
+        rivals = [link for link in Link.all_in(visit.results(self.link)["between"]) if link.first not in earlier]
+        chosen, claimed = list[TwoView](), set[str]()
+        for sure, found in self._best_first(visit, [*self.link.between(visit, earlier, visit.contents), *rivals]):
+            if found.first not in earlier:
+                claimed.add(found.second)
+            elif sure or (found.second not in claimed and all(found.first != each.first for each in chosen)):
+                chosen.append(found)
         return chosen
+
+    def _best_first(self, visit: Visit, links: list[Link]) -> list[tuple[bool, TwoView]]:
+        """Those that may be of the same shelves, and whether that is sure."""
+        laid = ((link.sure, self.revisit.geometry(visit, link.first, link.second)) for link in links)
+        kept = [(sure, found) for sure, found in laid if found and (sure or may_be_same(found))]
+        return sorted(kept, key=lambda each: (each[0], each[1].support), reverse=True)

@@ -58,12 +58,12 @@ class Session:
                 time.sleep(1)
 
     def _update(self, on_figures: Callable[[Audited], None]) -> None:
-        job, directory = recorded_job(self._folder)
+        (job, directory), rows = recorded_job(self._folder), self.decisions.rows()
         with chdir(directory if os.path.isdir(directory) else os.curdir):
-            audit(job, on_figures)
+            audited = audit(job, on_figures)
         earlier = self.workbench.snapshot if hasattr(self, "workbench") else None
         with quietly():
-            snapshot = Snapshot(self._folder, lambda: _references(job), earlier)
+            snapshot = Snapshot(self._folder, _references(job), audited, rows, earlier)
         if earlier:
             self.workbench.snapshot = snapshot
         else:

@@ -187,7 +187,8 @@ class Run:
                 (self.folder / STORE / name).remove_all()
 
     def _subfolder(self, name: str) -> str:
-        return f"{name}-{self.attempt.stages[name].fingerprint}" if name in self.attempt.stages else name
+        stage = self.attempt.stages.get(name) if "attempt" in vars(self) or self.has_begun() else None
+        return f"{name}-{stage.fingerprint}" if stage else name
 
     def write_inputs(
         self,

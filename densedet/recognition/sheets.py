@@ -16,7 +16,7 @@ class SheetThresholds(NamedTuple):
     neighbours: int = 96
     """A name is reckoned to reach at most so many others."""
     like: tuple[float, float] = (0.62, 0.7)
-    """A sheet's facings have this similarity, on the loosest shelves and on the tidiest. An odd one costs a decision."""
+    """A sheet's facings have this similarity, on the loosest shelves and the tidiest. An odd one costs a decision."""
     doubtful: float = 0.5
     """What it is worth to settle a facing that has a name and a rival. An unknown one is worth 1."""
 

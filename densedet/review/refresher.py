@@ -10,6 +10,7 @@ from densedet.errors import DensedetError
 from densedet.pipeline.run import SUMMARY, BusyError
 from densedet.progress import quietly
 from densedet.review.decisions import Decisions
+from densedet.review.snapshot import figures_of
 
 _LOOK_S = 0.5
 """How often it looks for an edit of the file, and for the end of another command."""
@@ -51,7 +52,7 @@ class Refresher(threading.Thread):
             return
 
         def on_figures(audited: Audited) -> None:
-            self._figures = {"facings": audited.facings, "gaps": audited.gaps}
+            self._figures = figures_of(audited)
             self._figured, self._fault = stamps[0], ""
 
         self._update(on_figures)

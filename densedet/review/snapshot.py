@@ -1,10 +1,11 @@
 """What a review keeps in memory of an audit as it last ended."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from densedet.analytics.files import DECISIONS
 from densedet.analytics.shown import read_rows
+from densedet.analytics.summary import Audited
 from densedet.auditing.confirmed import stored_embeddings
 from densedet.boxes import CORNERS, Size
 from densedet.formats.retail.catalog import Catalog
@@ -26,14 +27,27 @@ _FALSE_GAP = 8
 _MOST_ASKED = 500
 
 
+def figures_of(audited: Audited) -> dict[str, int | None]:
+    return {"facings": audited.facings, "gaps": audited.gaps}
+
+
 class Snapshot:
     def __init__(
-        self, folder: Location, references: Callable[[], References | None], earlier: "Snapshot | None"
+        self,
+        folder: Location,
+        references: References | None,
+        audited: Audited,
+        rows: Iterable[CorrectionRow],
+        earlier: "Snapshot | None",
     ) -> None:
-        """It takes over the `earlier` one's pool, if that is of the same facings."""
-        self.run, self._references = Run.open(folder), references()
+        """`rows` are the corrections that it took in. It keeps the `earlier` pool, if that is of the same facings."""
+        self.run, self._references = Run.open(folder), references
+        self.figures, self.rows = figures_of(audited), {row.key: row for row in rows}
         ids, contents = self.run.ids(), self.run.contents()
-        sections = read_rows(folder, "sections", ["image", "width", "height"]).to_pylist()
+        sections = read_rows(folder, "sections", ["image", "width", "height", "store", "date"]).to_pylist()
+        latest = {(row["store"], row["date"]) for row in read_rows(folder, "visits").to_pylist() if row["latest"]}
+        self.present = {row["image"] for row in sections if (row["store"], row["date"]) in latest}
+        """The photos that the totals are of."""
         self.sizes = {row["image"]: Size(row["width"], row["height"]) for row in sections}
         self.photos = {
             name: PhotoResult(at, {"id": name, "content": content})

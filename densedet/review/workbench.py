@@ -17,6 +17,7 @@ from densedet.formats.retail.corrections import OF_PHOTOS, CorrectionRow
 from densedet.retail.fusion.tracks import same_holes
 from densedet.retail.model import Correction
 from densedet.review.decisions import Decisions
+from densedet.review.estimate import estimate
 from densedet.review.pool import Naming
 from densedet.review.snapshot import Item, Snapshot
 
@@ -82,6 +83,7 @@ class Workbench:
             },
             "facings": int(naming.counts.sum()),
             "named": facings.total(),
+            "estimate": estimate(snapshot, rows),
             "is_whole": snapshot.pool.is_whole,
             "decisions": len({row.stroke for row in rows}),
             "last": _told([row for row in rows if row.stroke == rows[-1].stroke]) if rows else None,

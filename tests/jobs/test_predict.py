@@ -130,7 +130,7 @@ def test_an_audit_exports_its_facings(folder, tmp_path):
     (tmp_path / "photos").mkdir()
     shutil.copy(folder / "photos/a.jpg", tmp_path / "photos")
     densedet("audit", tmp_path / "photos", "--out", tmp_path / "audit", *HERE)
-    densedet("export", tmp_path / "audit", "--format", "csv", "--counted", "--out", tmp_path / "boxes.csv")
+    densedet("export", tmp_path / "audit", "--format", "csv", "--raw", "--counted", "--out", tmp_path / "boxes.csv")
     assert boxes_in(tmp_path / "boxes.csv") == {"a.jpg": boxes_in(folder / "counted.csv")["a.jpg"]}
 
 

@@ -27,7 +27,7 @@ def _audited(audit: Audited) -> None:
             ),
             "Doubtful": audit.doubtful_links and f"{audit.doubtful_links:,} photos may overlap, but are counted apart",
             **(_products(audit.products) if audit.products else {}),
-            "Corrected": _corrections(audit.corrections or {}),
+            "Decided": _corrections(audit.corrections or {}),
             "Emptiest": some_of(audit.emptiest_stores),
             "Retake": audit.to_retake and f"{audit.to_retake:,} of the files",
             "Unranked": audit.unassessed_stores and f"{some_of(audit.unassessed_stores)}: too few photos were assessed",
@@ -38,7 +38,11 @@ def _audited(audit: Audited) -> None:
 
 
 def _corrections(counts: dict[str, int]) -> str:
-    words = {"applied": "applied", "overruled": "overruled", "unfit": "that fit nothing now: see decisions.csv"}
+    words = {
+        "applied": "corrections applied",
+        "overruled": "overruled",
+        "unfit": "that fit nothing now: see decisions.csv",
+    }
     return ", ".join(f"{count:,} {words[status]}" for status, count in counts.items() if count)
 
 
@@ -60,8 +64,8 @@ def _products(products: Products) -> dict[str, object]:
 def _reviewed(review: Reviewed) -> None:
     print_lines(
         {
-            "Decisions": f"{review.decisions:,}, in {review.corrections}",
-            "Catalogue": review.catalog and f"{review.products:,} products, in {review.catalog}",
+            "Decided": f"{review.decisions:,} in all, kept in {review.corrections}",
+            "Products": review.catalog and f"{review.products:,} named, with pictures in {review.catalog}",
             "Audit": "up to date" if review.is_current else "not up to date: run its command again",
         }
     )

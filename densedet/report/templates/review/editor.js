@@ -15,7 +15,8 @@ function asCorrected({ facings, gaps, ignored, corrections }) {
     else if (own) Object.assign(own, { decided: action, product: value || own.product });
     else if (action !== "name" && !things.some((each) => each.kind === kind && holds(each.box, middleOf(box)))) things.push({ kind, box, decided: action, product: value });
   }
-  return things;
+  const regions = things.filter((each) => each.kind === "ignored");
+  return things.filter((each) => each.kind === "ignored" || !regions.some((region) => holds(region.box, middleOf(each.box))));
 }
 const holds = ([x1, y1, x2, y2], [x, y]) => x1 < x && x < x2 && y1 < y && y < y2;
 

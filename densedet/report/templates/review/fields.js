@@ -44,7 +44,7 @@ function nameField(label, onName) {
 function statusBar() {
   const bar = h("div.status", { role: "status" });
   return onState(bar, () => {
-    const { figures, is_current } = state?.status ?? {}, trouble = fault || state?.status.fault;
+    const is_current = state?.status.is_current, figures = is_current ? state.status.figures : state?.estimate, trouble = fault || state?.status.fault;
     fill(bar, state && [
       h("span.figures", { class: !is_current && "stale" }, joined(counted(figures.facings, "facing"), isKnown(figures.gaps) && counted(figures.gaps, "gap"))),
       state.facings && h("span.named", `${percent(state.named / state.facings, 0)} named`),
