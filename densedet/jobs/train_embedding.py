@@ -15,15 +15,18 @@ from densedet.recognition.embedder import WHITENED
 from densedet.storage.documents import require_free
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet
+from densedet.training.embedding.cleaning import without_slips
 from densedet.training.embedding.contrast import fit, projection
 from densedet.training.embedding.export import int8_graph
-from densedet.training.embedding.facings import named_groups, neighbour_groups
-from densedet.training.embedding.views import draw_batch
+from densedet.training.embedding.facings import Group, named_groups, neighbour_groups
+from densedet.training.embedding.views import Batch, draw_batch
 from densedet.training.embedding.whitening import whitening
 from densedet.training.embedding.whole import WholeEmbedding
 
 _CALIBRATION_BATCHES = 8
-_STEPS_A_WHITENING_BATCH = 64
+_STEPS_A_WHITENING_BATCH = 32
+_FIRST_SHARE = 8
+"""A first training, so many times as short, finds the slips in the labels."""
 
 
 class EmbeddingJob(Job):
@@ -36,7 +39,7 @@ class EmbeddingJob(Job):
     """Classes that are not learnt from, to measure the embedding on."""
     held_out_photos: tuple[str, ...] = ()
     """Patterns of the file names in `named` that are not learnt from."""
-    steps: PositiveInt = 9000
+    steps: PositiveInt = 5000
     learning_rate: PositiveFloat = 0.002
     pretrained: bool = True
     seed: int = 0
@@ -60,9 +63,19 @@ def train_embedding(job: EmbeddingJob) -> TrainedEmbedding:
 
     keep_freed_memory()
     torch.manual_seed(job.seed)
-    net, head, rng = EmbeddingNet(pretrained=job.pretrained), projection(), Random(job.seed)
-    losses = list(track(fit(net, head, named, unnamed, job.steps, job.learning_rate, job.seed), "Training", job.steps))
-    batches = [draw_batch(rng, named, unnamed) for _ in range(2 + job.steps // _STEPS_A_WHITENING_BATCH)]
-    whole = WholeEmbedding(net, whitening(net, named, batches, WHITENED), head, torch.from_numpy(batches[0].crops))
+    first, *_ = _trained(job, named, unnamed, max(job.steps // _FIRST_SHARE, 1))
+    named = without_slips(named, first)
+    whole, batches, losses = _trained(job, named, unnamed, job.steps)
     job.out.publish(int8_graph(whole, (batch.crops[::2] for batch in batches[:_CALIBRATION_BATCHES])))
     return TrainedEmbedding(out=job.out, products=len(named), loss=float(np.mean(losses[job.steps * 9 // 10 :])))
+
+
+def _trained(
+    job: EmbeddingJob, named: list[Group], unnamed: list[Group], steps: int
+) -> tuple[WholeEmbedding, list[Batch], list[float]]:
+    """With the batches that it was whitened on, and each step's loss."""
+    net, head, rng = EmbeddingNet(pretrained=job.pretrained), projection(), Random(job.seed)
+    losses = list(track(fit(net, head, named, unnamed, steps, job.learning_rate, job.seed), "Training", steps))
+    batches = [draw_batch(rng, named, unnamed) for _ in range(2 + steps // _STEPS_A_WHITENING_BATCH)]
+    white = whitening(net, named, batches, WHITENED)
+    return WholeEmbedding(net, white, head, torch.from_numpy(batches[0].crops)), batches, losses
