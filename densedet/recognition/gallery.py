@@ -32,9 +32,9 @@ class NamingThresholds(NamedTuple):
     alike: float = 0.08
     layout: float = 0.45
     """Among the products within so much of the best similarity, the agreement of layouts has this weight."""
-    doubt: tuple[float, float] = (0.1, 0.15)
+    doubt: tuple[float, float] = (0.2, 0.1)
     """The products within so much of the best are a facing's rivals: if it is named, and if it is unknown."""
-    same_product: tuple[float, float] = (0.46, 0.66)
+    same_product: tuple[float, float] = (0.45, 0.64)
     slack: float = 0.13
     """Two facings are of one product from a similarity in that range: so much under what is usual in their photo."""
     confirmed: float = 0.3

@@ -15,9 +15,9 @@ class SheetThresholds(NamedTuple):
     crops: int = 24
     neighbours: int = 96
     """A name is reckoned to reach at most so many others."""
-    like: tuple[float, float] = (0.62, 0.7)
+    like: tuple[float, float] = (0.6, 0.7)
     """A sheet's facings have this similarity, on the loosest shelves and the tidiest. An odd one costs a decision."""
-    doubtful: float = 0.5
+    doubtful: float = 0.2
     """What it is worth to settle a facing that has a name and a rival. An unknown one is worth 1."""
 
 

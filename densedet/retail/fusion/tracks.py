@@ -101,7 +101,7 @@ def facing_tracks(photos: list[ShelfPhoto], edges: list[Edge]) -> list[tuple[Int
     for observation, second, weight in views:
         if not shown_in[own := int(track[observation])] >> second & 1:
             against[own, second] = weight
-    votes = np.bincount(track, quality)
+    votes = np.bincount(track, quality).astype(float)  # of no facings, it would be whole numbers
     votes[track[np.concatenate([photo.decided for photo in photos]).astype(bool)]] = np.inf
     np.subtract.at(votes, np.array([own for own, _ in against], int), list(against.values()))
     counted = (best == np.arange(len(ids))) & (votes[track] >= 0)

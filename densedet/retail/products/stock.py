@@ -16,9 +16,9 @@ Outcome = Literal["unseen", "kept", "doubtful", "absent"]
 
 class StockThresholds(NamedTuple):
     in_place: float = 0.3
-    elsewhere: float = 0.4
+    elsewhere: float = 0.45
     """From these scores, an unnamed facing may be one of its rivals: where that product stood, and anywhere."""
-    nearest: float = 0.25
+    nearest: float = 0.35
     """From this, it may be the first of them anywhere."""
 
 
