@@ -22,11 +22,12 @@ LEAST_SCORE = 0.5
 
 
 class NamingThresholds(NamedTuple):
-    least: float = 0.3
-    rise: float = 0.03
-    highest: float = 0.42
+    least: float = 0.33
+    rise: float = 0.015
     """The similarity that earns `LEAST_SCORE` from one reference. It rises with the logarithm of the number of like
     references, since the centre of many, and the nearest of many, lie closer to a stranger too."""
+    tidy: float = 0.5
+    """It also rises by this share of what a tidy shelf adds to `same_product`."""
     least_chance: float = 0.1
     """What a facing reaches by chance is its similarity to the last on the shortlist, but no less than this."""
     alike: float = 0.08
@@ -34,6 +35,8 @@ class NamingThresholds(NamedTuple):
     """Among the products within so much of the best similarity, the agreement of layouts has this weight."""
     doubt: tuple[float, float] = (0.2, 0.1)
     """The products within so much of the best are a facing's rivals: if it is named, and if it is unknown."""
+    doubt_ratio: float = 1.6
+    """None is more than so many times as far from it as the best."""
     same_product: tuple[float, float] = (0.45, 0.64)
     slack: float = 0.13
     """Two facings are of one product from a similarity in that range: so much under what is usual in their photo."""
@@ -85,7 +88,7 @@ class Gallery:
         )
         # A pack's front and back count as one.
         alike = (np.square(self._references.sums).sum(axis=1) / self._references.counts.clip(1)).clip(1)
-        self._thresholds = np.minimum(NAMING.least + NAMING.rise * np.log(alike), NAMING.highest)
+        self._thresholds = NAMING.least + NAMING.rise * np.log(alike)
 
     def with_confirmed(self, names: Sequence[str], facings: Embeddings) -> "Gallery":
         """With more confirmed facings, each of the product of that name."""
@@ -103,8 +106,8 @@ class Gallery:
     def name(self, facings: Embeddings) -> Names:
         """`facings` are of one photo."""
         vectors = vectors_of(facings)
-        bars = np.full(len(vectors), same_product(vectors) if len(self._confirmed.products) else 1)
-        return self.name_ranked(vectors, self.by_references(facings), bars)
+        bars = np.full(len(vectors), same_product(vectors))
+        return self.name_ranked(vectors, self.by_references(facings, bars), bars)
 
     def name_ranked(self, vectors: Vectors, ranking: Ranking, bars: Floats) -> Names:
         """For facings of any photos. `ranking` is `by_references`, and `bars` each one's photo's `same_product`."""
@@ -112,11 +115,12 @@ class Gallery:
             ranking = self._by_confirmed(vectors, ranking, bars)
         products, similarities, scores = ranking
         known = scores >= LEAST_SCORE
-        near = (similarities >= similarities[:, :1] - np.where(known, *NAMING.doubt)[:, None]) & (products >= 0)
+        doubt = np.minimum(np.where(known, *NAMING.doubt), (NAMING.doubt_ratio - 1) * (1 - similarities[:, 0]).clip(0))
+        near = (similarities >= similarities[:, :1] - doubt[:, None]) & (products >= 0)
         rivals = [[self.names[at] for at in own if at >= 0] for own in np.where(near, products, -1).tolist()]
         return Names([own[0] if fits else None for own, fits in zip(rivals, known, strict=True)], scores, rivals)
 
-    def by_references(self, facings: Embeddings) -> Ranking:
+    def by_references(self, facings: Embeddings, bars: Floats) -> Ranking:
         """It is the same whatever is confirmed."""
         products, similarities = self._references.shortlist(vectors_of(facings))
         if not products.size:
@@ -125,7 +129,8 @@ class Gallery:
         chance = similarities[:, 1:][:, -1:].max(axis=1, initial=NAMING.least_chance).astype(np.float64) / 2
         self._weigh_layouts(facings, products, similarities)
         margin = (similarities[:, 0] - chance) / (1 - chance)
-        return _filled(products, similarities, _scores(margin, self._thresholds[products[:, 0]]))
+        thresholds = self._thresholds[products[:, 0]] + NAMING.tidy * (bars - NAMING.same_product[0])
+        return _filled(products, similarities, _scores(margin, thresholds))
 
     def _weigh_layouts(self, facings: Embeddings, products: Ints, similarities: Vectors) -> None:
         """Sort the products that are nearly as like a facing as the best again, with the agreement of layouts."""

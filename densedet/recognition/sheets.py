@@ -15,10 +15,13 @@ class SheetThresholds(NamedTuple):
     crops: int = 24
     neighbours: int = 96
     """A name is reckoned to reach at most so many others."""
-    like: tuple[float, float] = (0.6, 0.7)
+    like: tuple[float, float] = (0.58, 0.68)
     """A sheet's facings have this similarity, on the loosest shelves and the tidiest. An odd one costs a decision."""
-    doubtful: float = 0.2
-    """What it is worth to settle a facing that has a name and a rival. An unknown one is worth 1."""
+    parted: float = 0.09
+    """They are of two flavours if, cut in two, each part is so much liker within itself than to the other."""
+    sure: float = 0.65
+    doubtful: float = 0.1
+    """What it is worth to settle a facing that has a name, but a rival or a score under that. An unknown one is worth 1."""
 
 
 SHEETS = SheetThresholds()
@@ -57,14 +60,16 @@ class Sheets:
         """Of the facings that are unknown or in doubt. `is_open` is false for those that a person has dealt with."""
         numbers = {name: number for number, name in enumerate(dict.fromkeys(names.products))}
         kinds = np.array([numbers[name] for name in names.products], np.int64)
-        pairs = zip(names.products, names.rivals, strict=True)
-        need = is_open * np.array([SHEETS.doubtful * (len(rivals) > 1) if name else 1 for name, rivals in pairs], float)
+        pairs = zip(names.products, names.rivals, names.scores < SHEETS.sure, strict=True)
+        need = is_open * np.array(
+            [SHEETS.doubtful * (len(rivals) > 1 or faint) if name else 1 for name, rivals, faint in pairs], float
+        )
         reach = (self._likeness >= self.bars[self._near]) & (kinds[self._near] == kinds[:, None])
         worth = (need[self._near] * reach).sum(axis=1) * (need > 0)
         while worth.any():
             seed = int(worth.argmax())
             reached = self._near[seed, reach[seed] & (worth[self._near[seed]] > 0)]
-            members = self._core(seed, reached)
+            members = self._one_flavour(self._core(seed, reached))
             rivals = Counter(name for at in members.tolist() for name in names.rivals[at])
             yield Sheet(
                 *_in_order(members, self.vectors[members]),
@@ -73,6 +78,18 @@ class Sheets:
                 [name for name, _ in rivals.most_common(5)],
             )
             worth[reached] = worth[seed] = 0
+
+    def _one_flavour(self, members: Ints) -> Ints:
+        """The larger part, for as long as they fall into two."""
+        while len(members) > 2:
+            ordered, split = _in_order(members, self.vectors[members])
+            parts = sorted((ordered[:split], ordered[split:]), key=len)
+            small, large = (self.vectors[part] for part in parts)
+            within = (np.square(large.sum(axis=0)).sum() - len(large)) / (len(large) * (len(large) - 1))
+            if within - small.mean(axis=0) @ large.mean(axis=0) < SHEETS.parted:
+                break
+            members = parts[1]
+        return members
 
     def _core(self, seed: int, others: Ints) -> Ints:
         """The seed, and of the others those that are like it and like each other. They are as varied as that allows."""

@@ -53,7 +53,7 @@ class Pool:
         self.photos: Ints = np.repeat(np.arange(len(self.images)), [len(own) for own in boxes[1:]])
         self._embeddings = np.concatenate(embeddings)
         self._sheets = Sheets(vectors_of(self._embeddings), self.photos)
-        self._ranking = gallery.by_references(self._embeddings)
+        self._ranking = gallery.by_references(self._embeddings, self._sheets.bars)
         self._places: dict[int, int | None] = {}
 
     def counting(self) -> Flags:

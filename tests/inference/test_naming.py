@@ -3,6 +3,7 @@ import numpy as np
 from densedet.recognition.clustering import group
 from densedet.recognition.embedder import DIMENSIONS, EMBEDDING, unit
 from densedet.recognition.gallery import Gallery
+from densedet.recognition.sheets import Sheets
 
 
 def scattered(rng, centres, count, similarity):
@@ -39,3 +40,31 @@ def test_the_layout_decides_between_products_whose_vectors_are_equal():
     rng = np.random.default_rng(0)
     embeddings = looks_of(rng, np.repeat(unit(rng.normal(size=(1, DIMENSIONS))), 2, axis=0))
     assert Gallery(["lemon", "peach"], [1, 1], embeddings).name(embeddings[::-1]).products == ["peach", "lemon"]
+
+
+def test_a_confirmed_facing_names_its_like_and_leaves_a_siblings_facings_alone():
+    """All facings share the shelf's own look, which no pack shot has."""
+    rng = np.random.default_rng(0)
+    brand, on_shelf, new = unit(rng.normal(size=(3, 1, DIMENSIONS)))
+    packs = scattered(rng, brand, 2, 0.7)
+    facings = looks_of(rng, scattered(rng, unit(np.vstack([packs, new]) + on_shelf), 5, 0.9))
+    gallery = Gallery(["lemon", "peach"], [1, 1], looks_of(rng, packs))
+    assert gallery.name(facings).products == ["lemon"] * 5 + ["peach"] * 5 + [None] * 5
+    learnt = gallery.with_confirmed(["lemon", "cola"], facings[[0, 10]])
+    assert learnt.name(facings).products == ["lemon"] * 5 + ["peach"] * 5 + ["cola"] * 5
+    pooled = Gallery(learnt.names, [2, 1, 1], learnt.embeddings)
+    assert pooled.name(facings).products[5:10] == ["lemon"] * 5
+
+
+def test_sheets_hold_one_flavour_and_the_commonest_comes_first():
+    rng = np.random.default_rng(0)
+    lemon, peach = scattered(rng, unit(rng.normal(size=(1, DIMENSIONS))), 2, 0.8)[:, None]
+    other = unit(rng.normal(size=(1, DIMENSIONS)))
+    vectors = np.vstack([scattered(rng, centre, count, 0.9) for centre, count in ((other, 3), (lemon, 30), (peach, 8))])
+    unknown = Gallery().name(looks_of(rng, vectors))
+    first, second = Sheets(vectors, np.zeros(41, int)).best_first(unknown, np.ones(41, bool))
+    assert (set(first.members) <= set(range(3, 33)), len(first.members) > 15, sorted(second.members)) == (
+        True,
+        True,
+        [0, 1, 2],
+    )
