@@ -18,7 +18,7 @@ USUAL_STACK = {
     *("llvmlite", "pyarrow", "opencv-python-headless", "pillow", "lxml", "psutil", "pytest", "hypothesis"),
 }
 """What the other machine must have. Most are too large to carry."""
-_DONE_WITHOUT = {"ray", "botocore", "av"}
+_DONE_WITHOUT = {"ray", "botocore", "av", "aiohttp"}
 _FOR_AUDITS = {"duckdb"}
 """It takes half of a kit."""
 _FOR_BENCHMARKS = ["faster-coco-eval"]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densedet.boxes import Floats, Size
+from densedet.media.pixels import shrunk
 
 SIZE = Size(12, 24)
 """More rows than columns, since what differs is mostly a band or a cap."""
@@ -32,9 +33,7 @@ Layouts = NDArray[np.uint8]
 def layouts_of(crops: NDArray[np.uint8]) -> Layouts:
     """Of N x height x width x 4 RGBX crops."""
     count, _, width, channels = crops.shape
-    column = cv2.resize(
-        crops.reshape(-1, width, channels), (SIZE.width, count * SIZE.height), interpolation=cv2.INTER_AREA
-    )
+    column = shrunk(crops.reshape(-1, width, channels), Size(SIZE.width, count * SIZE.height))
     return np.asarray(column.reshape(count, SIZE.height, SIZE.width, channels)[..., :3], np.uint8)
 
 

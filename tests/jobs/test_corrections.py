@@ -139,7 +139,8 @@ def test_one_that_fits_nothing_is_listed_with_the_reason(run):
     assert "Corrections that fit nothing now: 4" in (run / "report.html").read_text()
 
 
-def test_an_ignored_region_carries_over_also_past_a_visit_that_missed_it(tmp_path):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_ignored_region_carries_over_also_past_a_visit_that_missed_it(tmp_path, workers):
     rng, photos, other = np.random.default_rng(0), tmp_path / "photos", draw_scene(0).image
     emptied = shots.without(WHOLE, slot(0, 15), slot(0, 16))
     later = {"03-08": other, "03-15": shots.shot(emptied, rng), "03-22": shots.shot(emptied, rng)}
@@ -148,7 +149,7 @@ def test_an_ignored_region_carries_over_also_past_a_visit_that_missed_it(tmp_pat
         {f"shop/2026-{day}/a.jpg": encoded(photo, quality=92) for day, photo in {"03-01": WHOLE, **later}.items()},
     )
     correct(run := tmp_path / "run", (f"{FIRST}/a.jpg", [LEFT + 8 * FACING, 0, *WHOLE.size], "ignore"))
-    audit(run)
+    audit(run, "--workers", workers)
     assert [(row["facings"], row["gaps"]) for row in table(run, "visits")] == [(32, 0), ANY, (32, 0), (32, 0)]
     assert {row["before_image"] for row in table(run, "changes")} <= {"shop/2026-03-08/a.jpg"}
     assert [row["date"].day for row in table(run, "ignored")] == [1, 15, 22]
