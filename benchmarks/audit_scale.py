@@ -118,7 +118,8 @@ def simulate(folder: Path, photo: bytes, photos: int, options: dict[str, Any]) -
         copy("revisit", keys[start : start + PART_PHOTOS])
 
     def linked(_: LinkPhotos, visit: Any) -> dict[str, Any]:
-        return {"within": [], "between": [Link(earlier[key], key, True) for key in visit.contents if key in earlier]}
+        between = [Link(earlier[key], key, True) for key in visit.contents if key in earlier]
+        return {"within": [], "between": between, "outcomes": []}
 
     with mock.patch.object(LinkPhotos, "run", linked), mock.patch.object(Compare, "run", None), suppress(TypeError):
         audited(folder, options | {"workers": 0})  # it ends once the made-up links are stored

@@ -164,7 +164,9 @@ class Gallery:
         is_contested = (before.scores >= LEAST_SCORE) & (before.products[:, 0] != products[:, 0])
         wins = np.where(is_contested, overrules & (after.scores >= LEAST_SCORE), after.scores >= before.scores)
         return Ranking(
-            *(np.where(wins, np.transpose(new), np.transpose(old)).T for new, old in zip(after, before, strict=True))
+            np.where(wins[:, None], after.products, before.products),
+            np.where(wins[:, None], after.similarities, before.similarities),
+            np.where(wins, after.scores, before.scores),
         )
 
 

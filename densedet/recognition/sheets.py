@@ -21,7 +21,7 @@ class SheetThresholds(NamedTuple):
     """They are of two flavours if, cut in two, each part is so much liker within itself than to the other."""
     sure: float = 0.65
     doubtful: float = 0.1
-    """What it is worth to settle a facing that has a name, but a rival or a score under that. An unknown one is worth 1."""
+    """The worth of settling a facing that has a name, but a rival or a score under that. An unknown one has 1."""
 
 
 SHEETS = SheetThresholds()

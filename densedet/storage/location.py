@@ -9,13 +9,15 @@ import sys
 import tempfile
 import uuid
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, cast
 
 from pydantic_core import core_schema
+
+from densedet.threads import in_threads
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -170,6 +172,18 @@ class Location:
         """Write a file so that a reader, or a crash, sees all of it or none. Unless `synced`, a power cut may not."""
         with self.writing(synced=synced) as file:
             file.write(data)
+
+    def fill(self, files: Mapping[str, bytes]) -> Iterator[None]:
+        """Write many small files below a folder, yielding after each. A crash may leave one cut, unlike `publish`."""
+        if not self.is_local:
+            yield from in_threads(lambda name: (self / name).publish(files[name]), files)
+            return
+        for folder in {os.path.dirname(name) for name in files}:
+            os.makedirs(os.path.join(self._path, folder), exist_ok=True)
+        for name, data in files.items():
+            with open(os.path.join(self._path, name), "wb") as file:
+                file.write(data)
+            yield
 
     @contextmanager
     def writing(self, *, synced: bool = True) -> Iterator[BinaryIO]:

@@ -52,14 +52,14 @@ def write_references(made: Sorted, out: Location, most: int) -> dict[str, int]:
 
     A file's name starts with its rank and is unique, so that folders can be poured together.
     """
-    files = {}
+    files: dict[str, int] = {}
     for number, (name, members) in enumerate(made.members.items(), 1):
         candidates = np.array(spread(members.tolist(), max(CANDIDATES, most)))
         chosen = candidates[representatives(vectors_of(made.facings.embeddings[candidates]), most)]
         files |= {f"{file_name(name)}/{rank:02}-{number:03}.jpg": at for rank, at in enumerate(chosen.tolist(), 1)}
     _begin(out, files)
-    for file, at in track(files.items(), "Writing references", len(files)):
-        (out / file).publish(made.facings.pictures[at], synced=False)
+    written = out.fill({file: made.facings.pictures[at] for file, at in files.items()})
+    list(track(written, "Writing references", len(files)))
     return files
 
 
