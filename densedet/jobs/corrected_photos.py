@@ -11,6 +11,7 @@ from densedet.analytics.shown import GAP_CLASS, Shown, boxes_in, read_rows, show
 from densedet.boxes import Targets
 from densedet.errors import IncompleteError, InputError, PhotoError
 from densedet.formats.retail.corrections import read_corrections
+from densedet.media.images import decode, encode_jpeg
 from densedet.options.files import LabelledPhotos
 from densedet.pipeline.run import Run
 from densedet.progress import say
@@ -43,7 +44,7 @@ class CorrectedPhotos(Photos):
     def samples(self, places: Collection[int]) -> Iterator[Sample]:
         for result, photo in (self._photos[place] for place in sorted(places)):
             try:
-                yield Sample(photo, self._run.read_photo(result))
+                yield Sample(photo, _without_ignored(self._run.read_photo(result), photo.targets))
             except PhotoError as error:
                 yield Sample(replace(photo, error=str(error)), b"")
 
@@ -67,6 +68,16 @@ class CorrectedPhotos(Photos):
                 Targets.of(boxes_in(shown.ignored), crowd=True),
             ]
         )
+
+
+def _without_ignored(data: bytes, targets: Targets | None) -> bytes:
+    """The photo with those regions grey, since a count takes in whatever is found in a crowd."""
+    if not (targets and targets.crowd.any()):
+        return data
+    picture = decode(data)
+    for box in targets.boxes[targets.crowd].round().astype(int).tolist():
+        picture.paste("grey", box)
+    return encode_jpeg(picture, 95)
 
 
 def corrected_photos(images: Location, job: LabelledPhotos) -> CorrectedPhotos | None:

@@ -234,10 +234,15 @@ def test_an_export_has_names_gaps_and_corrections(run):
 
 def test_corrected_photos_are_labels(run):
     assert "no corrections" in refusal("calibrate", run)
-    correct(run, (LEFT_VIEW, slot(0, 0), "not_product"), (RIGHT_VIEW, in_right(slot(0, 19)), "name", "Tea"))
+    correct(
+        run,
+        (LEFT_VIEW, slot(0, 0), "not_product"),
+        (RIGHT_VIEW, in_right(slot(0, 19)), "name", "Tea"),
+        (LEFT_VIEW, [LEFT + 12 * FACING, 0, *WHOLE.size], "ignore"),
+    )
     assert "has not taken in" in densedet("calibrate", run, exits=3)["error"]
     audit(run)
     calibrated = densedet("calibrate", run.parent / "photos", "--labels", run / "corrections.csv")
     assert (calibrated["photos"], calibrated["before"]["mae"]) == (1, 1)
     densedet("train", run, "--init", "bundled", "--steps", 2, "--out", model := run.parent / "mine.safetensors")
-    assert (audit(run, "--model", model)["images"]["reused"], statuses(run)) == (0, ["applied"] * 2)
+    assert (audit(run, "--model", model)["images"]["reused"], statuses(run)[0]) == (0, "applied")

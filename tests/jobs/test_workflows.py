@@ -21,7 +21,7 @@ def test_the_shipped_workflows_are_valid(file):
         ("job = 'eval'\nset = 'a'\nout = 'b'\nworkrs = 2", "step 2: workrs: unknown key. `eval` takes"),
         ("job = 'eval'\nset = 'a'\nout = 'b'\nmerger = {name = 'nms', iuo = 0.5}", "merger.nms.iuo: unknown key"),
         ("job = 'eval'\nset = 'a'", "step 2: out: Field required"),
-        ("job = 'evaluate'", "must be one of demo, audit, catalog, eval"),
+        ("job = 'evaluate'", "must be one of demo, audit, review, catalog"),
         ("job = 'status'\nrun = '${where}'", "a variable that [vars] lacks"),
         ("job = eval", "line 6"),
         ("job = 'demo'\n[steps]", "unknown key 'steps'"),

@@ -64,6 +64,8 @@ def with_box(shown, box, like, named=False):
         products=np.append(shown.products, like if named else None),
         product_scores=np.append(shown.product_scores, 0.5),
         rivals=[*shown.rivals, [like]],
+        detection=np.arange(len(shown.boxes) + 1),
+        decided=np.append(shown.decided, None),
     )
 
 
