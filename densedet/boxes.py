@@ -1,10 +1,13 @@
 """The three kinds of box list. A box is `x1, y1, x2, y2` in continuous pixels, with no "+1"."""
 
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -22,6 +25,11 @@ class Size(NamedTuple):
 
 CORNERS = ("x1", "y1", "x2", "y2")
 """The columns of a box in a table."""
+
+
+def boxes_in(table: "pa.Table") -> Floats:
+    """N x 4, from its columns x1 to y2."""
+    return np.column_stack([table[corner].to_numpy() for corner in CORNERS])
 
 
 def as_boxes(boxes: ArrayLike) -> Floats:

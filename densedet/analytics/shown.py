@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from densedet.boxes import CORNERS, Floats
 from densedet.errors import IncompleteError
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
@@ -26,11 +25,6 @@ class Shown:
     gaps: pa.Table
     rows: pa.Table
     ignored: pa.Table
-
-
-def boxes_in(table: pa.Table) -> Floats:
-    """N x 4, from its columns x1 to y2."""
-    return np.column_stack([table[corner].to_numpy() for corner in CORNERS])
 
 
 def read_rows(folder: Location, table: str, columns: list[str] | None = None, filters: Any = None) -> pa.Table:

@@ -95,5 +95,4 @@ def stored_embeddings(run: Run) -> dict[str, bytes]:
 
 
 def _all_in(table: StoredTable) -> dict[str, bytes]:
-    rows = table.select(list(table.places)).read(["key", "embedding"]).to_pydict()
-    return {key.partition(" ")[2]: own for key, own in zip(rows["key"], rows["embedding"], strict=True)}
+    return {key.partition(" ")[2]: own for key, own in table.by_key("embedding").items()}

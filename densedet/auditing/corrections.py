@@ -87,8 +87,7 @@ class PhotoFinder:
 def place(rows: Sequence[CorrectionRow], photos: PhotoFinder, run: Run, spelled: Mapping[str, str]) -> list[Placed]:
     """`spelled` gives each name as the audit spells it. The run remembers the photo of a row that gives no content."""
     table, new = run.stored("corrected", _REMEMBERED, verify=True), dict[str, str]()
-    keys = list(table.places)
-    remembered = dict(zip(keys, table.select(keys).read(["content"])["content"].to_pylist(), strict=True))
+    remembered = table.by_key("content")
 
     def find(key: str, name: str, given: str) -> tuple[str, str | None]:
         content = given or remembered.get(key) or photos.content_named(name)

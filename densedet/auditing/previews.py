@@ -4,11 +4,10 @@ Workers make it from the picture that the network saw, so it costs no second dec
 stage's column, because a browser must be able to open it.
 """
 
-import cv2
 from PIL import Image
 
 from densedet.boxes import Size
-from densedet.media.pixels import rgbx_of, shrunk
+from densedet.media.pixels import jpeg_of, rgbx_of
 from densedet.storage.folders import REPORT_FILES
 
 FOLDER = f"{REPORT_FILES}/pictures"
@@ -21,8 +20,7 @@ def encode_preview(picture: Image.Image, photo: Size) -> bytes:
     size = Size(*picture.size)
     while size.width * size.height > MAX_PIXELS or size.width >= 2 * photo.width:
         size = size.scaled(0.5)
-    bgr = cv2.cvtColor(shrunk(rgbx_of(picture), size), cv2.COLOR_RGBA2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1].tobytes()  # Pillow would hold the GIL
+    return jpeg_of(rgbx_of(picture), size, QUALITY)
 
 
 def preview_name(content: str, unrotated: bool) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from densedet.boxes import CORNERS, Size
+from densedet.boxes import CORNERS, Size, boxes_in
 from densedet.pipeline.stage import Tables
 from densedet.records import Record
 from densedet.retail.model import GapTrack, PlacedPhoto, Realogram, Region, Survey
@@ -72,7 +72,7 @@ def realogram_of(date: datetime.date | None, tables: Mapping[str, pa.Table]) -> 
     observations, photos, stop = tables["observations"], [], 0
     arrays = {name: observations[name].to_numpy() for name in _ARRAYS}
     arrays["detection"] = arrays["detection"].astype(np.int64)
-    arrays["boxes"] = np.column_stack([observations[corner].to_numpy() for corner in CORNERS])
+    arrays["boxes"] = boxes_in(observations)
     arrays["rivals"] = tables["rivals"]["rivals"].to_pylist() or [()] * len(observations)
     for record in _Photo.all_in(tables["photos"]):
         span = slice(stop, stop := stop + record.count)

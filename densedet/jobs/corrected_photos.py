@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from densedet.analytics.files import DECISIONS
-from densedet.analytics.shown import GAP_CLASS, Shown, boxes_in, read_rows, shown_photos
-from densedet.boxes import Targets
+from densedet.analytics.shown import GAP_CLASS, Shown, read_rows, shown_photos
+from densedet.boxes import Targets, boxes_in
 from densedet.errors import IncompleteError, InputError, PhotoError
 from densedet.formats.retail.corrections import read_corrections
 from densedet.media.images import decode, encode_jpeg

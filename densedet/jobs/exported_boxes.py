@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.analytics.shown import GAP_CLASS, boxes_in, read_rows, shown_photos
-from densedet.boxes import Detections
+from densedet.analytics.shown import GAP_CLASS, read_rows, shown_photos
+from densedet.boxes import Detections, boxes_in
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
 

@@ -69,6 +69,14 @@ def rgbx_of(picture: Image.Image) -> np.ndarray:
     return np.frombuffer(held, np.uint8).reshape(picture.height, picture.width, 4)
 
 
+def jpeg_of(pixels: np.ndarray, size: Size, quality: int) -> bytes:
+    """Of RGBX pixels, `shrunk` to `size`. Pillow would hold the GIL."""
+    import cv2
+
+    bgr = cv2.cvtColor(shrunk(pixels, size), cv2.COLOR_RGBA2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
+
+
 def shrunk(pixels: np.ndarray, size: Size) -> np.ndarray:
     """The pixels at `size`. Halving and then interpolating takes a tenth of the time of averaging areas."""
     import cv2  # detecting alone is spared its import

@@ -13,7 +13,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -117,6 +117,11 @@ class StoredTable:
 
     def select(self, keys: Sequence[str | None]) -> Selection:
         return Selection(self.folder, self.schema, keys, [self.places.get(key or "") for key in keys])
+
+    def by_key(self, column: str) -> dict[str, Any]:
+        """The column's value in every row."""
+        keys = list(self.places)
+        return dict(zip(keys, self.select(keys).read([column])[column].to_pylist(), strict=True))
 
     def keep_only(self, keys: Container[str]) -> None:
         """Remove all other rows, and the damaged parts. An interruption loses none of these keys' rows."""

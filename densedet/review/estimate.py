@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from densedet.analytics.shown import boxes_in, shown_in
-from densedet.boxes import as_boxes
+from densedet.analytics.shown import shown_in
+from densedet.boxes import as_boxes, boxes_in
 from densedet.formats.retail.corrections import CorrectionRow
 from densedet.multiview.geometry import covered
 from densedet.review.snapshot import Snapshot

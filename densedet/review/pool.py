@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densedet.analytics.shown import boxes_in, shown_in
+from densedet.analytics.shown import shown_in
 from densedet.auditing.confirmed import confirmed, key_of, learnt
 from densedet.auditing.identify import Embed
-from densedet.boxes import Flags, Floats, Ints, as_boxes
+from densedet.boxes import Flags, Floats, Ints, as_boxes, boxes_in
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.run import Run
 from densedet.recognition.embedder import EMBEDDING, vectors_of

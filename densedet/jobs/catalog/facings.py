@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
-import cv2
 import numpy as np
 
 from densedet.boxes import Floats, Ints, Size, beyond
@@ -12,7 +11,7 @@ from densedet.formats.retail.catalog import LONG_SIDE
 from densedet.formats.retail.pack_shots import cut_out
 from densedet.media.images import without_rotation
 from densedet.media.one_thread import one_opencv_thread
-from densedet.media.pixels import Pixels, shrunk
+from densedet.media.pixels import Pixels, jpeg_of
 from densedet.pipeline.sources import Read, Source
 from densedet.progress import track
 from densedet.recognition.embedder import EMBEDDING, Embedder, Embeddings, facings_in
@@ -87,8 +86,7 @@ class Photos:
 
 def _as_jpeg(facing: np.ndarray) -> bytes:
     size = Size(*facing.shape[1::-1])
-    bgr = cv2.cvtColor(shrunk(facing, size.scaled(min(LONG_SIDE / max(size), 1))), cv2.COLOR_RGBA2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()  # Pillow would hold the GIL
+    return jpeg_of(facing, size.scaled(min(LONG_SIDE / max(size), 1)), 95)
 
 
 def labelled_boxes(source: Source) -> tuple[dict[int, Floats], Ints]:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from densedet.analytics.shown import Shown, boxes_in, shown_photos
-from densedet.boxes import Floats, Size, rescaled
+from densedet.analytics.shown import Shown, shown_photos
+from densedet.boxes import Floats, Size, boxes_in, rescaled
 from densedet.errors import InputError, PhotoError
 from densedet.media.images import decode, encode_jpeg
 from densedet.pipeline.results import PhotoResult
