@@ -1,6 +1,5 @@
 """Drawn scenes to train on: their mix, and the pieces of real photos that they wear."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -103,7 +102,8 @@ def _cutouts(photos: Iterable[Picture], rng: Random) -> Cutouts:
     groups = []
     for photo in photos:
         boxes = photo.targets.boxes[~photo.targets.crowd].round()
-        clear = [tuple(box) for box in boxes if min(box[2:] - box[:2]) >= 20 and math.prod(box[2:] - box[:2]) >= 36**2]
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        clear = boxes[(sizes.min(axis=1) >= 20) & (sizes.prod(axis=1) >= 36**2)].tolist()
         # Round things are mostly loose fruit.
         clear = [box for box in clear if not 0.8 < (box[2] - box[0]) / (box[3] - box[1]) < 1.4 or rng.random() < 0.1]
         if len(clear) >= 20:

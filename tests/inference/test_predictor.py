@@ -67,7 +67,7 @@ def test_a_close_up_gets_a_second_pass_at_a_smaller_size():
     whole = scene(0)
     region = np.array([200, 300, 500, 650])
     inside = whole.boxes[(whole.boxes[:, :2] >= region[:2]).all(1) & (whole.boxes[:, 2:] <= region[2:]).all(1)]
-    found = counted(whole.image.crop(tuple(region)).resize((3000, 3500))).boxes / 10 + np.tile(region[:2], 2)
+    found = counted(whole.image.crop(region.tolist()).resize((3000, 3500))).boxes / 10 + np.tile(region[:2], 2)
     assert (box_iou(torch.tensor(inside), torch.tensor(found)).amax(1) > 0.5).float().mean() > 0.8
 
 

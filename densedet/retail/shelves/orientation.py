@@ -43,7 +43,7 @@ def turns_of(picture: Image.Image, logits: np.ndarray, products: Floats, read: R
     inside = centres[((corner < centres) & (centres < corner + size)).all(axis=1)]
     if not len(inside) or not (is_sideways or inverted > ORIENTATION.doubtful):
         return 0
-    window, points, odds = picture.crop((*corner, *(corner + size))), inside - corner, {}
+    window, points, odds = picture.crop(np.r_[corner, corner + size].tolist()), inside - corner, {}
     for turns in (1, 2, 3):
         window, points = window.transpose(Image.Transpose.ROTATE_270), np.c_[window.height - points[:, 1], points[:, 0]]
         if bool(turns % 2) == is_sideways:
