@@ -12,14 +12,15 @@ from importlib.util import find_spec
 from typing import IO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, JpegImagePlugin
 
 from densedet.boxes import Floats, Size
 from densedet.errors import PhotoError, UnavailableError
+from densedet.media.process_wide import ProcessWide, Restore
 
 MAX_PIXELS = 250_000_000
 
-_PLUGINS = ("Jpeg", "Png", "WebP", "Avif", "Tiff", "Bmp")
+_PLUGINS = ("Png", "WebP", "Avif", "Tiff", "Bmp")
 _BLOCK_BYTES = 4 << 20
 """Pillow takes the GIL back after each block that it decodes."""
 _BYTES_A_PIXEL, _LARGE_PHOTO = 12, 50_000_000
@@ -221,8 +222,23 @@ def _exif(data: bytes) -> Image.Exif:
     return exif
 
 
+def _lift_size_guard() -> Restore:
+    before, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+    return lambda: setattr(Image, "MAX_IMAGE_PIXELS", before)
+
+
+_unguarded = ProcessWide(_lift_size_guard)
+"""Pillow's guard refuses a 200 MP phone photo. `MAX_PIXELS` is checked in its place."""
+
+
+class _JpegFile(JpegImagePlugin.JpegImageFile):
+    def getexif(self) -> Image.Exif:
+        """Empty. Opening would look up the resolution here, and Pillow 13.1 gives up on the file if that is cut."""
+        return Image.Exif()
+
+
 def _open(file: IO[bytes]) -> ImageFile.ImageFile:
-    """As `Image.open`, whose size guard refuses a 200 MP phone photo and can be lifted only for the whole process."""
+    """As `Image.open`, for the formats of photos alone."""
     if not (prefix := file.read(16)):
         raise PhotoError("the file is empty")
     for reader in _readers(prefix):
@@ -234,11 +250,14 @@ def _open(file: IO[bytes]) -> ImageFile.ImageFile:
 
 def _readers(prefix: bytes) -> Iterator[Callable[[IO[bytes]], ImageFile.ImageFile]]:
     """The plug-ins that may read a file that starts so. Each is imported only when those before it have declined."""
+    if prefix.startswith(_START_OF_JPEG):
+        yield _unguarded(_JpegFile)
     for name in _PLUGINS:
         plugin = import_module(f"PIL.{name}ImagePlugin")
         _, accepts = Image.OPEN[name.upper()]
         if accepts and accepts(prefix) is True:
-            yield getattr(plugin, f"{name}ImageFile")
+            reader = getattr(plugin, f"{name}ImageFile")
+            yield reader if name == "WebP" else _unguarded(reader)  # WebP's allocates its canvas as it opens
     yield import_module("pillow_heif").HeifImageFile
 
 
@@ -280,6 +299,8 @@ def _decode(data: bytes, size: Size | None = None) -> Decoded:
         stored.decodermaxblock = _BLOCK_BYTES
         stored.load()
         image = _as_rgb(stored)
+    if image.format == "WEBP":  # its file object keeps its own state in `info`
+        image = image.copy()
     image.info = {}
     return Decoded(image, box, header)
 

@@ -107,7 +107,7 @@ def _cut(rng: Random, picture: Labelled, scales: Floats, side: int, degrees: flo
         left, top = (
             np.minimum(np.maximum(aim, -0.1 * extent), picture.image.size - 0.9 * extent).round().astype(int).tolist()
         )
-    region = picture.image.crop((left, top, *np.add(extent, (left, top)).tolist()))
+    region = picture.image.crop((left, top, left + int(extent[0]), top + int(extent[1])))
     region = region.resize((outer, outer), Image.Resampling.BILINEAR).rotate(degrees, Image.Resampling.BILINEAR)
 
     linear = np.array([[cosine, sine], [-sine, cosine]]) * outer / extent

@@ -88,6 +88,13 @@ def test_a_picture_past_the_limit_is_refused_from_its_header():
         decode(data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:])
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_jpeg_of_200_megapixels_is_within_the_limit():
+    data = encoded(Image.new("L", (16_320, 12_240), 90), "JPEG")
+    assert read_header(data).upright == (16_320, 12_240)
+    assert decode(data, Size(400, 300)).getpixel((200, 150)) == (90, 90, 90)
+
+
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
 @pytest.mark.parametrize("orientation", range(9))
 def test_a_rotation_can_be_taken_away_and_the_pixels_stay(orientation, kind):
