@@ -57,8 +57,9 @@ def shown_photos(run: Run, only: Collection[str] | None = None) -> Iterator[tupl
     """In the run's order. A duplicate has its original's rows. A failed photo has None, and so has a turned copy."""
     counting = set(read_rows(run.folder, "sections", ["image"])["image"].to_pylist())
     originals = {content: name for name, content in zip(run.ids(), run.contents(), strict=True) if name in counting}
+    positions = {at for at, name in enumerate(run.ids()) if only is None or name in only}
     for chunk in run.chunks():
-        results = [each for each in chunk.read() if only is None or each.row["id"] in only]
+        results = [each for each in chunk.only(positions).read() if each.position in positions]
         names = [
             each.row["id"] if each.row["id"] in counting else originals.get(each.row["content"]) for each in results
         ]

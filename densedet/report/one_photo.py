@@ -1,10 +1,9 @@
 """Any one photo of a finished run, drawn on request."""
 
-import numpy as np
-import pyarrow.parquet as pq
 from PIL import Image
 
-from densedet.boxes import CORNERS, Floats
+from densedet.analytics.shown import shown_photos
+from densedet.boxes import boxes_in
 from densedet.errors import InputError, PhotoError
 from densedet.pipeline.reducing import scored_classes
 from densedet.pipeline.results import PhotoResult
@@ -38,16 +37,13 @@ def draw_scored(run: Run, result: PhotoResult, long_side: int) -> Image.Image:
 
 def draw_audited(run: Run, result: PhotoResult, long_side: int) -> Image.Image:
     """The facings, with their products where the audit names any, and the gaps."""
-
-    def rows(table: str) -> tuple[Floats, dict[str, list[str | None]]]:
-        with (run.folder / f"{table}.parquet").open() as file:
-            own = pq.read_table(file, filters=[("image", "=", result.photo.id)]).to_pydict()
-        return np.column_stack([own[corner] for corner in CORNERS]).astype(float), own
-
-    (facings, columns), (gaps, _) = rows("detections"), rows("gap_sightings")
-    names = [product or "unknown" for product in columns["product"]] if any(columns["product"]) else None
-    picture = draw_named(_picture(run, result, long_side), facings, result.photo.size, names)
-    overlay.draw_boxes(picture, gaps, result.photo.size, overlay.FALSE, 6)
+    [(_, shown)], picture = shown_photos(run, [result.photo.id]), _picture(run, result, long_side)
+    if not shown:
+        return picture
+    products = shown.facings["product"].to_pylist()
+    names = [product or "unknown" for product in products] if any(products) else None
+    draw_named(picture, boxes_in(shown.facings), result.photo.size, names)
+    overlay.draw_boxes(picture, boxes_in(shown.gaps), result.photo.size, overlay.FALSE, 6)
     return picture
 
 
