@@ -46,6 +46,7 @@ class AuditTables(Database):
         super().__init__(len(roster.files))
         self.names, self.understood, parts = names, roster.understood, [part for chain in chains for part in chain]
         self._sizes_up_to = np.cumsum([1 + len(part.contents) for part in parts])
+        self._lengths: dict[str, int] = {}
         try:
             load_files(self, roster, chains)
             load_corrections(self, corrections)
@@ -62,7 +63,10 @@ class AuditTables(Database):
         remove_tables(folder, self.names)
 
     def length(self, name: str) -> int:
-        return int(self.column(f"SELECT count(*) FROM {name}")[0])
+        """Its number of rows. Counting them takes all of a view's joins, so it is done once."""
+        if name not in self._lengths:
+            [self._lengths[name]] = self.column(f"SELECT count(*) FROM {name}")
+        return self._lengths[name]
 
     def slices(self, name: str) -> list[Callable[[], pa.Table]]:
         """Functions that each read a slice of a table's rows, in order. There is at least one."""
