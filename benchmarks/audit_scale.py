@@ -42,7 +42,7 @@ from densedet.storage.location import Location
 from densedet.training.scenes import draw_scene
 
 ADDED = 100
-UNREAD = ("keypoints", "descriptors", "small_copy", "embeddings")
+UNREAD = ("keypoints", "descriptors", "rolls", "small_copy", "embeddings")
 
 
 def audited(folder: Path, options: dict[str, Any]) -> dict[str, Any]:

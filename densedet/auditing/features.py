@@ -15,12 +15,12 @@ from densedet.pipeline.stage import Frame, FrameStage, Row
 
 class ExtractFeatures(FrameStage):
     name = "features"
+    version = 2
     thresholds = (FEATURES,)
     columns: ClassVar[dict[str, pa.DataType]] = {
         "sizes": pa.list_(pa.int32()),  # of the photo, of its small copy and of its tints
         "clear_objects": pa.int32(),
-        "roll": pa.int32(),
-        **dict.fromkeys(("keypoints", "descriptors", "objects", "small_copy", "tints"), pa.binary()),
+        **dict.fromkeys(("keypoints", "descriptors", "rolls", "objects", "small_copy", "tints"), pa.binary()),
     }
 
     detect: Detect
@@ -33,14 +33,11 @@ class ExtractFeatures(FrameStage):
         arrays = {
             "keypoints": found.points,
             "descriptors": found.descriptors,
+            "rolls": found.rolls,
             "objects": found.objects,
             "tints": found.tints,
         }
-        row = {
-            "sizes": [*found.photo, *found.size, *found.tints.shape],
-            "clear_objects": found.clear,
-            "roll": found.roll,
-        }
+        row = {"sizes": [*found.photo, *found.size, *found.tints.shape], "clear_objects": found.clear}
         return row | {"small_copy": found.jpeg} | {name: array.tobytes() for name, array in arrays.items()}
 
     def of(self, frame: Frame) -> LocalFeatures:
@@ -52,7 +49,7 @@ class ExtractFeatures(FrameStage):
             size=Size(*sizes[2:4]),
             points=np.frombuffer(row["keypoints"], np.uint16).reshape(-1, 2),
             descriptors=np.frombuffer(row["descriptors"], np.uint64).reshape(-1, 4).copy(),
-            roll=row["roll"],
+            rolls=np.frombuffer(row["rolls"], np.int16),
             objects=np.frombuffer(row["objects"], np.uint16).reshape(-1, 4),
             clear=row["clear_objects"],
             jpeg=row["small_copy"],

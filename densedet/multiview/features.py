@@ -45,9 +45,9 @@ class LocalFeatures:
     points: np.ndarray
     """N x 2 `uint16`, in the small copy."""
     descriptors: np.ndarray
-    """N x 4 `uint64`. They are ORB's, but all turned by `roll`: a scene's objects stand one way up."""
-    roll: int
-    """By how many degrees the scene is turned clockwise."""
+    """N x 4 `uint64`. They are ORB's, but turned by their `rolls`: a scene's objects stand one way up."""
+    rolls: np.ndarray
+    """N `int16`: by how many degrees the scene was taken to be turned clockwise."""
     objects: np.ndarray
     """N x 4 `uint16`: the detections from `faint_score`, in the small copy and best first."""
     clear: int
@@ -59,9 +59,9 @@ class LocalFeatures:
 
     @property
     def level_points(self) -> np.ndarray:
-        """N x 2: `points`, with the roll undone."""
-        cos, sin = np.cos(np.radians(self.roll)), np.sin(np.radians(self.roll))
-        return np.asarray(self.points @ np.array([[cos, -sin], [sin, cos]]))
+        """N x 2: `points`, with their rolls undone."""
+        cos, sin, (x, y) = np.cos(np.radians(self.rolls)), np.sin(np.radians(self.rolls)), self.points.T
+        return np.column_stack([x * cos + y * sin, y * cos - x * sin])
 
     @property
     def to_photo(self) -> np.ndarray:
@@ -73,7 +73,8 @@ class LocalFeatures:
 def extract_features(picture: Image.Image, photo: Size, detections: Detections, turns: int = 0) -> LocalFeatures:
     """Of `picture`, which is the `photo` at any size, after so many quarter turns anticlockwise from upright.
 
-    `detections` are in the photo's pixels.
+    `detections` are in the photo's pixels. A photo that seems turned may be upright after all, so it gets both kinds of
+    keypoints.
     """
     objects = detections.counted(FEATURES.clear_score).boxes
     side = typical_side(objects) * picture.width / photo.width if len(objects) else np.inf
@@ -84,11 +85,15 @@ def extract_features(picture: Image.Image, photo: Size, detections: Detections, 
     size = Size(*picture.size).scaled(min(factor, 1))
     pixels = rgbx_of(picture)
     grey = shrunk(cv2.cvtColor(pixels, cv2.COLOR_RGBA2GRAY), size)
+    slant = _slant(grey)
+    keypoints = (_keypoints(grey, roll) for roll in sorted({slant, slant - 90 * turns}))
+    points, descriptors, rolls = map(np.concatenate, zip(*keypoints, strict=True))
     return LocalFeatures(
         photo,
         size,
-        *_keypoints(grey, roll := _slant(grey) - 90 * turns),
-        roll=roll,
+        points,
+        descriptors,
+        rolls,
         objects=rescaled(detections.counted(FEATURES.faint_score).boxes, photo, size).round().astype(np.uint16),
         clear=len(objects),
         jpeg=cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 70])[1].tobytes(),
@@ -112,8 +117,8 @@ def _slant(grey: np.ndarray) -> int:
     return round(degrees) * (abs(degrees) > FEATURES.level)
 
 
-def _keypoints(grey: np.ndarray, roll: int) -> tuple[np.ndarray, np.ndarray]:
-    """N x 2 points and their N x 4 descriptors. They are kept apart, so that any part of the photo has some."""
+def _keypoints(grey: np.ndarray, roll: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """N x 2 points, their N x 4 descriptors and N rolls. They lie apart, so that any part of the photo has some."""
     orb = cv2.ORB.create(edgeThreshold=_BORDER, nlevels=1)
     halved = (
         max(grey.size, FEATURES.pixels) / 2
@@ -134,7 +139,8 @@ def _keypoints(grey: np.ndarray, roll: int) -> tuple[np.ndarray, np.ndarray]:
         if kept:
             points.append(_moved(cv2.KeyPoint.convert(kept), level, grey))
             descriptors.append(np.asarray(described, np.uint8))
-    return np.concatenate(points).astype(np.uint16), np.concatenate(descriptors).view(np.uint64)
+    every = np.concatenate(points).astype(np.uint16)
+    return every, np.concatenate(descriptors).view(np.uint64), np.full(len(every), roll, np.int16)
 
 
 def _strongest(strength: np.ndarray, count: int) -> np.ndarray:

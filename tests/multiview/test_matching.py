@@ -35,6 +35,14 @@ def test_supported_matches_are_the_brute_force_matchers_and_mostly_true():
     assert true(matches).sum() > 0.8 * true(theirs).sum()
 
 
+@pytest.mark.parametrize("is_turned", [True, False])
+def test_a_photo_that_seems_upside_down_matches_whether_or_not_it_is(is_turned):
+    view = warped(scene(0), SHIFT)
+    photos = [features(scene(0)), features(np.rot90(view, 2 * is_turned), turns=2)]
+    _, [votes], _, [usual] = *likely_pairs(photos), *likely_pairs([photos[0], features(view)])
+    assert votes > usual / 2
+
+
 def test_the_pairs_with_the_most_votes_are_those_that_overlap():
     photos = [features(each) for seed in range(4) for each in (scene(seed), warped(scene(seed), SHIFT))]
     pairs, votes = likely_pairs(photos)

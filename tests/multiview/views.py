@@ -24,5 +24,5 @@ def warped(pixels, homography):
     return cv2.warpPerspective(pixels, homography, SIZE, borderValue=(90, 90, 90))
 
 
-def features(pixels):
-    return extract_features(Image.fromarray(pixels), SIZE, Detections.of())
+def features(pixels, turns=0):
+    return extract_features(Image.fromarray(pixels), SIZE, Detections.of(), turns)
