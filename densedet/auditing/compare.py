@@ -28,6 +28,7 @@ class _GapObservation(Record, frozen=True):
 
 class Compare(VisitStage):
     name = "compare"
+    version = 2
     thresholds = (SPOTS, REVISITS, CHANGES, SIGHTS)
     tables: ClassVar = {
         "gaps": GapTrack.schema(),

@@ -80,6 +80,11 @@ def test_shelves_that_were_rearranged_removed_or_seen_again_do_not_count_twice(a
     assert rows(audit, "stores", store)[0]["facings"] == rows(audit, "visits", store)[-1]["facings"]
 
 
+@pytest.mark.parametrize("kind", OBSTACLES)
+def test_a_half_hidden_facing_that_still_counts_does_not_also_stand_from_before(audit, kind):
+    assert rows(audit, "stores", kind)[0]["facings"] == rows(audit, "visits", kind)[0]["facings"]
+
+
 def test_a_hidden_gap_is_not_seen(audit):
     assert changes(audit, "hidden gap", 2) == [("not_seen", 4, 1)]
 

@@ -93,6 +93,7 @@ def changes(known: Realogram, after: Realogram, revisits: Revisits) -> Changes:
 
     replaced = {photo.content: photo for photo in revisits.replaced()}
     settled = {fate.facing for fate in then.seen}.union(*(photo.facing.tolist() for photo in replaced.values()))
+    settled |= then.counted_again
     settled |= {gap.id for gap in known.gaps} - {gap.id for gap in unseen if gap.observations[0].photo not in replaced}
     settled.update(*(pair.photo.facing[pair.is_ignored[: len(pair.photo.boxes)]].tolist() for pair in revisits.onward))
     comparison = _comparison(known, then, now, found, links) if links else None

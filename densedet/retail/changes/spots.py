@@ -185,6 +185,12 @@ class Pair:
             np.r_[0, self.other.facing][np.c_[np.full(len(shares), SPOTS.occupied), shares].argmax(axis=1)]
         )
 
+    def counted_again(self) -> list[int]:
+        """The ids of the facings whose spots the other photo's facings of the same products take up."""
+        products = dict(zip(self.other.facing.tolist(), self.other.products, strict=True))
+        spots = zip(self.photo.facing.tolist(), self.photo.products, self.facing_there.tolist(), strict=False)
+        return [facing for facing, product, there in spots if there and products[there] == product]
+
 
 class Spot(NamedTuple):
     pair: Pair
@@ -230,6 +236,8 @@ class Spots(NamedTuple):
     """Those that have changed, and have no product in them."""
     emptied: list[Spot]
     """With the bare patches that are no counted facing's spot."""
+    counted_again: frozenset[int]
+    """The ids of those in whose spot the other side counts a facing of the same product, whether it is seen or not."""
 
 
 def spots_of(pairs: Sequence[Pair]) -> Spots:
@@ -263,7 +271,8 @@ def spots_of(pairs: Sequence[Pair]) -> Spots:
         Fate(facing, looks.get(facing, "same"), int(pair.facing_there[at])) for facing, (_, pair, at) in best.items()
     ]
     framed = (pair.photo.facing[pair.in_frame[: len(pair.photo.boxes)]].tolist() for pair in pairs)
-    return Spots(seen, frozenset().union(*framed).difference(best), gone, emptied)
+    again = frozenset().union(*(pair.counted_again() for pair in pairs))
+    return Spots(seen, frozenset().union(*framed).difference(best), gone, emptied, again)
 
 
 def had_product(seen: Appearance, photo: PlacedPhoto) -> Flags:
