@@ -1,5 +1,6 @@
 """Train the embedding that tells products apart. This makes the bundled one; a catalogue needs no training."""
 
+from itertools import islice
 from random import Random
 
 import numpy as np
@@ -18,13 +19,14 @@ from densedet.storage.sets import PhotoSet
 from densedet.training.embedding.cleaning import without_slips
 from densedet.training.embedding.contrast import fit, projection
 from densedet.training.embedding.export import int8_graph
-from densedet.training.embedding.facings import Group, named_groups, neighbour_groups
-from densedet.training.embedding.views import Batch, draw_batch
-from densedet.training.embedding.whitening import whitening
+from densedet.training.embedding.facings import Examples, named_groups, neighbour_groups
+from densedet.training.embedding.shops import drawn_shops
+from densedet.training.embedding.views import SHOPS, Batch, draw_batch
+from densedet.training.embedding.whitening import features_of, whitening
 from densedet.training.embedding.whole import WholeEmbedding
 
 _CALIBRATION_BATCHES = 8
-_STEPS_A_WHITENING_BATCH = 32
+_STEPS_A_WHITENING_BATCH, _STEPS_A_SHOP = 32, 10
 _FIRST_SHARE = 8
 """A first training, so many times as short, finds the slips in the labels."""
 
@@ -39,7 +41,7 @@ class EmbeddingJob(Job):
     """Classes that are not learnt from, to measure the embedding on."""
     held_out_photos: tuple[str, ...] = ()
     """Patterns of the file names in `named` that are not learnt from."""
-    steps: PositiveInt = 5000
+    steps: PositiveInt = 7000
     learning_rate: PositiveFloat = 0.002
     pretrained: bool = True
     seed: int = 0
@@ -63,19 +65,22 @@ def train_embedding(job: EmbeddingJob) -> TrainedEmbedding:
 
     keep_freed_memory()
     torch.manual_seed(job.seed)
-    first, *_ = _trained(job, named, unnamed, max(job.steps // _FIRST_SHARE, 1))
+    count = SHOPS + job.steps // _STEPS_A_SHOP
+    shops = list(track(islice(drawn_shops(shelves, job.seed), count), "Drawing scenes", count))
+    first, *_ = _trained(job, Examples(named, unnamed, shops), max(job.steps // _FIRST_SHARE, 1))
     named = without_slips(named, first)
-    whole, batches, losses = _trained(job, named, unnamed, job.steps)
+    whole, batches, losses = _trained(job, Examples(named, unnamed, shops), job.steps)
     job.out.publish(int8_graph(whole, (batch.crops[::2] for batch in batches[:_CALIBRATION_BATCHES])))
     return TrainedEmbedding(out=job.out, products=len(named), loss=float(np.mean(losses[job.steps * 9 // 10 :])))
 
 
-def _trained(
-    job: EmbeddingJob, named: list[Group], unnamed: list[Group], steps: int
-) -> tuple[WholeEmbedding, list[Batch], list[float]]:
+def _trained(job: EmbeddingJob, examples: Examples, steps: int) -> tuple[WholeEmbedding, list[Batch], list[float]]:
     """With the batches that it was whitened on, and each step's loss."""
     net, head, rng = EmbeddingNet(pretrained=job.pretrained), projection(), Random(job.seed)
-    losses = list(track(fit(net, head, named, unnamed, steps, job.learning_rate, job.seed), "Training", steps))
-    batches = [draw_batch(rng, named, unnamed) for _ in range(2 + steps // _STEPS_A_WHITENING_BATCH)]
-    white = whitening(net, named, batches, WHITENED)
-    return WholeEmbedding(net, white, head, torch.from_numpy(batches[0].crops)), batches, losses
+    losses = list(track(fit(net, head, examples, steps, job.learning_rate, job.seed), "Training", steps))
+    batches = [draw_batch(rng, examples) for _ in range(2 + steps // _STEPS_A_WHITENING_BATCH)]
+    # The real products are far fewer than the drawn ones, so they count twice.
+    groups = [*examples.unnamed * 2, *(group for shop in examples.shops[::2] for group in shop)]
+    shelves = features_of(net, [group.patches[0] for group in groups])
+    white = whitening(net, examples.named, batches, shelves, WHITENED)
+    return WholeEmbedding(net, white, head, shelves), batches, losses

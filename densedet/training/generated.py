@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 from torch.utils.data import DataLoader, Dataset
 
-from densedet.boxes import Size, typical_side
+from densedet.boxes import Floats, Size, typical_side
 from densedet.media.images import encode_jpeg
 from densedet.progress import track
 from densedet.training.augment import Labelled
@@ -98,17 +98,19 @@ class _Drawing(Dataset[tuple[Encoded, list[Image.Image]]]):
         return encoded, empty_patches(Labelled(scene.image, scene.targets, scene.shelves), rng)
 
 
+def clear_boxes(boxes: Floats, rng: Random) -> list[tuple[float, float, float, float]]:
+    """Those of a photo's N x 4 that a scene may wear. A photo with few lends none."""
+    boxes = boxes.round()
+    sizes = boxes[:, 2:] - boxes[:, :2]
+    clear = boxes[(sizes.min(axis=1) >= 20) & (sizes.prod(axis=1) >= 36**2)].tolist()
+    # Round things are mostly loose fruit.
+    clear = [box for box in clear if not 0.8 < (box[2] - box[0]) / (box[3] - box[1]) < 1.4 or rng.random() < 0.1]
+    return [tuple(box) for box in rng.sample(clear, min(len(clear), 150))] if len(clear) >= 20 else []
+
+
 def _cutouts(photos: Iterable[Picture], rng: Random) -> Cutouts:
-    groups = []
-    for photo in photos:
-        boxes = photo.targets.boxes[~photo.targets.crowd].round()
-        sizes = boxes[:, 2:] - boxes[:, :2]
-        clear = boxes[(sizes.min(axis=1) >= 20) & (sizes.prod(axis=1) >= 36**2)].tolist()
-        # Round things are mostly loose fruit.
-        clear = [box for box in clear if not 0.8 < (box[2] - box[0]) / (box[3] - box[1]) < 1.4 or rng.random() < 0.1]
-        if len(clear) >= 20:
-            groups.append([photo.load().image.crop(box) for box in rng.sample(clear, min(len(clear), 150))])
-    return groups
+    lent = ((photo, clear_boxes(photo.targets.boxes[~photo.targets.crowd], rng)) for photo in photos)
+    return [list(map(photo.load().image.crop, boxes)) for photo, boxes in lent if boxes]
 
 
 def _backdrops(photos: Iterable[Picture]) -> Backdrops:

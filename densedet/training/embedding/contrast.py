@@ -1,6 +1,6 @@
 """Contrastive training: each view must be nearer to its own product's other views than to anything else."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from random import Random
 
 import torch
@@ -10,7 +10,7 @@ from torch.nn import functional
 from densedet.nets.embedder import FEATURES, EmbeddingNet
 from densedet.nets.precision import compute_type
 from densedet.recognition.embedder import PROJECTED
-from densedet.training.embedding.facings import Group
+from densedet.training.embedding.facings import Examples
 from densedet.training.embedding.views import draw_batch
 from densedet.training.muon import Muon
 
@@ -25,15 +25,7 @@ _WARM_UP = 30
 _HIDDEN = 384
 
 
-def fit(
-    net: EmbeddingNet,
-    head: nn.Module,
-    named: Sequence[Group],
-    unnamed: Sequence[Group],
-    steps: int,
-    rate: float,
-    seed: int,
-) -> Iterator[float]:
+def fit(net: EmbeddingNet, head: nn.Module, examples: Examples, steps: int, rate: float, seed: int) -> Iterator[float]:
     """Train in place, yielding each step's loss. The stem stays as it is: it would take a third of the time."""
     net.to(memory_format=torch.channels_last).train()
     net.stem.requires_grad_(False).eval()
@@ -47,7 +39,7 @@ def fit(
     ]
     rng, memory, remembered = Random(seed), torch.empty(0, PROJECTED), torch.empty(0)
     for step in range(steps):
-        crops, products, families = map(torch.from_numpy, draw_batch(rng, named, unnamed))
+        crops, products, families = map(torch.from_numpy, draw_batch(rng, examples))
         vectors = functional.normalize(whole(crops))
         earlier = (vectors @ memory.T).masked_fill(families[:, None] == remembered, -1)
         loss = _loss(vectors @ vectors.T, earlier, products)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ MARGIN = 0.2
 """Of the box's width and height, kept on each side of it."""
 PATCH = (112, 168)
 """The width and height of a facing with its margin."""
-_SMALLEST_SIDE = 20
+SMALLEST_SIDE = 20
 _FEWEST = 4
 """A class with fewer boxes is often a slip for another's name."""
 _ALIKE = 0.82
@@ -30,13 +31,20 @@ class Group:
     """Groups of one family may show the same product, so none is taught as another's opposite."""
 
 
+class Examples(NamedTuple):
+    named: list[Group]
+    unnamed: list[Group]
+    shops: list[list[Group]]
+    """The products of each drawn scene."""
+
+
 def named_groups(photos: PhotoSet, held_out: Iterable[str], held_out_photos: Sequence[str]) -> list[Group]:
     """A group for each class of a set whose classes are products. `held_out_photos` are patterns of file names."""
     patches, left_out = defaultdict(list), set(held_out)
-    for pixels, boxes, labels in _labelled(photos, held_out_photos):
+    for pixels, boxes, labels in labelled_pixels(photos, held_out_photos):
         for box, label in zip(boxes, labels, strict=True):
             if photos.manifest.classes[label] not in left_out:
-                patches[int(label)].append(_patch(pixels, box))
+                patches[int(label)].append(patch_of(pixels, box))
     return [Group(each, label) for label, each in sorted(patches.items()) if len(each) >= _FEWEST]
 
 
@@ -46,8 +54,8 @@ def neighbour_groups(photos: PhotoSet) -> list[Group]:
     The plainer half is left out. It is mostly fruit, shadow and blur.
     """
     groups = []
-    for number, (pixels, boxes, _) in enumerate(_labelled(photos)):
-        patches = [_patch(pixels, box) for box in boxes]
+    for number, (pixels, boxes, _) in enumerate(labelled_pixels(photos)):
+        patches = [patch_of(pixels, box) for box in boxes]
         runs = np.arange(len(boxes))
         for first, second in np.argwhere(_side_by_side(boxes) & (_correlations(patches) > _ALIKE)):
             runs[runs == runs[second]] = runs[first]
@@ -56,17 +64,19 @@ def neighbour_groups(photos: PhotoSet) -> list[Group]:
     return sorted(groups, key=lambda group: _detail(group.patches[0]))[len(groups) // 2 :]
 
 
-def _labelled(photos: PhotoSet, left_out: Sequence[str] = ()) -> Iterator[tuple[np.ndarray, Floats, np.ndarray]]:
+def labelled_pixels(photos: PhotoSet, left_out: Sequence[str] = ()) -> Iterator[tuple[np.ndarray, Floats, np.ndarray]]:
+    """Each photo's RGB pixels, with its N x 4 boxes that are large enough and their classes."""
     for sample in photos:
         if any(fnmatchcase(sample.photo.id, pattern) for pattern in left_out):
             continue
         if (targets := sample.photo.targets) and not sample.photo.error:
-            large = (targets.boxes[:, 2:] - targets.boxes[:, :2]).min(axis=1) >= _SMALLEST_SIDE
+            large = (targets.boxes[:, 2:] - targets.boxes[:, :2]).min(axis=1) >= SMALLEST_SIDE
             if (kept := large & ~targets.crowd).any():
                 yield np.asarray(decode(sample.data)), targets.boxes[kept], targets.labels[kept]
 
 
-def _patch(pixels: np.ndarray, box: Floats) -> np.ndarray:
+def patch_of(pixels: np.ndarray, box: Floats) -> np.ndarray:
+    """The box with its `MARGIN`, at the size `PATCH`."""
     width, height = ((box[2:] - box[:2]) * (1 + 2 * MARGIN)).round().astype(int)
     middle = (box[:2] + box[2:]) / 2 - 0.5
     return cv2.resize(cv2.getRectSubPix(pixels, (width, height), tuple(middle)), PATCH, interpolation=cv2.INTER_AREA)

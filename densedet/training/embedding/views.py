@@ -1,7 +1,6 @@
 """Batches for the embedding. A redesign makes a new product of a real one; a view shows it as another photo would."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import NamedTuple, Self
@@ -9,12 +8,16 @@ from typing import NamedTuple, Self
 import cv2
 import numpy as np
 
-from densedet.training.embedding.facings import MARGIN, PATCH, Group
+from densedet.training.embedding.facings import MARGIN, PATCH, Examples
+from densedet.training.embedding.shops import FEWEST_PRODUCTS
 
 CROP = (64, 96)
 _NAMED_PRODUCTS, _NAMED_VIEWS = 22, 3
-_UNNAMED_PRODUCTS, _UNNAMED_VIEWS = 17, 2
-_FLAVOURS = 14
+_UNNAMED_PRODUCTS, _UNNAMED_VIEWS = 12, 2
+_FLAVOURS = 12
+SHOPS = 3
+"""A batch takes several products from each of so many, since those of one shop look alike."""
+_PALE_SHARE = 0.3
 _VISIBLE_CHANGE = 2
 """A flavour must differ from its original by this many grey levels, on average over the patch."""
 _CHROMA = np.array([[1, -1, 0] / np.sqrt(2), [1, 1, -2] / np.sqrt(6)])
@@ -44,6 +47,9 @@ class Design:
             return cls(np.eye(3), mirrored=False)
         return cls(_hue_turn(rng.uniform(0, 360), reflected=rng.random() < 0.5), rng.random() < 0.5)
 
+    def paled(self, saturation: float) -> Self:
+        return replace(self, colours=(saturation * np.eye(3) + (1 - saturation) / 3) @ self.colours)
+
     def flavoured(self, rng: Random) -> Self:
         share = rng.choice([0.12, 0.2, 0.3, 0.5, 0.7])
         top = rng.uniform(0.15, 0.85 - share)
@@ -58,8 +64,9 @@ class Design:
         return cv2.flip(patch, 1) if self.mirrored else patch
 
 
-def draw_batch(rng: Random, named: Sequence[Group], unnamed: Sequence[Group]) -> Batch:
+def draw_batch(rng: Random, examples: Examples) -> Batch:
     """The named products share one design, so that those which look alike in a shop still do."""
+    named, unnamed, shops = examples
     design = Design.drawn(rng, real_share=0.5)
     # A weighted draw without replacement: a product that many boxes show has more sides to learn.
     drawn = sorted(named, key=lambda group: rng.expovariate(math.sqrt(len(group.patches))))
@@ -72,6 +79,9 @@ def draw_batch(rng: Random, named: Sequence[Group], unnamed: Sequence[Group]) ->
             chosen.append((group, flavour, _UNNAMED_VIEWS))
         else:  # the batch keeps its size, since torch prepares its kernels anew for each
             chosen.append((rng.choice(unnamed), Design.drawn(rng, real_share=0), _UNNAMED_VIEWS))
+    for shop in rng.sample(shops, SHOPS):
+        design = Design.drawn(rng, real_share=0.5).paled(rng.uniform(0.2, 0.7) if rng.random() < _PALE_SHARE else 1)
+        chosen += [(group, design, _UNNAMED_VIEWS) for group in rng.sample(shop, FEWEST_PRODUCTS)]
     crops, products, families = [], [], []
     for product, (group, design, views) in enumerate(chosen):
         for patch in rng.sample(group.patches * math.ceil(views / len(group.patches)), views):

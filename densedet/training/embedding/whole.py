@@ -6,15 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from densedet.nets.embedder import FEATURES, EmbeddingNet
+from densedet.training.embedding.whitening import evening
 
-_HEAD_WEIGHT = 0.5
+_HEAD_WEIGHT = 0.8
 """The head knows a bottle's back from its front, but takes products that it never saw for each other."""
 
 
 class WholeEmbedding(nn.Module):
     @torch.no_grad()
-    def __init__(self, net: EmbeddingNet, white: nn.Linear, head: nn.Sequential, crops: Tensor) -> None:
-        """`crops` set the two parts' lengths. The head's layers before its ReLU become one."""
+    def __init__(self, net: EmbeddingNet, white: nn.Linear, head: nn.Sequential, features: Tensor) -> None:
+        """The `features` of many products set the parts' lengths. The head's layers before its ReLU become one."""
         super().__init__()
         self.net, self.white = copy.deepcopy(net).eval(), white
         _pool_by_convolution(self.net.colours)
@@ -22,14 +23,18 @@ class WholeEmbedding(nn.Module):
         affine, folded = nn.Sequential(*first), nn.Linear(FEATURES, next(last.parameters()).shape[1])
         folded.bias.copy_(affine(torch.zeros(1, FEATURES))[0])
         folded.weight.copy_((affine(torch.eye(FEATURES)) - folded.bias).T)
-        self.head, features = nn.Sequential(folded, relu, last), net(crops)
+        self.head = nn.Sequential(folded, relu, last)
         factor = _HEAD_WEIGHT * white(features).norm(dim=1).mean() / self.head(features).norm(dim=1).mean()
         for weights in last.parameters():
             weights.mul_(factor)
+        self.evening = evening(self._parts(features))
 
     def forward(self, crops: Tensor) -> Tensor:
         """From `uint8` RGB, N x 96 x 64 x 3, to N x `DIMENSIONS`."""
-        features = self.net(crops)
+        vectors: Tensor = self.evening(self._parts(self.net(crops)))
+        return vectors
+
+    def _parts(self, features: Tensor) -> Tensor:
         return torch.cat([self.white(features), self.head(features)], dim=1)
 
 

@@ -1,5 +1,6 @@
 """Bays of shelves, pegs and stacked cases, with their stock and their labels. Lengths are in metres."""
 
+import zlib
 from dataclasses import dataclass, field
 from random import Random
 
@@ -21,6 +22,8 @@ _PANELS = "plain plain plain pegboard pegboard slats wire"
 class Truth:
     facings: list[Rectangle] = field(default_factory=list)
     """The front of each labelled product, by its number on the canvas."""
+    prints: list[int] = field(default_factory=list)
+    """A checksum of each one's artwork."""
     edges: list[Rectangle] = field(default_factory=list)
     """The top of each shelf's front rail."""
     gaps: list[Rectangle] = field(default_factory=list)
@@ -237,6 +240,7 @@ class Fixtures:
         for place, owner in zip(places[:front], owners, strict=False):
             material = (product.variant(rng) if self._happens(self._jostled / 4) else product).material
             self._canvas.draw(product.mesh, solid, place, material, shade, [owner])
+            self.truth.prints.append(zlib.crc32(material.texture.data))
         if ranks > 1:
             self._canvas.draw(product.mesh, solid, places[front:], product.material, shade._replace(light=self._behind))
 

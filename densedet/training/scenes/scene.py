@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 from PIL import Image
 
-from densedet.boxes import Floats, Size, Targets, areas_of
+from densedet.boxes import Floats, Ints, Size, Targets, areas_of
 from densedet.training.scenes.camera import aim, develop
 from densedet.training.scenes.canvas import Canvas
 from densedet.training.scenes.fittings import Kind
@@ -28,6 +28,8 @@ class Scene:
     targets: Targets
     """The front facings. Products behind them are drawn but, as in SKU-110K, not labelled."""
     shelves: ShelfLabels
+    products: Ints
+    """A number for each target, which is equal for facings of one product."""
 
     @property
     def boxes(self) -> Floats:
@@ -85,7 +87,7 @@ def draw_scene(
     return Scene(image, *_labels(canvas, fixtures.truth, size))
 
 
-def _labels(canvas: Canvas, truth: Truth, size: Size) -> tuple[Targets, ShelfLabels]:
+def _labels(canvas: Canvas, truth: Truth, size: Size) -> tuple[Targets, ShelfLabels, Ints]:
     factor = np.divide(size, canvas.size)
 
     def seen(rectangles: list[Rectangle]) -> Floats:
@@ -98,7 +100,8 @@ def _labels(canvas: Canvas, truth: Truth, size: Size) -> tuple[Targets, ShelfLab
     visible, fronts = visible[shown], fronts[shown]
     hidden = areas_of(visible) < MIN_VISIBLE * np.ptp(fronts, axis=1).prod(axis=1)
     targets = Targets.of(_as_labelled(visible, fronts, canvas.size) * np.tile(factor, 2), crowd=hidden)
-    return targets, ShelfLabels(seen(truth.edges)[:, :2], seen(truth.gaps), seen(truth.unsure))
+    shelves = ShelfLabels(seen(truth.edges)[:, :2], seen(truth.gaps), seen(truth.unsure))
+    return targets, shelves, np.array(truth.prints, np.int64)[shown]
 
 
 def _as_labelled(visible: Floats, fronts: Floats, frame: Size) -> Floats:
