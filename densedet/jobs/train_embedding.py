@@ -79,8 +79,6 @@ def _trained(job: EmbeddingJob, examples: Examples, steps: int) -> tuple[WholeEm
     net, head, rng = EmbeddingNet(pretrained=job.pretrained), projection(), Random(job.seed)
     losses = list(track(fit(net, head, examples, steps, job.learning_rate, job.seed), "Training", steps))
     batches = [draw_batch(rng, examples) for _ in range(2 + steps // _STEPS_A_WHITENING_BATCH)]
-    # The real products are far fewer than the drawn ones, so they count twice.
-    groups = [*examples.unnamed * 2, *(group for shop in examples.shops[::2] for group in shop)]
-    shelves = features_of(net, [group.patches[0] for group in groups])
+    shelves = features_of(net, examples.assortment())
     white = whitening(net, examples.named, batches, shelves, WHITENED)
     return WholeEmbedding(net, white, head, shelves), batches, losses

@@ -20,6 +20,7 @@ PATCH = (112, 168)
 SMALLEST_SIDE = 20
 _FEWEST = 4
 """A class with fewer boxes is often a slip for another's name."""
+_OF_A_NAMED = 80
 _ALIKE = 0.82
 """The correlation of two neighbours' thumbnails from which they count as one product."""
 
@@ -36,6 +37,12 @@ class Examples(NamedTuple):
     unnamed: list[Group]
     shops: list[list[Group]]
     """The products of each drawn scene."""
+
+    def assortment(self) -> list[np.ndarray]:
+        """Patches in such shares that no kind of pack prevails. The real products are few, so each counts for more."""
+        single = [*self.unnamed * 2, *(group for shop in self.shops[::2] for group in shop)]
+        named = (group.patches[:: len(group.patches) // _OF_A_NAMED + 1] for group in self.named)
+        return [*(group.patches[0] for group in single), *(patch for own in named for patch in own)]
 
 
 def named_groups(photos: PhotoSet, held_out: Iterable[str], held_out_photos: Sequence[str]) -> list[Group]:

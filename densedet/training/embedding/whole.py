@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from densedet.nets.embedder import FEATURES, EmbeddingNet
 from densedet.training.embedding.whitening import evening
 
-_HEAD_WEIGHT = 0.8
+_HEAD_WEIGHT = 1.3
 """The head knows a bottle's back from its front, but takes products that it never saw for each other."""
 
 
