@@ -7,8 +7,9 @@ python -m benchmarks.review sheets IMAGES WORK
                 A sheet is named after most of its crops, and each other crop that is left out is a decision too
     pack-shots  100 random corrections of wrong or unknown names in the validation photos. The catalogue has one
                 picture of each product: a typical training crop, cut close and brightened, on white
-    sheets      the decisions until half of the facings have a name, if each sheet is a product. Every fourth sheet is
-                drawn into WORK/sheets.png, to be judged by eye
+    sheets      the decisions until half of the facings have a name, or 130, if each sheet is a product. To be
+                judged by eye, WORK/sheets.png has every second sheet, and WORK/spread.png has 100 facings that were
+                named by likeness, each beside the likest of its sheet
 """
 
 import argparse
@@ -32,9 +33,10 @@ from densedet.jobs.review import Session
 from densedet.recognition.embedder import CROP
 from densedet.retail.corrections.facings import fitting
 from densedet.review.crops import Crops
+from densedet.review.snapshot import Snapshot
 from densedet.storage.location import Location
 
-DECISIONS = 100
+DECISIONS, MOST_SHEETS = 100, 130
 
 
 def label_of(labels: Labels, image: str, box: Any) -> str | None:
@@ -115,19 +117,37 @@ def pack_shots(data: Data) -> dict[str, Any]:
     }
 
 
+def drawn(snapshot: Snapshot, rows: list[list[dict[str, Any] | None]]) -> Image.Image:
+    picture, cutter = Image.new("RGB", (24 * CROP.width, len(rows) * CROP.height)), Crops()
+    for row, crops in enumerate(rows):
+        for column, crop in ((column, crop) for column, crop in enumerate(crops) if crop):
+            jpeg = cutter.jpeg(snapshot, crop["image"], as_boxes([crop["box"]]), 200)
+            picture.paste(Image.open(io.BytesIO(jpeg)).resize(CROP), (column * CROP.width, row * CROP.height))
+    return picture
+
+
 def sheets(images: Path, work: Path) -> dict[str, Any]:
-    session, shown, cutter = reviewed(images, work / "sheets"), [], Crops()
-    while 2 * (state := session.workbench.state())["named"] < state["facings"]:
+    session, shown = reviewed(images, work / "sheets"), []
+    while 2 * (state := session.workbench.state())["named"] < state["facings"] and len(shown) < MOST_SHEETS:
         sheet = next(item for item in state["queue"] if item["kind"] == "sheet")
         name(session, sheet["crops"], sheet["product"] or f"product {len(shown)}")
         shown.append(sheet["crops"])
-    picture = Image.new("RGB", (24 * CROP.width, len(shown[::4]) * CROP.height))
-    for row, crops in enumerate(shown[::4]):
-        for column, crop in enumerate(crops):
-            jpeg = cutter.jpeg(session.workbench.snapshot, crop["image"], as_boxes([crop["box"]]), 200)
-            picture.paste(Image.open(io.BytesIO(jpeg)).resize(CROP), (column * CROP.width, row * CROP.height))
-    picture.save(work / "sheets.png")
-    return {"facings": state["facings"], "decisions": len(shown), "on the sheets": sum(map(len, shown))}
+    snapshot = session.workbench.snapshot
+    pool, said = snapshot.pool, [each for _, each in snapshot.corrections(session.decisions.rows())]
+    naming, vectors = pool.naming(said, {}, snapshot.counting), pool.queries.vectors
+    names, pairs = np.array(naming.names.products, object), []
+    for at in np.random.default_rng(0).permutation(np.flatnonzero(naming.is_open & names.astype(bool)))[:100]:
+        own = np.flatnonzero(naming.counts & ~naming.is_open & (names == names[at]))
+        pairs += [at, own[(vectors[own] @ vectors[at]).argmax()], None]
+    crops = [at if at is None else {"image": pool.images[pool.photos[at]], "box": pool.boxes[at]} for at in pairs]
+    drawn(snapshot, shown[::2]).save(work / "sheets.png")
+    drawn(snapshot, [crops[at : at + 24] for at in range(0, len(crops), 24)]).save(work / "spread.png")
+    return {
+        "facings": state["facings"],
+        "named": state["named"],
+        "decisions": len(shown),
+        "on the sheets": sum(map(len, shown)),
+    }
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Frame, FrameStage, Row
 from densedet.recognition.embedder import EMBEDDING, Embedder, embedder_fingerprint, embedder_runtime
 from densedet.recognition.gallery import NAMING, Gallery
+from densedet.recognition.queries import QUERIES
 
 NAME_COLUMNS = {
     "product": pa.list_(pa.string()),
@@ -44,7 +45,7 @@ class Embed(FrameStage):
 
 class Identify(FrameStage):
     name = "identify"
-    thresholds = (NAMING,)
+    thresholds = (NAMING, QUERIES)
     columns: ClassVar[dict[str, pa.DataType]] = NAME_COLUMNS
     needs_pixels = False
 
@@ -57,8 +58,8 @@ class Identify(FrameStage):
 
     @one_blas_thread
     def run(self, frame: Frame) -> Row:
-        count = len(detections_of(frame.row(self.detect)).counted(self.count_threshold))
-        names = self.gallery.name(np.frombuffer(frame.row(self.embed)["embeddings"], EMBEDDING)[:count])
+        boxes = detections_of(frame.row(self.detect)).counted(self.count_threshold).boxes
+        names = self.gallery.name(np.frombuffer(frame.row(self.embed)["embeddings"], EMBEDDING)[: len(boxes)], boxes)
         return dict(zip(NAME_COLUMNS, (names.products, names.scores.round(4), names.rivals), strict=True))
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from densedet.boxes import Ints
 from densedet.recognition.embedder import Vectors, unit, vectors_of
 from densedet.recognition.exemplars import Exemplars, nearest_other
-from densedet.recognition.gallery import same_product
+from densedet.recognition.queries import same_product
 
 _MISLABELLED = 0.15
 """How much better another product must fit a reference than its own does."""

@@ -13,21 +13,22 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Ints
-from densedet.recognition.embedder import EMBEDDING, Embeddings, Vectors, vectors_of
-from densedet.recognition.exemplars import SHORTLIST, Exemplars, highest, nearest_other
-from densedet.recognition.layouts import agreement
+from densedet.recognition.embedder import EMBEDDING, Embeddings, Vectors
+from densedet.recognition.exemplars import SHORTLIST, Exemplars, highest
+from densedet.recognition.layouts import agreement, clash
+from densedet.recognition.queries import Queries
 
 LEAST_SCORE = 0.5
 """A facing that scores less is unknown."""
 
 
 class NamingThresholds(NamedTuple):
-    least: float = 0.33
+    least: float = 0.4
     rise: float = 0.015
     """The similarity that earns `LEAST_SCORE` from one reference. It rises with the logarithm of the number of like
     references, since the centre of many, and the nearest of many, lie closer to a stranger too."""
     tidy: float = 0.5
-    """It also rises by this share of what a tidy shelf adds to `same_product`."""
+    """It also rises by this share of what a tidy shelf's `same_product` has over `least_confirmed`."""
     least_chance: float = 0.1
     """What a facing reaches by chance is its similarity to the last on the shortlist, but no less than this."""
     alike: float = 0.08
@@ -37,13 +38,15 @@ class NamingThresholds(NamedTuple):
     """The products within so much of the best are a facing's rivals: if it is named, and if it is unknown."""
     doubt_ratio: float = 1.6
     """None is more than so many times as far from it as the best."""
-    same_product: tuple[float, float] = (0.45, 0.64)
-    slack: float = 0.13
-    """Two facings are of one product from a similarity in that range: so much under what is usual in their photo."""
     confirmed: float = 0.3
     overrules: float = 0.28
     """Where a confirmed facing is liker than the product's references, this share of its lead counts. To take a name
     from another product, it must be so much liker than that one's references."""
+    least_confirmed: float = 0.55
+    """A confirmed facing names none that is less like it, however untidy the shelves."""
+    lends: float = 0.64
+    clash: float = 2
+    """A name from a confirmed facing, with that score, passes on to unknown neighbours whose colours clash no more."""
     off_the_shelf: float = 0.2
     """A product without references is taken to have some that are so much less alike than its confirmed facings."""
 
@@ -103,16 +106,16 @@ class Gallery:
         digest.update(self.embeddings.data)
         return digest.hexdigest()
 
-    def name(self, facings: Embeddings) -> Names:
-        """`facings` are of one photo."""
-        vectors = vectors_of(facings)
-        bars = np.full(len(vectors), same_product(vectors))
-        return self.name_ranked(vectors, self.by_references(facings, bars), bars)
+    def name(self, facings: Embeddings, boxes: Floats | None = None) -> Names:
+        """`facings` are of one photo. Without their N x 4 `boxes`, none has neighbours."""
+        own = Queries(facings, boxes)
+        return self.name_ranked(own, self.by_references(own))
 
-    def name_ranked(self, vectors: Vectors, ranking: Ranking, bars: Floats) -> Names:
-        """For facings of any photos. `ranking` is `by_references`, and `bars` each one's photo's `same_product`."""
-        if len(self._confirmed.products) and len(vectors):
-            ranking = self._by_confirmed(vectors, ranking, bars)
+    def name_ranked(self, facings: Queries, ranking: Ranking) -> Names:
+        """`ranking` is `by_references`."""
+        if len(self._confirmed.products) and len(facings):
+            learnt = self._by_confirmed(facings.vectors, ranking, facings.bars.clip(NAMING.least_confirmed))
+            ranking = _by_neighbours(facings, learnt, learnt.scores > ranking.scores.clip(NAMING.lends))
         products, similarities, scores = ranking
         known = scores >= LEAST_SCORE
         doubt = np.minimum(np.where(known, *NAMING.doubt), (NAMING.doubt_ratio - 1) * (1 - similarities[:, 0]).clip(0))
@@ -120,16 +123,16 @@ class Gallery:
         rivals = [[self.names[at] for at in own if at >= 0] for own in np.where(near, products, -1).tolist()]
         return Names([own[0] if fits else None for own, fits in zip(rivals, known, strict=True)], scores, rivals)
 
-    def by_references(self, facings: Embeddings, bars: Floats) -> Ranking:
+    def by_references(self, facings: Queries) -> Ranking:
         """It is the same whatever is confirmed."""
-        products, similarities = self._references.shortlist(vectors_of(facings))
+        products, similarities = self._references.shortlist(facings.vectors)
         if not products.size:
             return _filled(products, similarities, np.zeros(len(facings)))
         # In a large catalogue, or one of a single kind of pack, a stranger is like many products at once.
         chance = similarities[:, 1:][:, -1:].max(axis=1, initial=NAMING.least_chance).astype(np.float64) / 2
-        self._weigh_layouts(facings, products, similarities)
+        self._weigh_layouts(facings.embeddings, products, similarities)
         margin = (similarities[:, 0] - chance) / (1 - chance)
-        thresholds = self._thresholds[products[:, 0]] + NAMING.tidy * (bars - NAMING.same_product[0])
+        thresholds = self._thresholds[products[:, 0]] + NAMING.tidy * (facings.bars - NAMING.least_confirmed).clip(0)
         return _filled(products, similarities, _scores(margin, thresholds))
 
     def _weigh_layouts(self, facings: Embeddings, products: Ints, similarities: Vectors) -> None:
@@ -170,13 +173,20 @@ class Gallery:
         )
 
 
-def same_product(vectors: Vectors) -> float:
-    """The least similarity of two facings of one product, on the shelves that these facings of one photo stand on.
-
-    On a tidy shelf a product's facings are nearly equal, and its flavours not far off. In a spiral they vary.
-    """
-    usual = np.median(nearest_other(vectors)[1]) if len(vectors) > 1 else 0
-    return float(np.clip(usual - NAMING.slack, *NAMING.same_product))
+def _by_neighbours(facings: Queries, ranking: Ranking, is_sure: Flags) -> Ranking:
+    """Shops put a product's facings together. So sure names spread through a block or a pile, from one to the next."""
+    products, similarities, scores = ranking.products.copy(), ranking.similarities.copy(), ranking.scores.copy()
+    reached, latest = is_sure.copy(), is_sure
+    while latest.any():
+        takers, lenders = facings.neighbours
+        pairs = facings.neighbours[:, latest[lenders] & ~reached[takers]]
+        is_unknown = scores[pairs[0]] < LEAST_SCORE
+        agreeing, offered = pairs[0, ~is_unknown & np.equal(*products[pairs, 0])], pairs[:, is_unknown]
+        takers, lenders = offered[:, clash(*facings.embeddings["layout"][offered]) <= NAMING.clash]
+        products[takers], similarities[takers], scores[takers] = products[lenders], similarities[lenders], LEAST_SCORE
+        latest = np.isin(np.arange(len(facings)), np.r_[agreeing, takers])
+        reached |= latest
+    return Ranking(products, similarities, scores)
 
 
 def _scores(margins: np.ndarray, thresholds: Floats) -> Floats:

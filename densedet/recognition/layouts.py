@@ -25,6 +25,8 @@ _CHANNELS = np.tile(np.eye(3, dtype=np.float32), math.prod(_PATCH)) / math.sqrt(
 _OPPONENTS = np.array([[1 / 3, 3, 1], [1 / 3, -3, 1], [1 / 3, 0, -2]], np.float32)
 """From the logarithms of RGB to lightness, red against green, and yellow against blue. Light is then an offset."""
 _LOGARITHMS = np.log(np.arange(256, dtype=np.float32) + 30)
+_CLASHING, _LEAST_SPREAD = 6, 0.1
+"""The pixels that a `clash` is of, and what is added to the spread of colours, so that a grey pack's noise is none."""
 
 Layouts = NDArray[np.uint8]
 """RGB, N x height x width x 3."""
@@ -45,6 +47,23 @@ def agreement(facing: NDArray[np.uint8], references: Layouts) -> Floats:
     strips = np.stack([stretched[:, left : left + _PATCH.width] for left in range(2 * _MARGIN + 1)])
     windows = strips.take(_ROWS, axis=1).reshape(-1, patches.shape[1])
     return np.asarray((_standard(patches) @ _standard(windows).T).max(axis=1))
+
+
+def clash(layouts: Layouts, others: Layouts) -> Floats:
+    """For each pair, how far the most foreign colours of either are from any near that place in the other.
+
+    It is in their own colours' standard deviations. Two facings of one product in one light have about 1.
+    """
+    both = np.moveaxis(_colours(np.stack([layouts, others]))[..., 1:], (-1, 1), (0, -1)).copy()
+    inner = both[:, :, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]  # channels x 2 x height x width x pairs
+    both -= inner.mean(axis=(2, 3), keepdims=True)
+    nearest = np.full(inner.shape[1:], np.inf, np.float32)
+    for top, left in np.ndindex(2 * _MARGIN + 1, 2 * _MARGIN + 1):
+        shifted = both[:, ::-1, top : top + _PATCH.height, left : left + _PATCH.width]
+        np.minimum(nearest, np.square(inner - shifted).sum(axis=0), out=nearest)
+    worst = np.sort(nearest.reshape(2, math.prod(_PATCH), len(layouts)), axis=1)[:, -_CLASHING:]
+    spread = np.sqrt(inner.var(axis=(2, 3)).sum(axis=0)).mean(axis=0)
+    return np.asarray(np.sqrt(worst).mean(axis=1).max(axis=0) / (spread + _LEAST_SPREAD))
 
 
 def _colours(layouts: NDArray[np.uint8]) -> np.ndarray:

@@ -42,7 +42,7 @@ class References:
 
     def identify(self, pixels: Pixels, boxes: Floats) -> Names:
         """As an audit names a photo's counted boxes: N x 4, in the pixels of the upright original."""
-        return self.gallery.name(self._embedder.in_photo(pixels, boxes))
+        return self.gallery.name(self._embedder.in_photo(pixels, boxes), boxes)
 
     @cached_property
     def _embedder(self) -> Embedder:

@@ -8,17 +8,21 @@ import numpy as np
 
 from densedet.boxes import Flags, Ints
 from densedet.recognition.embedder import Vectors
-from densedet.recognition.gallery import NAMING, Names, same_product
+from densedet.recognition.gallery import Names
+from densedet.recognition.layouts import clash
+from densedet.recognition.queries import QUERIES, Queries
 
 
 class SheetThresholds(NamedTuple):
     crops: int = 24
     neighbours: int = 96
     """A name is reckoned to reach at most so many others."""
-    like: tuple[float, float] = (0.58, 0.68)
+    like: tuple[float, float] = (0.55, 0.66)
     """A sheet's facings have this similarity, on the loosest shelves and the tidiest. An odd one costs a decision."""
     parted: float = 0.09
     """They are of two flavours if, cut in two, each part is so much liker within itself than to the other."""
+    clash: float = 1.5
+    """The most by which the colours of two of them clash."""
     sure: float = 0.65
     doubtful: float = 0.1
     """The worth of settling a facing that has a name, but a rival or a score under that. An unknown one has 1."""
@@ -41,11 +45,9 @@ class Sheet(NamedTuple):
 
 
 class Sheets:
-    def __init__(self, vectors: Vectors, photos: Ints) -> None:
-        """`photos` says which photo each facing is in."""
-        self.vectors, self.bars = vectors, np.zeros(len(vectors))
-        for own in (photos == photo for photo in np.unique(photos)):
-            self.bars[own] = same_product(vectors[own])
+    def __init__(self, facings: Queries) -> None:
+        self.vectors = vectors = facings.vectors
+        self.bars, self._layouts = facings.bars, facings.embeddings["layout"]
         count = min(SHEETS.neighbours, len(vectors))
         self._near, self._likeness = (
             np.empty((len(vectors), count), np.int64),
@@ -69,7 +71,7 @@ class Sheets:
         while worth.any():
             seed = int(worth.argmax())
             reached = self._near[seed, reach[seed] & (worth[self._near[seed]] > 0)]
-            members = self._one_flavour(self._core(seed, reached))
+            members = self._same_colours(self._one_flavour(self._core(seed, reached)))
             rivals = Counter(name for at in members.tolist() for name in names.rivals[at])
             yield Sheet(
                 *_in_order(members, self.vectors[members]),
@@ -91,9 +93,18 @@ class Sheets:
             members = parts[1]
         return members
 
+    def _same_colours(self, members: Ints) -> Ints:
+        """Without those whose colours clash most with the others', as a flavour's band or fruit does."""
+        table, pairs = np.zeros((len(members), len(members))), np.triu_indices(len(members), 1)
+        table[pairs] = table.T[pairs] = clash(*self._layouts[members[np.array(pairs)]])
+        while (is_odd := table.max(axis=1) > SHEETS.clash).any():
+            kept = np.arange(len(members)) != (table.sum(axis=1) * is_odd).argmax()
+            members, table = members[kept], table[np.ix_(kept, kept)]
+        return members
+
     def _core(self, seed: int, others: Ints) -> Ints:
         """The seed, and of the others those that are like it and like each other. They are as varied as that allows."""
-        least = np.interp(self.bars[seed], NAMING.same_product, SHEETS.like)
+        least = np.interp(self.bars[seed], QUERIES.same_product, SHEETS.like)
         others = others[(others != seed) & (self.vectors[others] @ self.vectors[seed] >= least)]
         members = np.r_[seed, others]
         table = self.vectors[members] @ self.vectors[members].T

@@ -11,8 +11,9 @@ from densedet.auditing.identify import Embed
 from densedet.boxes import Flags, Floats, Ints, as_boxes, boxes_in
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.run import Run
-from densedet.recognition.embedder import EMBEDDING, vectors_of
+from densedet.recognition.embedder import EMBEDDING
 from densedet.recognition.gallery import Gallery, Names
+from densedet.recognition.queries import Queries
 from densedet.recognition.sheets import Sheet, Sheets
 from densedet.retail.corrections.facings import OF_FACINGS, fitting
 from densedet.retail.model import Correction
@@ -51,9 +52,8 @@ class Pool:
         self.is_whole = size < MOST_FACINGS
         self.boxes: Floats = np.concatenate(boxes)
         self.photos: Ints = np.repeat(np.arange(len(self.images)), [len(own) for own in boxes[1:]])
-        self._embeddings = np.concatenate(embeddings)
-        self._sheets = Sheets(vectors_of(self._embeddings), self.photos)
-        self._ranking = gallery.by_references(self._embeddings, self._sheets.bars)
+        self.queries = Queries(np.concatenate(embeddings), self.boxes, [len(own) for own in boxes[1:]])
+        self._sheets, self._ranking = Sheets(self.queries), gallery.by_references(self.queries)
         self._places: dict[int, int | None] = {}
 
     def counting(self) -> Flags:
@@ -68,9 +68,9 @@ class Pool:
     def naming(self, corrections: Sequence[Correction], stored: Mapping[str, bytes], counting: Flags) -> Naming:
         """`stored` are the embeddings that the audit has of named facings. The pool has those of the latest."""
         said = {at: each for each in corrections if each.action in OF_FACINGS and (at := self._place(each)) is not None}
-        own = {key_of(each): self._embeddings[at].tobytes() for at, each in said.items()}
+        own = {key_of(each): self.queries.embeddings[at].tobytes() for at, each in said.items()}
         gallery = learnt(self._gallery, confirmed(corrections), own | dict(stored))
-        names = gallery.name_ranked(self._sheets.vectors, self._ranking, self._sheets.bars)
+        names = gallery.name_ranked(self.queries, self._ranking)
         is_open, counts = counting.copy(), counting.copy()
         for at, each in said.items():
             is_open[at], names.products[at] = False, each.value or names.products[at]

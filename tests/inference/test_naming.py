@@ -3,6 +3,7 @@ import numpy as np
 from densedet.recognition.clustering import group
 from densedet.recognition.embedder import DIMENSIONS, EMBEDDING, unit
 from densedet.recognition.gallery import Gallery
+from densedet.recognition.queries import Queries
 from densedet.recognition.sheets import Sheets
 
 
@@ -15,6 +16,14 @@ def scattered(rng, centres, count, similarity):
 def looks_of(rng, vectors):
     embeddings = np.empty(len(vectors), EMBEDDING)
     embeddings["vector"], embeddings["layout"] = 400 * vectors, rng.integers(0, 255, embeddings["layout"].shape)
+    return embeddings
+
+
+def of_one_design(rng, vectors, banded=()):
+    """Those at the `banded` places have a red band."""
+    embeddings = looks_of(rng, vectors)
+    embeddings["layout"] = rng.integers(100, 110, embeddings["layout"].shape)
+    embeddings["layout"][list(banded), 10:14] = (200, 30, 30)
     return embeddings
 
 
@@ -61,10 +70,28 @@ def test_sheets_hold_one_flavour_and_the_commonest_comes_first():
     lemon, peach = scattered(rng, unit(rng.normal(size=(1, DIMENSIONS))), 2, 0.8)[:, None]
     other = unit(rng.normal(size=(1, DIMENSIONS)))
     vectors = np.vstack([scattered(rng, centre, count, 0.9) for centre, count in ((other, 3), (lemon, 30), (peach, 8))])
-    unknown = Gallery().name(looks_of(rng, vectors))
-    first, second = Sheets(vectors, np.zeros(41, int)).best_first(unknown, np.ones(41, bool))
+    facings = of_one_design(rng, vectors)
+    first, second = Sheets(Queries(facings)).best_first(Gallery().name(facings), np.ones(41, bool))
     assert (set(first.members) <= set(range(3, 33)), len(first.members) > 15, sorted(second.members)) == (
         True,
         True,
         [0, 1, 2],
     )
+
+
+def test_a_sheet_leaves_out_a_flavour_that_differs_only_in_a_band():
+    rng = np.random.default_rng(0)
+    facings = of_one_design(rng, scattered(rng, unit(rng.normal(size=(1, DIMENSIONS))), 10, 0.9), banded=(2, 5, 6))
+    first = next(Sheets(Queries(facings)).best_first(Gallery().name(facings), np.ones(10, bool)))
+    assert sorted(first.members) == [0, 1, 3, 4, 7, 8, 9]
+
+
+def test_a_confirmed_name_spreads_through_its_block_and_no_further():
+    """All are too unlike to be named by likeness alone. The fifth has other colours, and the last two stand apart."""
+    rng = np.random.default_rng(0)
+    axes = np.eye(DIMENSIONS, dtype=np.float32)
+    facings = of_one_design(rng, unit(axes[:8] + axes[-1]), banded=[4])
+    boxes = np.array([(50 * at, 0, 50 * at + 48, 80) for at in (0, 1, 2, 3, 4, 5, 20, 21)], float)
+    gallery = Gallery().with_confirmed(["cola"], facings[:1])
+    assert gallery.name(facings).products == ["cola", *[None] * 7]
+    assert gallery.name(facings, boxes).products == [*["cola"] * 4, None, "cola", None, None]

@@ -91,9 +91,10 @@ def by_likeness(photos: Photos, boxes: dict[int, Floats], job: CatalogJob) -> So
         model = open_model(job.model)
         threshold = model.count_threshold() if job.count_threshold is None else job.count_threshold
         predictor = model.predictor(model.runtime(pick_device(job.device)), threads=1)
+        places = spread(range(photos.source.photos), job.max_photos)
+        most = -(-_MAX_FACINGS // max(len(places), 1))  # each photo's surest, so that none is embedded in vain
         facings = photos.embedded(
-            spread(range(photos.source.photos), job.max_photos),
-            lambda _, pixels: predictor.detect(pixels, model.default_merger).counted(threshold).boxes,
+            places, lambda _, pixels: predictor.detect(pixels, model.default_merger).counted(threshold).boxes[:most]
         )
     taken = spread(range(len(facings.boxes)), _MAX_FACINGS)
     facings = Facings._make(column[taken] for column in facings)

@@ -1,0 +1,60 @@
+"""The facings that are to be named, with what their photos tell: how alike one product is, and what stands where."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, pairwise, starmap
+from typing import NamedTuple
+
+import numpy as np
+
+from densedet.boxes import Floats, Ints
+from densedet.recognition.embedder import Embeddings, Vectors, vectors_of
+from densedet.recognition.exemplars import nearest_other
+
+
+class QueryThresholds(NamedTuple):
+    same_product: tuple[float, float] = (0.45, 0.64)
+    slack: float = 0.13
+    """Two facings are of one product from a similarity in that range: so much under what is usual in their photo."""
+    near: float = 2.6
+    like: float = 0.47
+    """Neighbours lie within so many of their own sides of each other, and have at least this similarity."""
+
+
+QUERIES = QueryThresholds()
+
+
+class Queries:
+    def __init__(self, embeddings: Embeddings, boxes: Floats | None = None, counts: Sequence[int] = ()) -> None:
+        """`boxes` are N x 4. `counts` are of each photo in turn, if there are several."""
+        self.embeddings, self.vectors, self._boxes = embeddings, vectors_of(embeddings), boxes
+        counts = counts or [len(embeddings)]
+        self._photos = list(starmap(slice, pairwise([0, *accumulate(counts)])))
+        self.bars: Floats = np.repeat([same_product(self.vectors[photo]) for photo in self._photos], counts)
+        """The `same_product` of each one's photo."""
+
+    def __len__(self) -> int:
+        return len(self.embeddings)
+
+    @cached_property
+    def neighbours(self) -> Ints:
+        """2 x pairs: the places of like facings that stand near each other, in both orders, and the likest last."""
+        if self._boxes is None:
+            return np.empty((2, 0), np.int64)
+        found = []
+        for photo in self._photos:
+            pairs = np.array(np.nonzero(self.vectors[photo] @ self.vectors[photo].T >= QUERIES.like)) + photo.start
+            starts, ends = np.split(self._boxes[pairs], 2, axis=2)
+            is_near = np.abs(np.subtract(*(starts + ends))) < QUERIES.near * np.add(*(ends - starts))
+            found.append(pairs[:, is_near.all(axis=1) & (pairs[0] != pairs[1])])
+        pairs = np.hstack(found)
+        return pairs[:, np.argsort(np.einsum("nd,nd->n", *self.vectors[pairs]), kind="stable")]
+
+
+def same_product(vectors: Vectors) -> float:
+    """The least similarity of two facings of one product, on the shelves that these facings of one photo stand on.
+
+    On a tidy shelf a product's facings are nearly equal, and its flavours not far off. In a spiral they vary.
+    """
+    usual = np.median(nearest_other(vectors)[1]) if len(vectors) > 1 else 0
+    return float(np.clip(usual - QUERIES.slack, *QUERIES.same_product))
