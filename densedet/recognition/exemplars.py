@@ -48,14 +48,26 @@ class Exemplars:
     def to_nearest(self, facings: Vectors, products: Ints) -> Vectors:
         """Facings x products: the similarity to each one's nearest picture."""
         pictures, firsts = self.pictures_of(products)
-        vectors = self.embeddings["vector"][pictures] / self._lengths[pictures, None]
+        vectors = self._vectors(pictures)
         return np.concatenate([np.maximum.reduceat(facings[at] @ vectors.T, firsts, axis=1) for at in _blocks(facings)])
+
+    def nearest(self, facings: Vectors, products: Ints) -> tuple[Ints, Vectors]:
+        """For each facing, the place of the nearest picture of its own of `products`, and its similarity to that."""
+        places, similarities = np.empty(len(facings), np.int64), np.empty(len(facings), np.float32)
+        for product in np.unique(products):
+            own, pictures = products == product, self.pictures_of(np.array([product]))[0]
+            table = facings[own] @ self._vectors(pictures).T
+            places[own], similarities[own] = pictures[table.argmax(axis=1)], table.max(axis=1)
+        return places, similarities
 
     def pictures_of(self, products: Ints) -> tuple[Ints, Ints]:
         """Their places, product by product, and where each product's start."""
         counts = self.counts[products]
         firsts = np.cumsum(counts) - counts
         return np.arange(counts.sum()) + np.repeat(self.starts[products] - firsts, counts), firsts
+
+    def _vectors(self, pictures: Ints) -> Vectors:
+        return np.asarray(self.embeddings["vector"][pictures] / self._lengths[pictures, None])
 
 
 def highest(values: np.ndarray, count: int) -> Ints:

@@ -44,9 +44,13 @@ class NamingThresholds(NamedTuple):
     from another product, it must be so much liker than that one's references."""
     least_confirmed: float = 0.55
     """A confirmed facing names none that is less like it, however untidy the shelves."""
-    lends: float = 0.64
-    clash: float = 2
-    """A name from a confirmed facing, with that score, passes on to unknown neighbours whose colours clash no more."""
+    clash: float = 0.2
+    slack: float = 0.1
+    """Its similarity loses that share of the logarithm of their colours' `clash`, and may then fall so much short."""
+    lends: float = 0.6
+    reach: tuple[float, float] = (0.47, 0.25)
+    """Its name, with that score, passes on to unknown neighbours that are still so like it: in rows, where the next
+    flavour stands beside it, and in a pile."""
     off_the_shelf: float = 0.2
     """A product without references is taken to have some that are so much less alike than its confirmed facings."""
 
@@ -114,8 +118,8 @@ class Gallery:
     def name_ranked(self, facings: Queries, ranking: Ranking) -> Names:
         """`ranking` is `by_references`."""
         if len(self._confirmed.products) and len(facings):
-            learnt = self._by_confirmed(facings.vectors, ranking, facings.bars.clip(NAMING.least_confirmed))
-            ranking = _by_neighbours(facings, learnt, learnt.scores > ranking.scores.clip(NAMING.lends))
+            learnt = self._by_confirmed(facings, ranking)
+            ranking = self._by_neighbours(facings, learnt, learnt.scores > ranking.scores.clip(NAMING.lends))
         products, similarities, scores = ranking
         known = scores >= LEAST_SCORE
         doubt = np.minimum(np.where(known, *NAMING.doubt), (NAMING.doubt_ratio - 1) * (1 - similarities[:, 0]).clip(0))
@@ -147,8 +151,9 @@ class Gallery:
             for column in (products, similarities):
                 column[facing, own] = column[facing, order]
 
-    def _by_confirmed(self, vectors: Vectors, before: Ranking, bars: Floats) -> Ranking:
+    def _by_confirmed(self, facings: Queries, before: Ranking) -> Ranking:
         """Only the nearest confirmed facing counts, so one more takes no likeness away from any facing."""
+        vectors, bars = facings.vectors, facings.bars.clip(NAMING.least_confirmed)
         table = self._confirmed.to_nearest(vectors, self._confirmed.products)
         columns = highest(table, min(SHORTLIST, table.shape[1]))
         products, similarities = self._confirmed.products[columns], np.take_along_axis(table, columns, 1)
@@ -166,27 +171,36 @@ class Gallery:
         overrules = (merit[best] > held) & (np.isnan(listed[best]) | (similarities[:, 0] >= held + NAMING.overrules))
         is_contested = (before.scores >= LEAST_SCORE) & (before.products[:, 0] != products[:, 0])
         wins = np.where(is_contested, overrules & (after.scores >= LEAST_SCORE), after.scores >= before.scores)
+        named = np.flatnonzero(wins & (after.scores >= LEAST_SCORE))
+        wins[named] = self._likeness(facings, named, products[named, 0]) >= bars[named] - NAMING.slack
         return Ranking(
             np.where(wins[:, None], after.products, before.products),
             np.where(wins[:, None], after.similarities, before.similarities),
             np.where(wins, after.scores, before.scores),
         )
 
+    def _by_neighbours(self, facings: Queries, ranking: Ranking, is_sure: Flags) -> Ranking:
+        """Shops put a product's facings together. So sure names spread through a block or a pile, one to the next."""
+        products, similarities, scores = ranking.products.copy(), ranking.similarities.copy(), ranking.scores.copy()
+        reached, latest = is_sure.copy(), is_sure
+        while latest.any():
+            takers, lenders = facings.neighbours
+            pairs = facings.neighbours[:, latest[lenders] & ~reached[takers]]
+            is_unknown = scores[pairs[0]] < LEAST_SCORE
+            agreeing, offered = pairs[0, ~is_unknown & np.equal(*products[pairs, 0])], pairs[:, is_unknown]
+            likeness = self._likeness(facings, offered[0], products[offered[1], 0])
+            takers, lenders = offered[:, likeness >= np.interp(facings.piled[offered[0]], (0, 1), NAMING.reach)]
+            products[takers], similarities[takers] = products[lenders], similarities[lenders]
+            scores[takers] = LEAST_SCORE
+            latest = np.isin(np.arange(len(facings)), np.r_[agreeing, takers])
+            reached |= latest
+        return Ranking(products, similarities, scores)
 
-def _by_neighbours(facings: Queries, ranking: Ranking, is_sure: Flags) -> Ranking:
-    """Shops put a product's facings together. So sure names spread through a block or a pile, from one to the next."""
-    products, similarities, scores = ranking.products.copy(), ranking.similarities.copy(), ranking.scores.copy()
-    reached, latest = is_sure.copy(), is_sure
-    while latest.any():
-        takers, lenders = facings.neighbours
-        pairs = facings.neighbours[:, latest[lenders] & ~reached[takers]]
-        is_unknown = scores[pairs[0]] < LEAST_SCORE
-        agreeing, offered = pairs[0, ~is_unknown & np.equal(*products[pairs, 0])], pairs[:, is_unknown]
-        takers, lenders = offered[:, clash(*facings.embeddings["layout"][offered]) <= NAMING.clash]
-        products[takers], similarities[takers], scores[takers] = products[lenders], similarities[lenders], LEAST_SCORE
-        latest = np.isin(np.arange(len(facings)), np.r_[agreeing, takers])
-        reached |= latest
-    return Ranking(products, similarities, scores)
+    def _likeness(self, facings: Queries, some: Ints, products: Ints) -> Floats:
+        """Of the facings at `some` places, each to the nearest confirmed one of its product, with colours weighed."""
+        nearest, similarities = self._confirmed.nearest(facings.vectors[some], products)
+        clashes = clash(facings.embeddings["layout"][some], self._confirmed.embeddings["layout"][nearest])
+        return np.asarray(similarities - NAMING.clash * np.log(clashes.clip(1)))
 
 
 def _scores(margins: np.ndarray, thresholds: Floats) -> Floats:

@@ -16,9 +16,11 @@ class QueryThresholds(NamedTuple):
     same_product: tuple[float, float] = (0.45, 0.64)
     slack: float = 0.13
     """Two facings are of one product from a similarity in that range: so much under what is usual in their photo."""
-    near: float = 2.6
-    like: float = 0.47
+    near: float = 4
+    like: float = 0.35
     """Neighbours lie within so many of their own sides of each other, and have at least this similarity."""
+    ragged: tuple[float, float] = (0.07, 0.13)
+    """How far out of line with its best aligned neighbour a typical facing is, in its sides: in rows, and in a pile."""
 
 
 QUERIES = QueryThresholds()
@@ -35,6 +37,18 @@ class Queries:
 
     def __len__(self) -> int:
         return len(self.embeddings)
+
+    @cached_property
+    def piled(self) -> Floats:
+        """For each facing, from 0 where its photo's products stand in rows or stacks to 1 where they lie in piles."""
+        misses = np.full(len(self), np.inf)
+        if self._boxes is not None:
+            own, other = self._boxes[self.neighbours]
+            (starts, ends), off = np.hsplit(own, 2), np.add(*np.hsplit(np.abs(own - other), 2))
+            np.minimum.at(misses, self.neighbours[0], (off / (ends - starts)).min(axis=1, initial=np.inf))
+        photos = [misses[photo] for photo in self._photos]
+        typical = [np.median(own[own < 1]) if (own < 1).any() else 0 for own in photos]
+        return np.repeat(np.interp(typical, QUERIES.ragged, (0, 1)), list(map(len, photos)))
 
     @cached_property
     def neighbours(self) -> Ints:
