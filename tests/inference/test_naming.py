@@ -15,7 +15,8 @@ def scattered(rng, centres, count, similarity):
 
 def looks_of(rng, vectors):
     embeddings = np.empty(len(vectors), EMBEDDING)
-    embeddings["vector"], embeddings["layout"] = 400 * vectors, rng.integers(0, 255, embeddings["layout"].shape)
+    embeddings["vector"] = 127 * vectors / np.abs(vectors).max(axis=1, keepdims=True)
+    embeddings["layout"] = rng.integers(0, 255, embeddings["layout"].shape)
     return embeddings
 
 
@@ -95,3 +96,19 @@ def test_a_confirmed_name_spreads_through_its_block_and_no_further():
     gallery = Gallery().with_confirmed(["cola"], facings[:1])
     assert gallery.name(facings).products == ["cola", *[None] * 7]
     assert gallery.name(facings, boxes).products == [*["cola"] * 4, None, "cola", None, None]
+
+
+def test_a_name_reaches_further_in_a_pile_than_along_a_row():
+    """Each is 0.38 like the others. Beside it in a row, that is another flavour. In a pile it is the same fruit."""
+    axes = np.eye(DIMENSIONS, dtype=np.float32)
+    facings = of_one_design(np.random.default_rng(0), unit(axes[:6] + 0.78 * axes[-1]))
+    row = np.array([(50 * at, 0, 50 * at + 48, 48) for at in range(6)], float)
+    gallery = Gallery().with_confirmed(["apple"], facings[:1])
+    assert gallery.name(facings, row).products == ["apple", *[None] * 5]
+    assert gallery.name(facings, row + np.outer(range(6), (0, 12, 0, 12))).products == ["apple"] * 6
+
+
+def test_a_flavour_of_other_colours_does_not_take_a_confirmed_name():
+    rng = np.random.default_rng(0)
+    facings = of_one_design(rng, scattered(rng, unit(rng.normal(size=(1, DIMENSIONS))), 3, 0.62), banded=[2])
+    assert Gallery().with_confirmed(["cola"], facings[:1]).name(facings).products == ["cola", "cola", None]
