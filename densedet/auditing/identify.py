@@ -7,7 +7,7 @@ import pyarrow as pa
 from pydantic import Field
 
 from densedet.inference.runtimes.devices import Runtime
-from densedet.media.one_thread import one_blas_thread, one_opencv_thread
+from densedet.media.one_thread import one_opencv_thread
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Frame, FrameStage, Row
@@ -56,7 +56,6 @@ class Identify(FrameStage):
     references: str
     """The gallery's fingerprint."""
 
-    @one_blas_thread
     def run(self, frame: Frame) -> Row:
         boxes = detections_of(frame.row(self.detect)).counted(self.count_threshold).boxes
         names = self.gallery.name(np.frombuffer(frame.row(self.embed)["embeddings"], EMBEDDING)[: len(boxes)], boxes)

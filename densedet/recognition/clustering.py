@@ -3,6 +3,7 @@
 import numpy as np
 
 from densedet.boxes import Ints
+from densedet.media.one_thread import one_blas_thread
 from densedet.recognition.embedder import Vectors, unit, vectors_of
 from densedet.recognition.exemplars import Exemplars, nearest_other
 from densedet.recognition.queries import same_product
@@ -22,8 +23,10 @@ def group(vectors: Vectors, photos: Ints) -> list[Ints]:
     are soon put together, where one folder of two products has to be sorted picture by picture.
     """
     by_photo = [np.flatnonzero(photos == photo) for photo in np.unique(photos)]
-    least = float(np.median([same_product(vectors[own]) for own in by_photo] or [0]))
-    within = [each for own in by_photo for each in _joined(vectors[own], [[at] for at in own.tolist()], least + _FIRST)]
+    with one_blas_thread:
+        least = float(np.median([same_product(vectors[own]) for own in by_photo] or [0]))
+        singles = ((vectors[own], [[at] for at in own.tolist()]) for own in by_photo)
+        within = [each for own in singles for each in _joined(*own, least + _FIRST)]
     sums = np.array([vectors[members].sum(axis=0) for members in within], np.float32)
     return sorted(map(np.sort, _joined(sums, within, least)), key=lambda own: (-len(own), own[0]))
 

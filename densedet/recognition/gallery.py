@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densedet.boxes import Flags, Floats, Ints
+from densedet.media.one_thread import one_blas_thread
 from densedet.recognition.embedder import EMBEDDING, Embeddings, Vectors
 from densedet.recognition.exemplars import SHORTLIST, Exemplars, highest
 from densedet.recognition.layouts import agreement, clash
@@ -110,11 +111,13 @@ class Gallery:
         digest.update(self.embeddings.data)
         return digest.hexdigest()
 
+    @one_blas_thread
     def name(self, facings: Embeddings, boxes: Floats | None = None) -> Names:
         """`facings` are of one photo. Without their N x 4 `boxes`, none has neighbours."""
         own = Queries(facings, boxes)
         return self.name_ranked(own, self.by_references(own))
 
+    @one_blas_thread
     def name_ranked(self, facings: Queries, ranking: Ranking) -> Names:
         """`ranking` is `by_references`."""
         if len(self._confirmed.products) and len(facings):
