@@ -24,7 +24,6 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.measuring import measure
-from densedet.auditing import previews
 from densedet.auditing.compare import Compare
 from densedet.auditing.link import LinkPhotos
 from densedet.boxes import CORNERS
@@ -32,6 +31,7 @@ from densedet.jobs import audit as audit_job
 from densedet.media.images import decode, encode_jpeg
 from densedet.multiview.pairs import Link
 from densedet.options.audits import AuditJob
+from densedet.pipeline import previews
 from densedet.pipeline.driver import FILE_COLUMNS
 from densedet.pipeline.publisher import PART_PHOTOS
 from densedet.pipeline.run import Run

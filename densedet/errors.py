@@ -70,11 +70,11 @@ def is_complete(failures: Collection[str], photos: int, max_failed: float) -> bo
     )
 
 
-def too_many_failed(failed: int, photos: int) -> IncompleteError:
+def too_many_failed(failed: Collection[str], photos: int) -> IncompleteError:
     return IncompleteError(
-        f"{failed:,} of {photos:,} photos failed: more than --max-failed allows, or a whole folder or file of "
-        "them. The others' results are kept. Mend or remove those photos and run the same command again, or raise "
-        "--max-failed."
+        f"{len(failed):,} of {photos:,} photos failed: more than --max-failed allows, or a whole folder or file of "
+        f"them. The others' results are kept. Mend or remove {some_of(list(failed))}, and run the same command again, "
+        "or raise --max-failed."
     )
 
 

@@ -9,7 +9,7 @@ from hypothesis import settings
 from tests.driving import densedet
 
 # Before Ray, pyarrow, timm or torch is imported: none of them may contact an outside address.
-for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_"))]:
+for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_", "MLFLOW_", "GITHUB_STEP"))]:
     del os.environ[name]
 _CACHE = tempfile.TemporaryDirectory(prefix="densedet-tests-")
 os.environ.update(
@@ -23,6 +23,7 @@ os.environ.update(
     AWS_ENDPOINT_URL="http://127.0.0.1:9",
     AWS_ACCESS_KEY_ID="test",
     AWS_SECRET_ACCESS_KEY="test",
+    MLFLOW_DISABLE_TELEMETRY="true",
     HF_HUB_OFFLINE="1",
     OMP_NUM_THREADS="1",  # as in an actor, so that results in this process equal an actor's to the bit
 )

@@ -95,7 +95,7 @@ class Audited(Outcome):
     report: Location
 
     def failure(self) -> DensedetError | None:
-        return None if self.complete else too_many_failed(self.images.failed, self.images.expected)
+        return None if self.complete else too_many_failed(self.failures, self.images.expected)
 
 
 def summarise(tables: AuditTables, job: AuditJob, run: Run, driver: Driver, **facts: Any) -> Audited:

@@ -5,11 +5,11 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from densedet.auditing import previews
 from densedet.boxes import Size
 from densedet.inference.loading import BUNDLED_NAME, open_model
 from densedet.media.images import time_taken
 from densedet.media.one_thread import one_opencv_thread
+from densedet.pipeline import previews
 from densedet.pipeline.detect import Detect
 from densedet.pipeline.results import detections_of
 from densedet.pipeline.stage import Frame, FrameStage, Row, Stage, Worker
@@ -54,9 +54,6 @@ class Observe(FrameStage):
         assert proposal.shelf is not None
         read, first = self.reader.predictor(frame.worker).shelf_maps, map(pixels.at, proposal.earlier[:1])
         seen = read_shelves(proposal.picture, proposal.shelf, detections, proposal.photo, read, *first)
-        sharpest = max([proposal.picture, *map(pixels.at, proposal.earlier)], key=lambda picture: picture.width)
-        preview = f"{previews.FOLDER}/{previews.preview_name(frame.content, pixels.unrotated)}"
-        frame.files[preview] = previews.encode_preview(sharpest, proposal.photo)
         return {
             "edge_points": np.concatenate([np.empty((0, 2)), *seen.edges]).ravel().round(1),
             "edge_lengths": np.array([len(edge) for edge in seen.edges], np.int64),
@@ -66,7 +63,7 @@ class Observe(FrameStage):
             "turns": seen.turns,
             "perceptual_hash": seen.perceptual_hash,
             "taken": time_taken(pixels.data),
-            "sharpest": sharpest.size,
+            "sharpest": previews.leave_preview(frame, proposal),
         }
 
 

@@ -3,7 +3,8 @@
 import io
 import os
 import sys
-from inspect import Parameter, Signature
+from collections.abc import Callable
+from inspect import Parameter, Signature, signature
 from typing import Annotated, Any
 
 import typer
@@ -25,11 +26,14 @@ class _Commands(TyperGroup):
 
     def __init__(self, **attributes: Any) -> None:
         super().__init__(**attributes)
-        jobs = {name: TyperCommand(name, short_help=job.summary) for name, job in registry.JOBS.items() if job.options}
-        self.commands = {**jobs, **self.commands}
+        summaries = {name: job.summary for name, job in registry.JOBS.items() if job.options}
+        summaries |= {name: str(function.__doc__) for name, function in _OF_WORKFLOWS.items()}
+        self.commands = {name: TyperCommand(name, short_help=summary) for name, summary in summaries.items()}
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, rest = super().resolve_command(ctx, args)
+        if name in _OF_WORKFLOWS:
+            return name, _with_resources(name), rest
         return name, _command(name) if name and name in registry.JOBS else command, rest
 
 
@@ -51,9 +55,28 @@ def _command(name: str) -> Any:
                 present(name, outcome, results if json else None)
 
     as_json = Parameter("json", Parameter.KEYWORD_ONLY, default=False, annotation=Json)
-    run.__signature__ = Signature([*parameters(registry.options_type(name)), as_json])  # type: ignore[attr-defined]
+    return _typer_command(name, run, registry.JOBS[name].summary, [*parameters(registry.options_type(name)), as_json])
+
+
+def _with_resources(name: str) -> Any:
+    """A command of workflows. Its `**resources` become the options of `Resources` that it does not have itself."""
+    from densedet.cli.options import parameters
+    from densedet.options.runs import Resources
+
+    function = _OF_WORKFLOWS[name]
+    *own, _ = signature(function).parameters.values()
+    more = [each for each in parameters(Resources) if each.name not in {parameter.name for parameter in own}]
+
+    def run(**options: Any) -> None:
+        function(**{key: value for key, value in options.items() if value is not None})
+
+    return _typer_command(name, run, str(function.__doc__), [*own, *more])
+
+
+def _typer_command(name: str, run: Callable[..., None], summary: str, parameters: list[Parameter]) -> Any:
+    run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
     single = typer.Typer(add_completion=False, rich_markup_mode=None)
-    single.command(name, help=registry.JOBS[name].summary)(run)
+    single.command(name, help=summary)(run)
     return typer.main.get_command(single)
 
 
@@ -71,40 +94,36 @@ def main(version: Annotated[bool, Option("--version", callback=_version, help="P
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
-@app.command("run")
-def run_workflow(
-    workflow: Workflow,
-    var: Variables = None,
-    address: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="A Ray cluster for the steps that use one.")
-    ] = None,
-    json: Json = False,
-) -> None:
+def run_workflow(workflow: Workflow, var: Variables = None, json: Json = False, **resources: Any) -> None:
     """Run the jobs of a workflow file in order."""
     with reporting(json) as results:
         from densedet.cli.show import present
         from densedet.jobs.workflow import read_workflow, run_steps
 
         results["steps"] = []
-        for name, outcome in run_steps(read_workflow(workflow, _variables(var), address)):
+        for name, outcome in run_steps(read_workflow(workflow, _variables(var), resources)):
             results["steps"].append({"job": name})
             present(name, outcome, results["steps"][-1] if json else None)
 
 
-@app.command()
 def submit(
     workflow: Workflow,
     address: Annotated[str, Option(metavar="URL", help="The cluster's dashboard, as in http://head:8265.")],
     var: Variables = None,
     detach: Annotated[bool, Option("--detach", help="Return at once, without following the log.")] = False,
     json: Json = False,
+    **resources: Any,
 ) -> None:
     """Run a workflow on a cluster as a Ray job, and exit with its exit code."""
     with reporting(json) as results:
         from densedet.cli.show import present
         from densedet.jobs import submit as job
 
-        present("submit", job.submit(workflow, _variables(var), address, detach=detach), results if json else None)
+        submitted = job.submit(workflow, _variables(var), address, resources, detach=detach)
+        present("submit", submitted, results if json else None)
+
+
+_OF_WORKFLOWS: dict[str, Callable[..., None]] = {"run": run_workflow, "submit": submit}
 
 
 def _variables(settings: list[str] | None) -> dict[str, str]:

@@ -37,7 +37,7 @@ def parameters(settings: type[Job]) -> list[Parameter]:
 def _parsed_as(annotation: Any) -> Any:
     """Typer parses flags, numbers, choices and repeated options. The settings validate the rest from text."""
     kind = next(_alternatives(annotation))
-    if get_origin(kind) in (list, tuple):
+    if get_origin(kind) in (list, tuple, dict):
         return list[str]
     return kind if kind in (bool, int, float) or get_origin(kind) is Literal else str
 

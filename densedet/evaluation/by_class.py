@@ -67,8 +67,12 @@ class Confusions:
     def between(self, labelled: str, predicted: str) -> int:
         if labelled not in self._numbers or predicted not in self._numbers:
             return 0
-        pair = self._numbers[labelled] * len(self.names) + self._numbers[predicted]
-        return int(self.boxes[slice(*self.pairs.searchsorted([pair, pair + 1]))].sum())
+        return int(self.of(np.array([self._numbers[labelled] * len(self.names) + self._numbers[predicted]]))[0])
+
+    def of(self, pairs: Ints) -> Ints:
+        """The boxes of each."""
+        places = self.pairs.searchsorted(pairs)
+        return np.where(np.append(self.pairs, -1)[places] == pairs, np.append(self.boxes, 0)[places], 0)
 
     def taken_for(self) -> dict[str, str]:
         """For each class that is confused, what it is most often taken for."""

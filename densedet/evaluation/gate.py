@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints
+from densedet.boxes import Flags, Floats, Ints
 from densedet.errors import NotComparableError, some_of
 from densedet.evaluation.bootstrap import deviations, interval
 from densedet.evaluation.reducer import Reduction
@@ -26,7 +26,8 @@ from densedet.storage.location import Location
 WORSENED_PHOTOS = 6
 PRECISION_ALLOWANCE = {"ap": 0.005, "mae": 0.5, "rmse": 1.0}
 """What a change of precision alone may cost. It is added to the tolerances of two runs that differ in it."""
-_WORSE = {"ap": -1, "mae": 1, "rmse": 1}
+WORSE = {"ap": -1, "mae": 1, "rmse": 1}
+"""The sign of a change for the worse."""
 _LABEL_ROUNDING = 0.5
 """In pixels, summed over a photo: formats keep different numbers of digits."""
 
@@ -71,6 +72,11 @@ class Evaluated:
         return self.reduction.lines[self.order]
 
     @cached_property
+    def is_read(self) -> Flags:
+        """False for a photo that failed."""
+        return np.array([name not in self.reduction.failures for name in self.ids])
+
+    @cached_property
     def deviations(self) -> dict[str, Floats]:
         return deviations(self.reduction.scores, self.order)
 
@@ -109,10 +115,15 @@ class Comparison(Settings):
     worse_classes: list[WorseClass]
     worse_confusions: list[WorseConfusion]
     worse_slices: list[WorseSlice]
+    untimed: str | None = None
+    """Why a night has no check of speed."""
+
+    def with_check(self, check: Check) -> "Comparison":
+        return self.model_copy(update={"checks": [*self.checks, check], "passed": self.passed and check.passed})
 
 
 def compare_runs(baseline: Evaluated, run: Evaluated, tolerances: Tolerances) -> Comparison:
-    _require_comparable(baseline, run)
+    require_comparable(baseline, run)
     before, after = baseline.lines, run.lines
     lost = np.flatnonzero(before["covered"] > after["covered"])
     coverage = Check(
@@ -124,12 +135,12 @@ def compare_runs(baseline: Evaluated, run: Evaluated, tolerances: Tolerances) ->
         tolerance=tolerances.coverage_tolerance,
         passed=len(lost) / len(after) <= tolerances.coverage_tolerance,
     )
-    checks = [_check(name, baseline, run, tolerances) for name in _WORSE if name in run.deviations]
+    checks = [_check(name, baseline, run, tolerances) for name in WORSE if name in run.deviations]
     if coverage.passed and not all(check.passed for check in checks):
         _refuse_to_blame_the_model(baseline, run)
     checks.append(coverage)
 
-    growth, ids = after["mistakes"] - before["mistakes"], run.ids
+    growth, ids = (after["mistakes"] - before["mistakes"]) * run.is_read, run.ids
     worsened = [
         Worsened(
             position=run.order[at],
@@ -155,11 +166,17 @@ def compare_runs(baseline: Evaluated, run: Evaluated, tolerances: Tolerances) ->
     )
 
 
+def paired_interval(metric: str, baseline: Evaluated, run: Evaluated) -> tuple[float, float]:
+    """95%, for the run's figure less the baseline's."""
+    before, after = (getattr(each.reduction.scores.metrics, metric) for each in (baseline, run))
+    return interval(after - before, run.deviations[metric] - baseline.deviations[metric])
+
+
 def _check(metric: str, baseline: Evaluated, run: Evaluated, tolerances: Tolerances) -> Check:
     """A metric fails when it is worse by more than its tolerance, and by more than chance explains."""
     before, after = (getattr(each.reduction.scores.metrics, metric) for each in (baseline, run))
-    span = interval(after - before, run.deviations[metric] - baseline.deviations[metric])
-    tolerance, sign = getattr(tolerances, f"{metric}_tolerance"), _WORSE[metric]
+    span = paired_interval(metric, baseline, run)
+    tolerance, sign = getattr(tolerances, f"{metric}_tolerance"), WORSE[metric]
     tolerance += PRECISION_ALLOWANCE[metric] if _precision_differs(baseline, run) else 0
     failed = sign * (after - before) > tolerance and all(sign * end > 0 for end in span)
     return Check(
@@ -190,7 +207,7 @@ def _refuse_to_blame_the_model(baseline: Evaluated, run: Evaluated) -> None:
         )
 
 
-def _require_comparable(baseline: Evaluated, run: Evaluated) -> None:
+def require_comparable(baseline: Evaluated, run: Evaluated) -> None:
     if difference := _other_protocol(baseline, run) or _other_data(baseline, run):
         raise NotComparableError(f"{run.folder} cannot be compared with {baseline.folder}: {difference}")
 
@@ -217,16 +234,19 @@ def _other_data(baseline: Evaluated, run: Evaluated) -> str | None:
     # Where only one class has labels, its name does not matter.
     named = any(np.isfinite(each.reduction.scores.precision[:, 0, 0, 0]).sum() > 1 for each in (baseline, run))
     moved = np.abs(baseline.lines["checksum"] - run.lines["checksum"])[:, : 4 + named].max(axis=1) > _LABEL_ROUNDING
+    moved &= baseline.is_read & run.is_read  # labels in shares have no pixels on a photo that cannot be read
     if len(relabelled := np.flatnonzero(moved | (baseline.lines["labelled"] != run.lines["labelled"]))):
         return f"the labels of {some_of([run.ids[position] for position in relabelled])} differ."
-    return "the photos have the same names, but some files differ." if _other_files(baseline, run) else None
+    return _other_files(baseline, run)
 
 
-def _other_files(baseline: Evaluated, run: Evaluated) -> bool:
-    """A photo that could not be read is lost, not different."""
+def _other_files(baseline: Evaluated, run: Evaluated) -> str | None:
+    """A photo that failed is lost, not different."""
+    is_read = baseline.is_read & run.is_read
     if baseline.contents and run.contents:
-        before, after = baseline.contents, run.contents
-        pairs = ((before[old], after[new]) for old, new in zip(baseline.order, run.order, strict=True))
-        return any(old and new and old != new for old, new in pairs)
+        before, after = (np.array(each.contents, object)[each.order] for each in (baseline, run))
+        changed = [run.ids[at] for at in np.flatnonzero(is_read & (before != after))]
+        return f"the photos have the same names, but some files differ: {some_of(changed)}." if changed else None
     hashes = {each.pixels_sha256 for each in (baseline, run)}
-    return None not in hashes and len(hashes) > 1
+    is_other = is_read.all() and None not in hashes and len(hashes) > 1
+    return "the photos have the same names, but some files differ." if is_other else None

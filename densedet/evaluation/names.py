@@ -28,6 +28,7 @@ NAMES = {
     "rmse": Name("RMSE", "root mean square count error", ".1f"),
     "bias": Name("Bias", "mean of predicted minus true count", "+.1f"),
     "coverage": Name("Coverage", "photos with a result", ".2%"),
+    "speed": Name("Time", "for a photo, beside the baseline's model", ".0%"),
 }
 
 ERRORS = {

@@ -3,15 +3,17 @@
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from densedet.boxes import Floats
+from densedet.boxes import Floats, Ints
 from densedet.evaluation.bootstrap import deviations
 from densedet.evaluation.by_class import ClassScores, ClassTally, Confusions
 from densedet.evaluation.error_log import ErrorLog
 from densedet.evaluation.matching import IOU_THRESHOLDS, ONE_RANGE, Batch
-from densedet.evaluation.mistakes import KINDS, MISSED, Outcomes, list_mistakes
+from densedet.evaluation.misplaced import MOVE, moves
+from densedet.evaluation.mistakes import BACKGROUND, KINDS, MISSED, Mistakes, Outcomes, list_mistakes
 from densedet.evaluation.precision import Mapper
 from densedet.evaluation.scorer import Protocol, Scorer, Scores
 from densedet.evaluation.slices import Members, Slices
@@ -29,13 +31,20 @@ LINE = np.dtype(
         ("pixels", "i8"),
         ("covered", "?"),
         ("checksum", "f8", 5),
+        ("overlooked", "i4"),
+        ("unlabelled_share", "f8"),
+        ("move", MOVE),
     ]
 )
 """One photo's figures. It is `covered` unless it failed, or has labels and no detection.
 
 `recalled` is the number of labels that the counted detections found, as a mean over the IoU thresholds.
 `checksum` holds the sums of its labels' x1, y1, x2, y2 and class codes, by which the gate notices other labels.
+`overlooked` are the surer half of the counted detections that are near no label. `unlabelled_share` is that of the
+photo's objects which are near none, where each detection weighs as its rank does.
 """
+_POOR = 0.3
+"""Where a smaller share of a photo's labels is `recalled`, they may be misplaced."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,17 @@ class Reduction:
     confusions: Confusions
     slices: Members
     errors: ErrorLog
+
+    def labels_of(self, photos: Ints, classes: Ints) -> Ints:
+        """How many labels each of these photos has of the class beside it, which must be one or more."""
+        keys, counts = self._labels
+        return counts[keys.searchsorted(photos * len(self.classes) + classes)]
+
+    @cached_property
+    def _labels(self) -> tuple[Ints, Ints]:
+        photos, classes, counts = np.hstack(self.scores.labels).astype(np.int64)
+        order = np.argsort(keys := photos * len(self.classes) + classes)
+        return keys[order], counts[order]
 
 
 class Reducer:
@@ -91,6 +111,7 @@ class Reducer:
             if self._sliced:
                 self._slices.add(photos, batch, first_photo)
                 self._errors.add(batch, mistakes, first_photo)
+                _doubt_labels(batch, mistakes, lines)
         failures = {photo.id: photo.error for photo in photos if photo.error}
         self._batches[first_photo] = [photo.id for photo in photos], lines, failures
 
@@ -116,3 +137,14 @@ class Reducer:
             self._slices.result(),
             self._errors,
         )
+
+
+def _doubt_labels(batch: Batch, mistakes: Mistakes, lines: np.ndarray) -> None:
+    """Fill in what `label_issues` needs of each photo's line. Ranks stand for scores, whose scale is a model's own."""
+    photos, rows = (each[mistakes.kinds == BACKGROUND] for each in (mistakes.photos, mistakes.detections))
+    counted = lines["counted"]
+    weights = 1 - (rows - batch.detection_starts[photos] + 0.5) / counted[photos]
+    lines["overlooked"] = np.bincount(photos[weights >= 0.5], minlength=len(lines))
+    objects = np.maximum(counted, lines["labelled"])  # where the model finds little, its few strays say little
+    lines["unlabelled_share"] = np.bincount(photos, weights, len(lines)) / (objects / 2 + 1)
+    lines["move"] = moves(batch, counted, lines["recalled"] < _POOR * np.minimum(lines["labelled"], counted))

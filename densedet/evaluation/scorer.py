@@ -79,6 +79,8 @@ class Scores:
     """AR, by the number of detections that are taken of each photo and class."""
     costs: dict[str, float] | None
     """The AP50 that each of `FIXES` would gain, if the scorer was asked for it and there are labels."""
+    labels: Sequence[np.ndarray] = ()
+    """Arrays of 3 x N: a photo, a class, and how many labels of it the photo has."""
 
     def mean_recall(self, area_range: int) -> float | None:
         return _mean(self.recall[:, area_range])
@@ -107,7 +109,7 @@ class Scorer:
         self._count_errors: dict[int, Ints] = {}
         """Of each batch, by the number of its first photo."""
         self._labels: list[np.ndarray] = []
-        """Of each batch, 3 x N: a photo, a class, and how many labels of it the photo has."""
+        """As `Scores.labels`."""
         self._waiting: list[tuple[Detections, Targets]] = []
 
     def add(self, detections: Detections, targets: Targets) -> None:
@@ -179,7 +181,7 @@ class Scorer:
         costs = None
         if self._dropped.size and metrics.ap is not None:
             costs = costs_of(ap[:, 0, 0], curves.fixed_ap50, labels.by_fix, self._counts[:, 1, CURVES:])
-        return Scores(metrics, curves.precision, errors, self._influence(curves), recall, capped, costs)
+        return Scores(metrics, curves.precision, errors, self._influence(curves), recall, capped, costs, self._labels)
 
     def _add_waiting(self) -> None:
         if self._waiting:

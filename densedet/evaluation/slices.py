@@ -3,12 +3,15 @@
 import bisect
 from array import array
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
 
-from densedet.boxes import Floats, Ints, typical_side
+from densedet.boxes import Floats, typical_side
 from densedet.evaluation.matching import Batch
+from densedet.evaluation.mistakes import FOUND
 from densedet.storage.photos import Photo
 
 DENSITY, SIZE = "Objects in the photo", "Typical object, against the photo's short side"
@@ -20,18 +23,20 @@ _SIZES = ([0.03, 0.045, 0.06, 0.09], ["under 3%", "3 to 4.5%", "4.5 to 6%", "6 t
 _ORDER = {name: place for place, name in enumerate(_DENSITIES[1] + _SIZES[1])}
 _MOST_VALUES = 10_000
 """A column with more is an identifier, not a kind of photo."""
-SHOWN_KINDS, SHOWN_VALUES = 8, 10
 
 
 class Slice(NamedTuple):
-    """Sums over the photos of one kind."""
+    """The figures of the photos of one kind. A share is None where there is nothing to take it of."""
 
+    value: str
     photos: int
-    absolute_error: int
-    error: int
-    labelled: int
-    counted: int
-    found: int
+    mae: float
+    bias: float
+    recall: float | None
+    precision: float | None
+    """Both at an IoU of 0.5."""
+    ar: float | None
+    """The mean recall over IoU 0.50 to 0.95. All three are of the counted detections."""
 
 
 Members = dict[str, dict[str, Sequence[int]]]
@@ -68,17 +73,22 @@ class Slices:
             parts.setdefault(value, array("i")).extend(positions)
 
 
-def slice_tables(members: Members, labelled: Ints, counted: Ints, found: Ints) -> dict[str, list[tuple[str, Slice]]]:
-    """What a report shows, from a number for each photo: ranges in their order, other values the worst first."""
-    errors, tables = counted - labelled, {}
-    values = np.column_stack([np.ones_like(errors), np.abs(errors), errors, labelled, counted, found])
-    for kind, parts in list(members.items())[:SHOWN_KINDS]:
-        rows = [(value, Slice(*values.take(own, axis=0).sum(axis=0).tolist())) for value, own in parts.items()]
-        if kind in (DENSITY, SIZE):
-            tables[kind] = sorted(rows, key=lambda row: _ORDER[row[0]])
-        else:
-            tables[kind] = sorted(rows, key=lambda row: (-row[1].absolute_error / row[1].photos, row[0]))[:SHOWN_VALUES]
-    return tables
+def slice_tables(members: Members, lines: np.ndarray) -> dict[str, list[Slice]]:
+    """From each photo's `LINE`. Ranges are in their order, and other values the worst first."""
+    errors = lines["counted"] - lines["labelled"]
+    columns = [np.abs(errors), errors, lines["labelled"], lines["counted"], lines["outcomes"][:, FOUND]]
+    values = np.column_stack([*columns, lines["recalled"]])
+
+    def of(value: str, own: Sequence[int]) -> Slice:
+        absolute, signed, labelled, counted, found, recalled = values.take(own, axis=0).sum(axis=0).tolist()
+        pairs = (found, labelled), (found, counted), (recalled, labelled)
+        shares = (part / whole if whole else None for part, whole in pairs)
+        return Slice(value, len(own), absolute / len(own), signed / len(own), *shares)
+
+    def place(kind: str, row: Slice) -> tuple[float, str]:
+        return _ORDER[row.value] if kind in (DENSITY, SIZE) else -row.mae, row.value
+
+    return {kind: sorted(starmap(of, parts.items()), key=partial(place, kind)) for kind, parts in members.items()}
 
 
 def _memberships(photo: Photo, boxes: Floats, labelled: int) -> Iterator[tuple[str, str]]:

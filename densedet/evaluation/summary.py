@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from densedet.evaluation.by_class import ClassScores, Confusion
+from densedet.evaluation.label_issues import Doubted
 from densedet.evaluation.scorer import Metrics, Protocol
 from densedet.formats.labels.health import SKU110K_SPLITS, sku110k_splits
 from densedet.formats.parse_report import ParseReport
@@ -66,6 +67,7 @@ class Summary(Settings):
     classes: dict[str, ClassScores] = Field(default_factory=dict)
     confusions: tuple[Confusion, ...] = ()
     """The commonest `LISTED_CONFUSIONS`."""
+    label_issues: Doubted | None = None
     paper: Published | None
     merger: str | None = None
     runtime: dict[str, str | None] | None = None
@@ -77,6 +79,6 @@ class Summary(Settings):
     """What this command spent on each step, summed over the workers."""
     report: Location | None = None
     tables: dict[str, Location] = Field(default_factory=dict)
-    """The files `photos`, `classes` and `errors`, beside the report."""
+    """The files beside the report, by table."""
     photo_folder: Location | None = Field(default=None, exclude_if=lambda folder: folder is None)
     """Where `score` was told that the photos are."""

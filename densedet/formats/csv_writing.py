@@ -1,11 +1,14 @@
 """Writing CSV files that a spreadsheet shows as they were written."""
 
 import codecs
+import csv
+import io
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import BinaryIO, cast
 
 from densedet.storage.location import Location
@@ -29,6 +32,15 @@ def csv_file(place: Location) -> Iterator[BinaryIO]:
         with place.writing() as file:
             file.write(b"" if is_ascii else codecs.BOM_UTF8)
             shutil.copyfileobj(spool, file)
+
+
+def write_csv(place: Location, headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+    """Text stays text, and None is an empty cell."""
+    text = io.StringIO()
+    lines = ([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([headings], rows))
+    csv.writer(text).writerows(lines)
+    with csv_file(place) as file:
+        file.write(text.getvalue().encode())
 
 
 def as_text(cell: str) -> str:

@@ -63,6 +63,15 @@ class BasePredictor(ABC):
 
 class DetectionModel(ABC):
     @property
+    def kept_as(self) -> str | None:
+        """The suffix of the file that `keep` writes. None for a model that can only be opened by its name again."""
+        return None
+
+    def keep(self, file: Location) -> None:
+        """Write a copy for `open_kept`."""
+        self.save(file)
+
+    @property
     @abstractmethod
     def classes(self) -> tuple[str, ...]: ...
 

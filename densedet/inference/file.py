@@ -88,6 +88,10 @@ class Model(DetectionModel):
     def has_shelf_head(self) -> bool:
         return self.card.architecture.shelf is not None
 
+    @property
+    def kept_as(self) -> str:
+        return ".safetensors"
+
     def save(self, path: Location, count_thresholds: dict[str, float] | None = None) -> None:
         card = self.card.model_copy(
             update={"format_version": 2, "count_thresholds": count_thresholds or self.count_thresholds}

@@ -8,6 +8,7 @@ from densedet.formats.text import read_lines
 from densedet.inference.adapters.model import AdaptedModel, Detector
 from densedet.inference.base import DetectionModel
 from densedet.inference.file import BUNDLED, Model
+from densedet.storage.documents import read_document
 from densedet.storage.hub import without_telemetry
 from densedet.storage.location import Location
 
@@ -40,6 +41,20 @@ def open_model(name: str) -> DetectionModel:
         raise InputError(
             f"There is no model file at {file}. Give one that `densedet train` wrote, or a YOLO .onnx file.{on_hub}"
         )
+    return _of_file(file, name)
+
+
+def open_kept(file: Location) -> DetectionModel:
+    """What a model's `keep` wrote. A function's code runs when it is used, as that of any `--model` does."""
+    if not file.name.endswith(".json"):
+        return _of_file(file, file.name)
+    from densedet.inference.adapters.function import FunctionDetector, KeptFunction
+
+    kept = read_document(KeptFunction, file)
+    return AdaptedModel(FunctionDetector.of_kept(kept), kept.tile)
+
+
+def _of_file(file: Location, name: str) -> DetectionModel:
     if not name.lower().endswith(".onnx"):
         return Model.load(file)
     from densedet.inference.adapters.yolo import YoloModel

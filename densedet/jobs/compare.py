@@ -1,19 +1,24 @@
-"""Judge a run against its baseline, and write the verdict for people and for CI."""
+"""Judge a run against its baseline, or rank several, and write the verdict for people and for CI."""
 
 import hashlib
 
 from densedet.errors import DensedetError, RegressionError
 from densedet.evaluation.gate import Comparison, compare_runs
 from densedet.evaluation.history import History, is_judged_night
+from densedet.evaluation.standings import Standings, rank_runs
+from densedet.jobs.step_summary import add_to_step_summary
 from densedet.options.base import Outcome
 from densedet.options.runs import CompareJob
 from densedet.pipeline.reducing import Finished
 from densedet.pipeline.run import COMPARISONS, REPORT, VERDICTS, VERDICTS_MARK
+from densedet.report.scores import standings
 from densedet.report.scores.page import write_report
 from densedet.report.scores.verdict import as_junit, as_markdown, culprits, headline
 from densedet.settings import Settings
 from densedet.storage.documents import claim, is_document, read_document, write_document
 from densedet.storage.location import Location
+
+_RANKING_PAGE = "ranking.html"
 
 
 class Compared(Outcome, Comparison):
@@ -23,16 +28,35 @@ class Compared(Outcome, Comparison):
         return None if self.passed else RegressionError(f"{headline(self)}.{culprits(self)} See {self.report}.")
 
 
+class Ranked(Outcome, Standings):
+    report: Location | None
+
+
 class _Mark(Settings):
     """Marks a folder as one that holds verdicts."""
 
     format_version: int = 1
 
 
-def compare(job: CompareJob) -> Compared:
+def compare(job: CompareJob) -> Compared | Ranked:
+    if job.others:
+        return _ranked(job)
     run = Finished.open(job.run)
     comparison = compare_runs(Finished.open(job.baseline).for_gate(), run.for_gate(), job)
-    return write_verdict(_folder_for(job), run, comparison)
+    compared = write_verdict(_folder_for(job), run, comparison)
+    add_to_step_summary(as_markdown(comparison))
+    return compared
+
+
+def _ranked(job: CompareJob) -> Ranked:
+    ranking = rank_runs([Finished.open(run).for_gate() for run in (job.baseline, job.run, *job.others)], job.by)
+    if job.out:
+        claim(job.out, VERDICTS_MARK, _Mark())
+        write_document(job.out / "ranking.json", ranking)
+        (job.out / "ranking.md").publish(standings.as_markdown(ranking).encode())
+        (job.out / _RANKING_PAGE).publish(standings.as_page(ranking))
+    add_to_step_summary(standings.as_markdown(ranking))
+    return Ranked(**dict(ranking), report=job.out and job.out / _RANKING_PAGE)
 
 
 def _folder_for(job: CompareJob) -> Location:

@@ -9,11 +9,13 @@ from densedet.errors import InputError
 from densedet.evaluation.history import is_judged_night
 from densedet.formats.labels.classes import ClassMap, implied_class_map
 from densedet.formats.parse_report import ParseReport
+from densedet.inference.base import DetectionModel
 from densedet.inference.loading import open_model
 from densedet.jobs.detecting import attempt_of, detect_stage, earlier_models, run_spec
 from densedet.jobs.photos import labelled_source
 from densedet.jobs.scoring import Scored, protocol_of, publish, summarise, verify, with_tables
 from densedet.options.runs import EvalJob
+from densedet.pipeline import previews
 from densedet.pipeline.driver import Driver
 from densedet.pipeline.outputs import require_inputs_elsewhere, writing_tables
 from densedet.pipeline.reducing import Finished, reduce_run
@@ -23,20 +25,20 @@ from densedet.report.scores.tables import ALL_FILES
 
 
 def evaluate(job: EvalJob) -> Scored:
-    with evaluation(job) as (scored, finished):
+    with evaluation(job, open_model(job.model)) as (scored, finished):
         publish(finished)
     return scored
 
 
 @contextmanager
-def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Scored, Finished]]:
+def evaluation(job: EvalJob, model: DetectionModel, *, is_night: bool = False) -> Iterator[tuple[Scored, Finished]]:
     """Bring the run up to date. The caller writes its report and summary, while the run is still locked."""
     require_inputs_elsewhere(job, job.out, ALL_FILES)
     if is_judged_night(job.out):
         raise InputError(f"{job.out} is a night of a benchmark, whose verdict stands. Choose another --out.")
-    started, model = time.monotonic(), open_model(job.model)
+    started = time.monotonic()
     source, paired = labelled_source(job.set, job, job.out), ParseReport()
-    if (needs_labels or job.verify) and not source.labelled:
+    if (is_night or job.verify) and not source.labelled:
         raise InputError(f"{job.set} has no labels. Give --labels, here or to `pack`.")
     if not (job.class_map or job.class_agnostic):
         job = job.model_copy(
@@ -53,7 +55,9 @@ def evaluation(job: EvalJob, *, needs_labels: bool = False) -> Iterator[tuple[Sc
         writing_tables(job.out, ALL_FILES),
         Workers(job) as workers,
     ):
-        stages = [detect_stage(job, model, spec, workers)]
+        # Nights share their previews, so only the first one's report has any to make.
+        is_pictured = source.labelled and source.photos <= previews.MOST_PHOTOS and not is_night
+        stages = [detect_stage(job, model, spec, workers).model_copy(update={"leaves_previews": is_pictured})]
         run = earlier.begin(attempt_of(job, source, stages))
         driver = Driver(run, source, stages, workers)
         reduction = driver.update(lambda: reduce_run(run, protocol, workers.map))

@@ -36,7 +36,12 @@ JOBS = {
         "predict", "predicting.PredictJob", "Write counted boxes for a labelling tool, and name the photos to label."
     ),
     "score": Entry("score", "files.ScoreJob", "Score anyone's predictions against labels. It needs no photos."),
-    "compare": Entry("compare", "runs.CompareJob", "The regression gate: exit 1 if RUN is worse than its baseline."),
+    "compare": Entry("compare", "runs.CompareJob", "Exit 1 if RUN is worse than its baseline, or rank several runs."),
+    "nightly": Entry(
+        "nightly",
+        "runs.NightlyJob",
+        "Judge tonight's model against a pinned baseline, and keep the history.",
+    ),
     "pack": Entry("pack", "files.PackJob", "Pack photos, with or without labels, into Parquet shards."),
     "export": Entry("export", "files.ExportJob", "Write a run's detections for another tool, or a model as ONNX."),
     "status": Entry("status", "runs.StatusJob", "Show a run's progress, failures and throughput, also while it runs."),
@@ -46,7 +51,6 @@ JOBS = {
         "explain", "models.ExplainJob", "Draw a photo's candidates, their Gaussian heat map and the merged boxes."
     ),
     "doctor": Entry("doctor", "doctor.DoctorJob", "Check that this machine or a cluster is fit to run, and how fast."),
-    "nightly": Entry("nightly"),
     "train-embedding": Entry("train_embedding"),
     "ablate": Entry("ablate"),
     "leaderboard": Entry("leaderboard"),

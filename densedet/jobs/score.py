@@ -28,7 +28,7 @@ def score(job: ScoreJob) -> Scored:
         raise InputError("--images is for the pictures in the report. Give --out too.")
     paired = pair_files(job)
     if job.images:
-        from densedet.report.scores.originals import PhotoFolder
+        from densedet.report.scores.pictures import PhotoFolder
 
         PhotoFolder(job.images).require_any([photo.id for photo, _ in paired.photos])
     classes = ClassMap.between(paired.classes, paired.labelled_classes, agnostic=job.class_agnostic)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from densedet.boxes import Detections, Targets
 from densedet.errors import DensedetError, is_complete, too_many_failed
 from densedet.evaluation.bootstrap import interval
+from densedet.evaluation.label_issues import doubted, label_issues
 from densedet.evaluation.reducer import Reduction
 from densedet.evaluation.scorer import Protocol, Scores
 from densedet.evaluation.summary import LISTED_CONFUSIONS, Coverage, Published, Summary
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 
 class Scored(Outcome, Summary):
     def failure(self) -> DensedetError | None:
-        return None if self.complete else too_many_failed(self.images.failed, self.images.expected)
+        return None if self.complete else too_many_failed(self.failures, self.images.expected)
 
 
 def protocol_of(job: Scoring, default_threshold: Callable[[], float]) -> Protocol:
@@ -70,10 +71,12 @@ def verify(
 
 
 def with_tables(scored: Scored, folder: Location, reduction: Reduction) -> Scored:
-    """Write the tables into a run's folder, and name them in its summary."""
+    """Write the tables into a run's folder, and add them and the label issues to its summary."""
     from densedet.report.scores.tables import write_tables
 
-    return scored.model_copy(update={"tables": write_tables(folder, reduction)})
+    issues = label_issues(reduction)
+    found = doubted(reduction, issues) if reduction.outcomes else None
+    return scored.model_copy(update={"tables": write_tables(folder, reduction, issues), "label_issues": found})
 
 
 def publish(finished: "Finished") -> None:

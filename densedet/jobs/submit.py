@@ -29,13 +29,16 @@ class Submitted(Outcome):
         return error
 
 
-def submit(workflow: str, variables: Mapping[str, str], address: str, *, detach: bool) -> Submitted:
-    models = _models_to_send(read_workflow(workflow, variables))
+def submit(
+    workflow: str, variables: Mapping[str, str], address: str, resources: Mapping[str, object], *, detach: bool
+) -> Submitted:
+    models = _models_to_send(read_workflow(workflow, variables, resources))
     cluster = Submission(address)
     with tempfile.TemporaryDirectory() as folder:
         for name, source in {_NAME: Location.of(workflow), **{model.uri: model for model in models}}.items():
             (Location(folder) / name).publish(source.read_bytes())
         settings = [f"--var={name}={value}" for name, value in variables.items()]
+        settings += [f"--{name.replace('_', '-')}={value}" for name, value in resources.items()]
         job = cluster.start(["run", _NAME, "--address", "auto", *settings], Path(folder))
     if detach:
         return Submitted(job=job, exit_code=None)

@@ -20,8 +20,8 @@ class Step:
     job: Job
 
 
-def read_workflow(file: str, overrides: Mapping[str, str], address: str | None = None) -> list[Step]:
-    """Every step is checked before the first one runs. `address` goes to the steps that can use a cluster."""
+def read_workflow(file: str, overrides: Mapping[str, str], resources: Mapping[str, Any] | None = None) -> list[Step]:
+    """Every step is checked before the first one runs. Each of the `resources` goes to the steps that take it."""
     try:
         document = tomllib.loads(Location.of(file).read_bytes().decode("utf-8-sig"))
     except FileNotFoundError:
@@ -41,7 +41,7 @@ def read_workflow(file: str, overrides: Mapping[str, str], address: str | None =
     steps = []
     for number, table in enumerate(tables, 1):
         try:
-            steps.append(_step(_filled(table, variables | dict(overrides)), address))
+            steps.append(_step(_filled(table, variables | dict(overrides)), resources or {}))
         except InputError as error:
             raise InputError(f"{file}, step {number}: {error}") from None
     return steps
@@ -56,12 +56,11 @@ def run_steps(steps: list[Step]) -> Iterator[tuple[str, Outcome]]:
                 return
 
 
-def _step(options: dict[str, Any], address: str | None) -> Step:
+def _step(options: dict[str, Any], resources: Mapping[str, Any]) -> Step:
     name = options.pop("job", None)
     if not isinstance(name, str) or name not in JOBS:
         raise InputError(f"`job` is {name!r}. It must be one of {', '.join(JOBS)}.")
-    if address and "address" in job_type(name).model_fields:
-        options["address"] = address
+    options |= {key: value for key, value in resources.items() if key in job_type(name).model_fields}
     return Step(name, prepare(name, options))
 
 

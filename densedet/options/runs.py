@@ -1,8 +1,9 @@
 """The jobs that run a model over many photos, and those that read their runs."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import AliasChoices, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import AliasChoices, BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from densedet.options.base import (
     Argument,
@@ -70,14 +71,34 @@ class EvalJob(Scoring, Detecting, LabelledPhotos):
 class CompareJob(Tolerances):
     baseline: Annotated[Location, Argument("The run to be no worse than.", "BASELINE_RUN")]
     run: RunArgument
-    out: Annotated[Location | None, Option("Where the verdict's files go.", "DIR", "RUN")] = None
+    others: Annotated[tuple[Location, ...], Argument("More runs. All are then ranked.", "[RUNS]...")] = ()
+    by: Annotated[Literal["ap", "mae", "rmse"], Option("What ranks three runs or more.")] = "ap"
+    out: Annotated[Location | None, Option("Where the verdict's files go.", "DIR", "RUN; none for a ranking")] = None
+
+
+def _tags(given: object) -> object:
+    """From NAME=VALUE, several of them with commas between, a list of such, or a table."""
+    if isinstance(given, dict):
+        return {name: str(value) for name, value in given.items()}
+    texts = given if isinstance(given, list | tuple) else [given]
+    pairs = [pair.partition("=") for text in texts for pair in re.split(r",\s*(?=[\w.-]+=)", str(text)) if pair]
+    if bare := [name for name, sign, _ in pairs if not sign]:
+        raise ValueError(f"write '{bare[0]}' as NAME=VALUE")
+    return {name.strip(): value for name, _, value in pairs}
 
 
 class NightlyJob(EvalJob, Tolerances):
-    """`out` holds the history, and a run for each night."""
-
-    pin: bool = False
-    """Make tonight the baseline, if it passes."""
+    set: Annotated[Location, PHOTOS, Field(validation_alias=AliasChoices("set", "images"))]
+    out: Annotated[Location, Option("The history, and a run for each night.", "DIR")]
+    pin: Annotated[bool, Option("Make tonight the baseline, if it passes.")] = False
+    tags: Annotated[
+        dict[Annotated[str, Field(pattern=r"^[\w.-]{1,100}$")], Annotated[str, Field(max_length=1000)]],
+        BeforeValidator(_tags),
+        Option("Your own facts about tonight, such as commit=abc123. It may be repeated.", "NAME=VALUE", "none"),
+    ] = {}  # noqa: RUF012
+    speed_tolerance: Annotated[NonNegativeFloat, Option("The share by which a model may be slower.")] = 0.15
+    mlflow: Annotated[str | None, Option("An MLflow server to send the nights to.", "URL")] = None
+    experiment: Annotated[str, Option("Their experiment there.", "NAME")] = "densedet"
 
 
 class StatusJob(Job):

@@ -9,6 +9,7 @@ from densedet.inference.base import BasePredictor, DetectionModel, Proposal, in_
 from densedet.inference.runtimes.devices import Runtime
 from densedet.inference.runtimes.memory import keep_freed_memory
 from densedet.merge import Merger
+from densedet.pipeline.previews import leave_preview
 from densedet.pipeline.results import DETECTION_COLUMNS, detection_row
 from densedet.pipeline.stage import Frame, FrameStage, Row, Worker
 
@@ -23,11 +24,14 @@ class Detect(FrameStage):
     """The model's fingerprint."""
     runtime: Runtime
     merger: Merger
+    leaves_previews: bool = Field(default=False, exclude=True)
 
     def run(self, frame: Frame) -> Row:
         proposal = self.proposal(frame)
         with frame.worker.stopwatch("merge"):
             detections = self.merger(proposal.candidates)
+        if self.leaves_previews:
+            leave_preview(frame, proposal)
         return detection_row(in_photo(detections, proposal.candidates.frame, proposal.photo)) | proposal.photo._asdict()
 
     def proposal(self, frame: Frame) -> Proposal:

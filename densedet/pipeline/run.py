@@ -21,7 +21,16 @@ from densedet.pipeline.store import DamagedPartError, StoredTable, reading_part
 from densedet.progress import say
 from densedet.storage.containers import Address, PhotoReader
 from densedet.storage.documents import as_json, claim, is_document, read_document, require_same, write_document
-from densedet.storage.folders import ATTEMPT, CORRECTIONS, PROGRESS, RUN_SPEC, STORE, content_key, read_file
+from densedet.storage.folders import (
+    ATTEMPT,
+    CORRECTIONS,
+    PROGRESS,
+    REPORT_FILES,
+    RUN_SPEC,
+    STORE,
+    content_key,
+    read_file,
+)
 from densedet.storage.location import Location
 from densedet.storage.sets import PhotoSet, hash_names, is_set
 from densedet.storage.shards import CONTENT
@@ -138,6 +147,8 @@ class Run:
             if is_document(folder / VERDICTS[0], "baseline"):
                 for name in (*[REPORT, VERDICTS_MARK] * (folder is not self.folder), *reversed(VERDICTS)):
                     (folder / name).remove()
+                if folder is not self.folder:
+                    (folder / REPORT_FILES).remove_all()
         comparisons.remove_empty_folders()
 
     def has_begun(self) -> bool:

@@ -8,11 +8,13 @@ import numpy as np
 
 from densedet.boxes import Floats
 from densedet.evaluation.history import Night
+from densedet.evaluation.names import NAMES
 from densedet.evaluation.precision import RECALLS
 
 WIDTH, HEIGHT = 520, 380
 _LEFT, _RIGHT, _TOP, _BOTTOM = 62, 14, 30, 46
 _INK, _RED, _BLUES = "#7a8594", "#c62845", ("#0b5cad", "#4b9fe1", "#a9cdee")
+_DASHED = 'stroke-width="1.5" stroke-dasharray="5 4"'
 
 
 class _Axes:
@@ -71,18 +73,24 @@ def counts_against_truth(counted: Floats, labelled: Floats) -> bytes:
     return _svg([axes.grid("True count", "Predicted count"), diagonal, dots])
 
 
-def trend(nights: Sequence[Night]) -> bytes:
+def trend(nights: Sequence[Night], keys: tuple[str, str]) -> bytes:
+    """Two of the nights' figures, one above the other, each with that of the night's baseline."""
     places, failed = np.arange(len(nights)), np.array([night.failed for night in nights])
     dates = {float(place): nights[place].run[5:10] for place in places[:: math.ceil(len(nights) / 5)]}
-    parts = []
-    for metric, top, bottom in (("ap", 10, 170), ("mae", 195, 355)):
-        values = np.array([getattr(night, metric) for night in nights], float)
+    by_name, parts = {night.run: night for night in nights}, []
+    for key, top, bottom in zip(keys, (10, 195), (170, 355), strict=True):
+        values = np.array([getattr(night, key) for night in nights], float)
+        pinned = np.array([getattr(by_name.get(night.baseline or ""), key, None) for night in nights], float)
         low, high = (np.nanmin(values), np.nanmax(values)) if np.isfinite(values).any() else (0, 1)
         margin = 0.2 * (high - low) or 0.05 * high or 1
         axes = _Axes((-0.3, len(nights) - 0.7), (low - margin, high + margin), top, bottom)
-        parts += [axes.grid("", metric.upper(), dates if metric == "mae" else dict.fromkeys(dates, ""))]
-        parts += [axes.line(places, values, _BLUES[2]), axes.dots(places[~failed], values[~failed], _BLUES[0], 4)]
-        parts += [axes.dots(places[failed], values[failed], _RED, 4)]
+        title = NAMES[key].title if key in NAMES else key.replace("_", " ").capitalize()
+        steps, size = np.add.outer(places, (-0.5, 0.5)).ravel(), 4 if len(nights) < 60 else 2
+        parts += [axes.grid("", title, dates if key == keys[1] else dict.fromkeys(dates, ""))]
+        parts += [axes.line(places, values, _BLUES[2]), axes.line(steps, pinned.repeat(2), _INK, _DASHED)]
+        parts += [
+            axes.dots(places[own], values[own], tone, size) for own, tone in ((~failed, _BLUES[0]), (failed, _RED))
+        ]
     return _svg(parts)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from densedet.report import plots
-from densedet.report.templating import TEMPLATES
+from densedet.report.templating import page_of
 from densedet.training.history import History
 
 _LOSS_POINTS = 60
@@ -22,5 +22,4 @@ def render_training(title: str, rows: Sequence[Sequence[str]], notes: Sequence[s
         if np.isfinite(values).all():
             curves[name] = np.array([steps, values])
     charts = {name: plots.over_steps(name, *curve) for name, curve in curves.items()}
-    page = TEMPLATES.get_template("training.html")
-    return page.render(title=title, rows=rows, notes=notes, charts=charts, attempt=None).encode()
+    return page_of("training.html", title=title, rows=rows, notes=notes, charts=charts, attempt=None)

@@ -51,6 +51,8 @@ class Validator:
         self._device: Device = "cuda" if trainer.device.type == "cuda" else "cpu"
         self._due = time.monotonic() + 2 * budget.detecting * len(self.photos) / _COST_SHARE
         self._progress, self._earlier = trainer.progress, dict[str, float]()
+        self.calibrated: Figures | None = None
+        """After `begin`: the starting model's figures at the threshold that these photos choose, if that is another."""
 
     def begin(self, init: Model | None) -> Figures | None:
         """Score the model that the training starts from, at its own count threshold."""
@@ -59,6 +61,9 @@ class Validator:
         self._earlier = init.count_thresholds
         proposals = self._proposals(init.predictor(init.runtime(self._device)))
         figures, best = self._figures(proposals, init.classes, init.count_thresholds.get(Em().key))
+        if best.threshold != figures.count_threshold:
+            chosen = {"count_threshold": best.threshold, "one_class": best.metrics_at(best.threshold)}
+            self.calibrated = figures.model_copy(update=chosen)
         for merger in MERGERS.values():  # their first use compiles them, which must not come after the time is spent
             proposals[0].merged(merger)
         if not self._trainer.history.validations:

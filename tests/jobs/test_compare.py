@@ -86,7 +86,7 @@ def test_a_worse_run_fails_in_every_output(baseline, tmp_path):
     assert ElementTree.parse(run / "junit.xml").find("*/testcase[@name='ap']/failure") is not None
     page = (run / "report.html").read_text()
     assert re.search("<h1.*Regression in AP", page)
-    assert "most worsened" in page
+    assert "Most worsened" in page
     assert "<script" not in page
     assert re.search("AP .* FAIL", invoke("compare", baseline, run).stdout)
     tolerant = ["--ap-tolerance", 0.2, "--mae-tolerance", 9, "--rmse-tolerance", 9]
@@ -144,7 +144,7 @@ def test_nights_give_a_baseline_a_pass_and_a_regression_that_is_never_pinned(sce
     }
     write_files(
         tmp_path,
-        photos | {"annotations/annotations_test.csv": labels, "night.toml": NIGHTLY.read_text() + "workers = 0"},
+        photos | {"annotations/annotations_test.csv": labels},
     )
     model = Model.load()
     replace(model, weights=model.weights | {"head.offsets.bias": model.weights["head.offsets.bias"] + 0.2}).save(
@@ -152,8 +152,11 @@ def test_nights_give_a_baseline_a_pass_and_a_regression_that_is_never_pinned(sce
     )
 
     def night(*variables, exits=0):
-        settings = [f"--var={setting}" for setting in (f"data={tmp_path}", f"out={tmp_path}/out", *variables)]
-        return densedet("run", tmp_path / "night.toml", *settings, exits=exits)["steps"][-1]
+        settings = [
+            f"--var={setting}"
+            for setting in (f"data={tmp_path}", f"out={tmp_path}/out", "speed_tolerance=9", *variables)
+        ]
+        return densedet("run", NIGHTLY, "--workers", 0, *settings, exits=exits)["steps"][-1]
 
     first = night()
     with mock.patch.object(Reducer, "result", autospec=True, side_effect=Reducer.result) as reductions:
@@ -181,3 +184,18 @@ def test_photos_in_another_order_are_paired_by_name(baseline, tmp_path):
     assert Finished.open(Location.of(run)).reduction.ids != Finished.open(Location.of(baseline)).reduction.ids
     for check in densedet("compare", baseline, run)["checks"][:3]:
         assert np.ptp(check["interval"]) < 0.001  # not quite 0, since equal scores rank in the files' order
+
+
+def test_several_runs_are_ranked_with_paired_intervals(baseline, tmp_path):
+    equal, worse = scored(tmp_path / "equal", detections(1)), scored(tmp_path / "worse", detections(2, jitter=0.12))
+    result = densedet("compare", worse, baseline, equal, "--out", tmp_path / "ranking")
+    first, second, third = result["ranking"]
+    assert {first["run"], second["run"]} == {str(baseline), str(equal)}
+    assert [(each["rank"], each["is_behind"]) for each in result["ranking"]] == [(1, False), (2, False), (3, True)]
+    paired = densedet("compare", first["run"], worse, "--out", tmp_path / "pair", exits=1)["checks"][0]
+    assert third["metrics"]["ap"]["interval"] == paired["interval"]
+    assert "3, behind" in (tmp_path / "ranking/ranking.html").read_text()
+    assert not (equal / "comparison.json").exists()
+
+    other = scored(tmp_path / "other", detections(0), "--max-detections", 5)
+    assert "max_detections" in densedet("compare", baseline, equal, other, exits=4)["error"]

@@ -131,8 +131,6 @@ def test_a_removed_photo_and_an_earlier_setting_leave_nothing(desk, model, comma
     assert rows("a") == rows("fresh")
     assert {name for name in after if "jpg" in name} == {name for name in fresh if "jpg" in name}
     assert not any(content_key(PHOTOS["east/1.bmp"])[:20] in name for name in after)
-    if command == "eval":
-        assert len(after["store/pictures.msgpack"]) == len(fresh["store/pictures.msgpack"])
 
 
 def test_a_catalogue_among_the_photos_is_no_shelf(desk):

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from densedet.auditing.previews import encode_preview
 from densedet.boxes import Detections, Size
 from densedet.multiview.features import extract_features
 from densedet.nets.architecture import EDGE, EMPTY, SHELF_MAPS, TURNS
+from densedet.pipeline.previews import encode_preview
 from densedet.retail.shelves.reading import read_shelves
 from densedet.retail.shelves.survey import survey
 from tests.merge.crowds import scattered

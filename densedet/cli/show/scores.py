@@ -10,7 +10,8 @@ from densedet.errors import some_of
 from densedet.evaluation.names import NAMES, kinds_of_error
 
 if TYPE_CHECKING:
-    from densedet.jobs.compare import Compared
+    from densedet.evaluation.label_issues import Doubted
+    from densedet.jobs.compare import Compared, Ranked
     from densedet.jobs.nightly import Judged
     from densedet.jobs.scoring import Scored
 
@@ -31,6 +32,7 @@ def _scored(run: Scored) -> None:
         "Counted": f"{run.objects:,} objects with a score of at least {run.protocol.count_threshold:g}",
         "Cap": cap and f"AP takes at most {cap} detections a photo",
         "Merger": run.merger,
+        "Labels": run.label_issues and _doubted(run.label_issues),
         "Verified": run.verified and "pycocotools gives the same precision and recall",
         "Report": run.report,
         "Tables": run.tables
@@ -38,6 +40,14 @@ def _scored(run: Scored) -> None:
     }
     print_lines(lines)
     print_list("Failed", run.failures)
+
+
+def _doubted(issues: Doubted) -> str:
+    kinds = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in issues.kinds.items())
+    if not issues.without:
+        return kinds and f"photos in doubt: {kinds}"
+    figures = (f"{NAMES[key].title} {NAMES[key].show(getattr(issues.without, key))}" for key in ("mae", "rmse"))
+    return f"photos in doubt: {kinds}. Without the worst {issues.photos:,}: {', '.join(figures)}"
 
 
 def _metrics(run: Scored) -> None:
@@ -81,6 +91,26 @@ def _plain(name: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in name)
 
 
+def _compared_or_ranked(result: Compared | Ranked) -> None:
+    from densedet.jobs.compare import Ranked
+
+    if isinstance(result, Ranked):
+        _ranked(result)
+    else:
+        _compared(result)
+
+
+def _ranked(result: Ranked) -> None:
+    from densedet.report.scores.standings import NOTE, table_of
+
+    table = table_of(result)
+    print(f"{table.title}.")
+    print_table(table.headings, (map(_plain, row) for row in table.rows), text=range(len(table.headings) - 1))
+    print(NOTE)
+    if result.report:
+        print(f"Wrote {result.report}, with ranking.json and ranking.md beside it.")
+
+
 def _compared(result: Compared) -> None:
     from densedet.report.scores.verdict import HEADINGS, headline, row_of, thresholds, worse_tables
 
@@ -102,13 +132,15 @@ def _judged(night: Judged) -> None:
     _scored(night.run)
     if night.comparison:
         _compared(night.comparison)
-    print(f"Verdict: {night.verdict}. The baseline is {night.baseline or 'not set yet'}.")
+    print(f"Verdict: {night.verdict}. The baseline is {night.baseline or 'not set yet'}. All nights: {night.history}")
+    if night.sent_to_mlflow is not None:
+        print(f"Nights sent to MLflow: {night.sent_to_mlflow:,}")
 
 
 SHOW: dict[str, Callable[[Any], None]] = {
     "eval": _scored,
     "score": _scored,
     "demo": _scored,
-    "compare": _compared,
+    "compare": _compared_or_ranked,
     "nightly": _judged,
 }

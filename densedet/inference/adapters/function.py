@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from pydantic import ConfigDict
 
 from densedet.boxes import Detections, as_boxes
 from densedet.errors import InputError, UnavailableError, some_of
@@ -21,6 +22,7 @@ from densedet.formats.labels.categories import DEFAULT_CLASS
 from densedet.inference.adapters.model import Detect, Detector
 from densedet.inference.adapters.own_code import ModuleSource, OwnCode
 from densedet.inference.runtimes.devices import Runtime
+from densedet.settings import Settings
 from densedet.watch import Turns
 
 _NAMED_FILE = re.compile(
@@ -30,6 +32,20 @@ _ONE_AT_A_TIME = Turns()
 """Few detectors may be called from two threads."""
 _IMPORTED: dict[tuple[Path, str], tuple[str, dict[str, ModuleType]]] = {}
 """By a detector's folder and name: its latest hash and that version's modules, so that weights are loaded once."""
+
+
+class KeptFunction(Settings):
+    """A function's code as it was. The files that it reads are not kept."""
+
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    format_version: int = 1
+    module: str
+    function: str
+    classes: tuple[str, ...]
+    tile: int | None
+    folder: Path
+    sources: dict[str, ModuleSource]
 
 
 class FunctionDetector(Detector):
@@ -56,6 +72,21 @@ class FunctionDetector(Detector):
             text = Path(origin).read_bytes() if origin and Path(origin).is_file() else uuid.uuid4().bytes
             self.sha256 = self._sha256([ModuleSource(origin or "", text, ())])
         self.classes = tuple(map(str, classes or getattr(imported, "CLASSES", [DEFAULT_CLASS])))
+
+    @classmethod
+    def of_kept(cls, kept: KeptFunction) -> "FunctionDetector":
+        detector = cls.__new__(cls)
+        detector._module, detector._function, detector.classes = kept.module, kept.function, kept.classes
+        detector._name = f"the earlier {kept.module}:{kept.function}"
+        detector._read(OwnCode(kept.folder, kept.sources))
+        return detector
+
+    def as_kept(self, tile: int | None) -> KeptFunction | None:
+        if self._module not in self._code.sources:
+            return None
+        return KeptFunction(
+            module=self._module, function=self._function, classes=self.classes, tile=tile, **vars(self._code)
+        )
 
     def started(self, runtime: Runtime, threads: int | None) -> Detect:
         function: Callable[[Image.Image], Any] = getattr(self._imported(), self._function)

@@ -15,6 +15,8 @@ from densedet.inference.runtimes.devices import Device, Precision, Runtime
 from densedet.inference.tiles import tiles
 from densedet.media.pixels import Pixels
 from densedet.merge import AnyMerger, NoMerger
+from densedet.settings import Settings
+from densedet.storage.documents import write_document
 from densedet.storage.location import Location
 
 COUNT_THRESHOLD = 0.5
@@ -33,6 +35,10 @@ class Detector(ABC):
     classes: tuple[str, ...]
     sha256: str
     """Of what decides its boxes."""
+
+    def as_kept(self, tile: int | None) -> Settings | None:
+        """The document from which it can be made again once its files have changed, if there is one."""
+        return None
 
     @abstractmethod
     def started(self, runtime: Runtime, threads: int | None) -> Detect: ...
@@ -68,6 +74,14 @@ class AdaptedModel(DetectionModel):
 
     def predictor(self, runtime: Runtime | None = None, threads: int | None = None) -> "AdaptedPredictor":
         return AdaptedPredictor(self.detector.started(runtime or self.runtime("cpu"), threads), self.tile)
+
+    @property
+    def kept_as(self) -> str | None:
+        return ".json" if self.detector.as_kept(self.tile) else None
+
+    def keep(self, file: Location) -> None:
+        if document := self.detector.as_kept(self.tile):
+            write_document(file, document)
 
     def require_storable(self, path: Location) -> None:
         raise InputError(

@@ -80,6 +80,10 @@ class YoloModel(DetectionModel):
             _Network(self.data, self.metadata, runtime.device if runtime else "cpu", threads), self.layout
         )
 
+    @property
+    def kept_as(self) -> str:
+        return ".onnx"
+
     def require_storable(self, path: Location) -> None:
         if not path.uri.lower().endswith(".onnx"):
             raise InputError(f"{path} would hold an ONNX model. End its name with .onnx.")

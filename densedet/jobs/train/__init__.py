@@ -80,6 +80,7 @@ def train(job: TrainJob) -> Trained | None:
         "steps": trainer.done,
         "validation": (after.by_class or after.one_class).model_dump(),
         "before": before and before.model_dump(),
+        "calibrated": validator.calibrated and validator.calibrated.model_dump(),
         "after": after.model_dump(),
     }
     model = replace(model, card=model.card.model_copy(update={"training": record}))

@@ -24,6 +24,8 @@ class Trained(Outcome):
     """Of the default merger, on the validation photos, by class."""
     before: Figures | None
     """Of the model in `init`, on the same photos."""
+    calibrated: Figures | None = None
+    """Of that model at the threshold that these photos choose, which is what `calibrate` alone would have gained."""
     after: Figures | None
     held_out: tuple[str, ...]
     """The training photos that were kept for validation."""
@@ -31,7 +33,8 @@ class Trained(Outcome):
 
     def table(self) -> list[list[str]]:
         """Before and after, under a header."""
-        sides = {name: side for name, side in (("Before", self.before), ("After", self.after)) if side}
+        columns = {"Before": self.before, "New threshold alone": self.calibrated, "After": self.after}
+        sides = {name: side for name, side in columns.items() if side}
         rows = [["", *sides]]
         for key in ("ap", "ap50", "mae", "bias"):
             title = NAMES[key].title + " as one class" * (len(self.classes) > 1 and key.startswith("ap"))
@@ -95,6 +98,7 @@ def outcome_of(path: Location, card: Card) -> Trained:
         count_thresholds=card.count_thresholds,
         metrics=record["validation"],
         before=record.get("before"),
+        calibrated=record.get("calibrated"),
         after=record.get("after"),
         held_out=(),
         notes=(),

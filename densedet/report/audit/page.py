@@ -4,10 +4,7 @@ The page is of bounded size, and works alone: it holds as much of its data and p
 emptiest stores' first. The rest lies in the folder, and is loaded when it is looked at.
 """
 
-import base64
-import hashlib
 import math
-import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,30 +12,25 @@ from itertools import chain
 from typing import Any
 
 import pyarrow as pa
-from markupsafe import Markup
 
 from densedet.analytics.database import script
 from densedet.analytics.summary import Audited
 from densedet.analytics.tables import AuditTables
-from densedet.auditing import previews
 from densedet.errors import PhotoError
 from densedet.formats.retail.catalog import Catalog
+from densedet.pipeline import previews
 from densedet.pipeline.run import Run
 from densedet.report.audit import parts
 from densedet.report.audit.overview import Overview, counted
-from densedet.report.audit.parts import as_json, packed
 from densedet.report.audit.pictures import Previews, crop, thumbnails
 from densedet.report.audit.workbook import WORKBOOK, write_workbook
-from densedet.report.templating import TEMPLATES, source_of
-from densedet.storage.folders import REPORT_FILES
-from densedet.storage.location import Location
-from densedet.threads import in_threads
+from densedet.report.page_data import PageData, as_json, packed
+from densedet.report.templating import TEMPLATES
 
 FIRST_GAPS = 12
 EMBEDDED_DATA_BYTES = {"lists": 2_300_000, "boxes": 1_200_000, "subjects": 500_000, "names": 300_000}
-DATA = f"{REPORT_FILES}/data"
 _SCRIPTS = (
-    *("data", "elements", "address", "scene", "charts", "refill", "products", "availability", "plan", "photos"),
+    *("data", "address", "charts", "refill", "products", "availability", "plan", "photos"),
     *("pages", "search", "router"),
 )
 _IN_INDEX = {
@@ -76,7 +68,7 @@ def _write_page(
     # The most urgent of the latest visits' gaps, but only a few of any one store's.
     urgent = "FROM shown_places WHERE is_due AND rank < ? ORDER BY urgency DESC, visit, rank LIMIT ?"
     first = tables.table(urgent, max(math.ceil(FIRST_GAPS / len(overview.latest)), 2), FIRST_GAPS)
-    embedded, data = pictures.embedded(first), _Data(run.folder / DATA)
+    embedded, data = pictures.embedded(first), PageData(run.folder, EMBEDDED_DATA_BYTES)
     data.add(
         chain(parts.files(tables), [("names", as_json(tables.column("SELECT image FROM shown_photos ORDER BY photo")))])
     )
@@ -90,59 +82,23 @@ def _write_page(
         "brands": overview.brands and packed(overview.brands),
         **{name: packed(tables.table(f"FROM {view}")) for name, view in _IN_INDEX.items()},
         "part_subjects": parts.part_subjects(tables),
-        "part_photos": parts.PART_PHOTOS,
-        "files": data.names,
-        "data_folder": DATA,
         "picture_folder": previews.FOLDER,
         "probe": next(filter(None, pictures.names), None),
-        "is_whole": embedded.is_all and len(data.embedded) == sum(map(len, data.names.values())),
+        "is_whole": embedded.is_all,
     }
     jpegs = embedded.pictures | {
         f"product {name}": each for name, each in thumbnails(run, catalog, overview.products).items()
     }
-    code = "\n".join(source_of(f"audit/{name}.js") for name in _SCRIPTS)
     page = TEMPLATES.get_template("audit.html").render(
         overview=overview,
         notices=notices,
         crops=list(_crops(first, embedded.pictures, overview)),
         attempt=run.attempt,
         threshold=threshold,
-        data={name: Markup(text.decode()) for name, text in ({"index": as_json(index)} | data.embedded).items()},
-        pictures={name: Markup(base64.b64encode(jpeg).decode()) for name, jpeg in jpegs.items() if jpeg},
-        script=Markup(code),
-        script_hash=base64.b64encode(hashlib.sha256(code.encode()).digest()).decode(),
+        **data.for_page(index, jpegs, [f"audit/{name}" for name in _SCRIPTS]),
     )
     run.report.publish(page.encode())
     data.remove_unused()
-
-
-class _Data:
-    """The page's data. A file is named by its hash, so that a copy of an older page can never show a newer one's."""
-
-    def __init__(self, folder: Location) -> None:
-        self._folder, self._room = folder, dict(EMBEDDED_DATA_BYTES)
-        self._present = {name for name in folder.names() if re.fullmatch(r"\w+-[0-9a-f]{16}\.js", name)}
-        self.names: dict[str, list[str]] = {kind: [] for kind in self._room}
-        self.embedded: dict[str, bytes] = {}
-
-    def add(self, files: Iterator[tuple[str, bytes]]) -> None:
-        """Each is a kind and its JSON. Once one does not fit in the page, the later ones of its kind go beside it."""
-
-        def beside() -> Iterator[tuple[str, bytes]]:
-            for kind, text in files:
-                name = f"{kind}-{hashlib.sha256(text).hexdigest()[:16]}.js"
-                self.names[kind].append(name)
-                self._room[kind] -= len(text)
-                if self._room[kind] >= 0:
-                    self.embedded[name] = text
-                elif name not in self._present:
-                    yield name, b'loaded("%s", %s);\n' % (name.encode(), text)
-
-        list(in_threads(lambda file: (self._folder / file[0]).publish(file[1]), beside()))
-
-    def remove_unused(self) -> None:
-        used = {name for names in self.names.values() for name in names if name not in self.embedded}
-        list(in_threads(lambda name: (self._folder / name).remove(), self._present - used))
 
 
 def _crops(gaps: pa.Table, pictures: dict[str, bytes], overview: Overview) -> Iterator[dict[str, Any]]:

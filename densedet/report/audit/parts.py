@@ -4,20 +4,17 @@ Each part has two files. Its *lists* hold the photos, and the gaps, products and
 Its *boxes* hold what is drawn on the photos. Products' and brands' pages lie in parts of their own, the *subjects*.
 """
 
-import base64
 import math
 from collections.abc import Iterator
-from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 
 from densedet.analytics.files import PRODUCT_TABLES
 from densedet.analytics.tables import AuditTables
+from densedet.report.page_data import PART_PHOTOS, as_json, packed
 
-PART_PHOTOS = 256
-_PARTS_AT_ONCE, _SMALL = 16, 0xFFFF
+_PARTS_AT_ONCE = 16
 _SUBJECT_ROWS = 4000
 _LISTS = ("photos", "retakes", "gaps", "refilled", "not_seen")
 _BOXES = ("detections", "rows", "gap_sightings")
@@ -50,28 +47,3 @@ def _by_part(tables: AuditTables, name: str, size: int, count: int) -> Iterator[
         if name in _BOXES:
             rows = rows.append_column("place", pa.array(rows["_first"].to_numpy() % PART_PHOTOS))
         yield from map(rows.slice, cuts[:-1], np.diff(cuts))
-
-
-def packed(table: pa.Table) -> dict[str, Any]:
-    """By column. Small whole numbers are base64 of 16 bits each, and text is names with a code for each row."""
-    columns = {name: table[name].combine_chunks() for name in table.column_names if not name.startswith("_")}
-    return {"length": len(table), "columns": {name: _packed(values) for name, values in columns.items()}}
-
-
-def as_json(value: object) -> bytes:
-    """It can stand in a script element, whatever its text."""
-    return msgspec.json.encode(value).replace(b"<", rb"\u003c")
-
-
-def _packed(values: pa.Array) -> Any:
-    if values.null_count == len(values):
-        return None
-    if pa.types.is_string(values.type) or pa.types.is_date(values.type):
-        coded = values.dictionary_encode(null_encoding="encode")
-        return {"names": coded.dictionary.to_pylist(), "codes": _packed(coded.indices)}
-    if values.null_count:
-        return values.to_pylist()
-    numbers = values.to_numpy(zero_copy_only=False)
-    if numbers.dtype.kind == "f" or numbers.min() < 0 or numbers.max() > _SMALL:
-        return numbers.tolist()
-    return base64.b64encode(numbers.astype("<u2").tobytes()).decode()

@@ -11,24 +11,23 @@ import pyarrow as pa
 from PIL import Image, ImageDraw
 
 from densedet.analytics.tables import AuditTables
-from densedet.auditing import previews
 from densedet.boxes import CORNERS, Size, rescaled
 from densedet.errors import PhotoError
 from densedet.formats.retail.catalog import Catalog
 from densedet.media.images import decode, encode_jpeg, read_header
+from densedet.pipeline import previews
 from densedet.pipeline.results import PhotoResult
 from densedet.pipeline.run import Run
 from densedet.pipeline.stage import Row
 from densedet.progress import track
 from densedet.report import overlay
-from densedet.report.audit.sound_pictures import keep_sound
+from densedet.report.sound_pictures import keep_sound
 from densedet.storage.folders import REPORT_FILES
 from densedet.threads import in_threads, map_on_cores
 
 EMBEDDED_BYTES = 6_500_000
 """Base64 adds a third, and a mail another."""
 _MOST_EMBEDDED = 500
-_SHORT_SIDE = 704
 _CROP_SIDE = 240
 _THUMBNAILS = 200
 
@@ -104,8 +103,8 @@ class Previews:
         result = PhotoResult(photo["_photo"], {"id": photo["image"], "content": photo["content"]})
         size = Size(photo["width"], photo["height"])
         with suppress(PhotoError):  # the page then draws its boxes on a blank
-            picture = decode(self._run.read_photo(result), size.scaled(min(_SHORT_SIDE / min(size), 1)))
-            (self._folder / str(self.names[number])).publish(previews.encode_preview(picture, size))
+            preview = previews.preview_of(self._run.read_photo(result), size)
+            (self._folder / str(self.names[number])).publish(preview)
 
 
 def thumbnails(run: Run, catalog: Catalog | None, products: pa.Table | None) -> dict[str, bytes]:

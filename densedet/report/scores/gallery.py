@@ -1,26 +1,25 @@
 """The photos that a report shows, with their boxes drawn."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
 
 from densedet.boxes import Detections, Floats, Size, Targets
-from densedet.errors import PhotoError
 from densedet.evaluation.matching import Batch, match
 from densedet.formats.labels.classes import ClassMap
-from densedet.media.images import encode_jpeg
+from densedet.media.images import encode_jpeg, read_header
 from densedet.pipeline.reducing import Finished, scored_classes
 from densedet.pipeline.results import PhotoResult
 from densedet.report import overlay
-from densedet.report.scores.originals import Originals
+from densedet.report.scores.error_browser import ErrorBrowser
+from densedet.report.scores.pictures import Pictures
 from densedet.threads import map_on_cores
 
 PHOTOS = 6
 SIDE = 1000
-MAX_BYTES = 600_000
+MAX_BYTES = 300_000
 """For each picture. It keeps the page under 15 MB even if every photo is noise."""
 _BLANK = "#20262e"
 
@@ -42,36 +41,28 @@ def most_mistaken(finished: Finished) -> list[int]:
     return [position for position in ranked if reduction.ids[position] not in reduction.failures][:PHOTOS]
 
 
-def pictures(finished: Finished, positions: Sequence[int], originals: Originals) -> list[Picture]:
+def pictures(finished: Finished, positions: Sequence[int], browser: ErrorBrowser, previews: Pictures) -> list[Picture]:
     """Where a photo is not at hand, its boxes are drawn on a blank."""
     run, protocol = finished.run, finished.summary.protocol
     classes, threshold = scored_classes(run, protocol), protocol.count_threshold
 
     def drawn(result: PhotoResult) -> Picture:
         photo, targets, counted = result.photo, result.photo.targets, result.detections.counted(threshold)
-        outcomes = by_outcome(counted, targets, classes)
-
-        def with_boxes(picture: Image.Image, frame: Size) -> bytes:
-            for colour, boxes in outcomes.items():
-                overlay.draw_boxes(picture, boxes, frame, colour)
-            return bounded_jpeg(picture)
-
-        def on_photo() -> list[bytes] | None:
-            data, size, frame = originals.of(result)
-            with suppress(PhotoError):
-                return [with_boxes(overlay.reduced(data, size, SIDE), frame)] if data else None
-            return None
-
-        shown, frame = b"/".join(boxes.tobytes() for boxes in outcomes.values()), originals.absent(result).frame
-        [jpeg] = originals.kept.of(result, shown, on_photo) or [with_boxes(blank(frame), frame)]
+        outcomes, shown = by_outcome(counted, targets, classes), browser.shown(result.position)
+        picture = blank(shown.size)
+        if shown.name:
+            jpeg = previews.jpeg(shown.name)
+            picture = overlay.reduced(jpeg, read_header(jpeg).stored, SIDE)
+        for colour, boxes in outcomes.items():
+            overlay.draw_boxes(picture, boxes, shown.frame, colour)
         sizes = {colour: len(boxes) for colour, boxes in outcomes.items()}
-        return Picture(photo.id, len(counted), None if targets is None else targets.count, sizes, jpeg)
+        return Picture(photo.id, len(counted), None if targets is None else targets.count, sizes, bounded_jpeg(picture))
 
     return list(map_on_cores(drawn, run.results_at(positions), min(len(positions), 2)))
 
 
-def bounded_jpeg(picture: Image.Image, max_bytes: int = MAX_BYTES) -> bytes:
-    return next(data for quality in (80, 60, 40, 20, 1) if len(data := encode_jpeg(picture, quality)) <= max_bytes)
+def bounded_jpeg(picture: Image.Image) -> bytes:
+    return next(data for quality in (80, 60, 40, 20, 1) if len(data := encode_jpeg(picture, quality)) <= MAX_BYTES)
 
 
 def blank(frame: Size) -> Image.Image:

@@ -1,8 +1,6 @@
-"""An evaluation's tables: photos and classes, as CSV and Parquet, and errors.parquet."""
+"""An evaluation's tables."""
 
-import csv
-import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +9,15 @@ import pyarrow.parquet as pq
 from densedet.boxes import CORNERS
 from densedet.evaluation.by_class import ClassScores
 from densedet.evaluation.error_log import overlaps_of
+from densedet.evaluation.label_issues import LabelIssue
 from densedet.evaluation.mistakes import KINDS
 from densedet.evaluation.reducer import Reduction
-from densedet.formats.csv_writing import as_text, csv_file
+from densedet.evaluation.slices import Slice, slice_tables
+from densedet.formats.csv_writing import write_csv
 from densedet.storage.location import Location
 
 FILES = {"photos": "photos.csv", "classes": "classes.csv", "errors": "errors.parquet"}
+FILES |= {"slices": "slices.csv", "label_issues": "label_issues.csv"}
 ALL_FILES = (*FILES.values(), "photos.parquet", "classes.parquet")
 _TEXTS = ("image", "kind", "labelled_class", "predicted_class")
 _NUMBERS = ("score", "iou", *CORNERS, *(f"label_{corner}" for corner in CORNERS))
@@ -28,16 +29,19 @@ _CLASSES = pa.schema(
 )
 
 
-def write_tables(folder: Location, reduction: Reduction) -> dict[str, Location]:
+def write_tables(folder: Location, reduction: Reduction, issues: Sequence[LabelIssue]) -> dict[str, Location]:
     """Returns the files by table. Photos without labels have only the first."""
     files = {name: folder / file for name, file in FILES.items()}
     _write_both(folder, "photos", _photos(reduction))
     if not reduction.outcomes:
-        for file in ("classes.parquet", FILES["classes"], FILES["errors"]):  # from when the run had labels
+        for file in (name for name in ALL_FILES if not name.startswith("photos.")):  # from when the run had labels
             (folder / file).remove()
         return {"photos": files["photos"]}
     rows = [{"class": name, **vars(scores)} for name, scores in reduction.classes.items()]
     _write_both(folder, "classes", pa.Table.from_pylist(rows, _CLASSES))
+    write_csv(files["label_issues"], LabelIssue._fields[1:], (issue[1:] for issue in issues))
+    slices = ((kind, *row) for kind, rows in slice_tables(reduction.slices, reduction.lines).items() for row in rows)
+    write_csv(files["slices"], ("slice", *Slice._fields), slices)
     options = {"compression": "zstd", "use_dictionary": _TEXTS, "write_statistics": _TEXTS}
     with files["errors"].writing() as sink, pq.ParquetWriter(sink, _ERRORS, **options) as writer:
         for table in _errors(reduction):
@@ -78,9 +82,4 @@ def _array(values: np.ndarray, absent: np.ndarray) -> pa.Array:
 def _write_both(folder: Location, name: str, table: pa.Table) -> None:
     with (folder / f"{name}.parquet").writing() as file:
         pq.write_table(table, file, compression="zstd")
-    text, rows = io.StringIO(), zip(*table.to_pydict().values(), strict=True)
-    writer = csv.writer(text)
-    writer.writerow(table.column_names)
-    writer.writerows([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    with csv_file(folder / FILES[name]) as file:
-        file.write(text.getvalue().encode())
+    write_csv(folder / FILES[name], table.column_names, zip(*table.to_pydict().values(), strict=True))

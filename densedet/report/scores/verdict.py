@@ -56,12 +56,13 @@ def headline(comparison: Comparison) -> str:
 
 
 def culprits(comparison: Comparison) -> str:
-    """The classes and slices that got worse, as sentences with a space before each."""
+    """The photos, classes and slices that got worse, as sentences with a space before each."""
     parts = {
-        "classes": [each.name for each in comparison.worse_classes],
-        "slices": [f"{each.kind}: {each.value}" for each in comparison.worse_slices],
+        "Photos that lost their results": comparison.lost,
+        "Worse classes": [each.name for each in comparison.worse_classes],
+        "Worse slices": [f"{each.kind}: {each.value}" for each in comparison.worse_slices],
     }
-    return "".join(f" Worse {title}: {some_of(names)}." for title, names in parts.items() if names)
+    return "".join(f" {title}: {some_of(names)}." for title, names in parts.items() if names)
 
 
 def thresholds(comparison: Comparison) -> str:
@@ -90,28 +91,35 @@ def worse_tables(comparison: Comparison, most: int) -> list[Table]:
     tables = [
         Table("Classes that got worse", ("Class", "AP", "MAE", "Mistakes"), [*classes], 1),
         Table("Confusions that grew", ("Labelled as", "Taken for", "Boxes"), [*pairs], 2),
-        Table("Slices that got worse", ("Slice", "Value", "Photos", "Recall", "MAE", "Mistakes"), [*slices], 2),
+        Table("Slices that got worse", ("Slice", "Value", "Photos", "AR", "MAE", "Mistakes"), [*slices], 2),
     ]
     cut = [table._replace(title=f"{table.title} (the worst {most})", rows=table.rows[:most]) for table in tables]
     return [short if len(table.rows) > most else table for table, short in zip(tables, cut, strict=True) if table.rows]
 
 
+def markdown_table(table: Table) -> list[str]:
+    """Its lines."""
+    _, headings, rows, names = table
+    cells = [[*(code(name).replace("|", r"\|") for name in row[:names]), *row[names:]] for row in rows]
+    rule = ["---"] * names + ["---:"] * (len(headings) - names)
+    return [f"| {' | '.join(row)} |" for row in (headings, rule, *cells)]
+
+
 def as_markdown(comparison: Comparison) -> str:
     table = [HEADINGS, ("---", *["---:"] * 5, "---"), *map(row_of, comparison.checks)]
-    lines = [f"## {headline(comparison)}", "", f"{_code(comparison.run)} against {_code(comparison.baseline)}", ""]
+    lines = [f"## {headline(comparison)}", "", f"{code(comparison.run)} against {code(comparison.baseline)}", ""]
     lines += [f"| {' | '.join(row)} |" for row in table]
     lines += ["", note] if (note := thresholds(comparison)) else []
-    for title, headings, rows, names in worse_tables(comparison, _LISTED):
-        cells = [[*(_code(name).replace("|", r"\|") for name in row[:names]), *row[names:]] for row in rows]
-        rule = ["---"] * names + ["---:"] * (len(headings) - names)
-        lines += ["", f"### {title}", "", *(f"| {' | '.join(row)} |" for row in (headings, rule, *cells))]
+    lines += ["", f"Speed is not checked: {code(comparison.untimed)}"] if comparison.untimed else []
+    for worse in worse_tables(comparison, _LISTED):
+        lines += ["", f"### {worse.title}", "", *markdown_table(worse)]
     worsened = [
-        f"{_code(photo.image)}: {photo.mistakes_before} to {photo.mistakes} mistakes" for photo in comparison.worsened
+        f"{code(photo.image)}: {photo.mistakes_before} to {photo.mistakes} mistakes" for photo in comparison.worsened
     ]
     sections = {
-        "What changed": [_code(change) for change in comparison.changes],
+        "What changed": [code(change) for change in comparison.changes],
         f"Photos that lost their results ({len(comparison.lost):,})": [
-            _code(photo) for photo in comparison.lost[:_LISTED]
+            code(photo) for photo in comparison.lost[:_LISTED]
         ],
         "Most worsened photos": worsened,
     }
@@ -139,7 +147,7 @@ def as_junit(comparison: Comparison) -> bytes:
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
-def _code(value: object) -> str:
+def code(value: object) -> str:
     """A code span that no name can break out of."""
     text = " ".join(str(value).splitlines())
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))

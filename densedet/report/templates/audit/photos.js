@@ -96,8 +96,6 @@ function retakeSection(visit, lists) {
   ], photos, 6));
 }
 
-const viewer = document.getElementById("viewer");
-
 function drawnPhoto(photo, boxes, priorities, marked) {
   const scene = new Scene([photo], 1600), hasNames = boxes?.detections.some((facing) => facing.product);
   for (const facing of boxes?.detections ?? []) {
@@ -154,7 +152,6 @@ function photoFacts(photo, boxes) {
   ];
 }
 
-const closeButton = () => h("button", { onclick: () => viewer.close() }, "Close");
 const lackingPhoto = (image) => [
   h("header", h("h2", "Photo"), closeButton()),
   h("p.notice", `${image} is not in this audit${index.is_whole ? "" : ", or this file was parted from its folder report_files"}.`),
@@ -162,10 +159,9 @@ const lackingPhoto = (image) => [
 
 function viewerHeader(page, photo) {
   const visit = visits[photo.visit], place = photo.number - visit.first_photo;
-  const step = (by, words, key) => h("button", { "aria-label": words, "data-key": key, disabled: place + by < 0 || place + by >= visit.frames,
-    onclick: async () => location.replace(photoAddress(page, (await photoAt(photo.number + by)) ?? photo)) }, by < 0 ? "‹" : "›");
+  const step = async (by) => location.replace(photoAddress(page, (await photoAt(photo.number + by)) ?? photo));
   const where = joined(visit.store, day(visit.date), placeName(photo), `${place + 1} of ${number(visit.frames)}`);
-  return h("header", h("h2", { title: photo.image }, fileName(photo.image), h("small", where)), step(-1, "Previous photo", "ArrowLeft"), step(1, "Next photo", "ArrowRight"), closeButton());
+  return steppingHeader(photo.image, where, "photo", place, visit.frames, step);
 }
 
 /** `page` is the visit whose page lies under the viewer, and `marked` a box to point out. */
@@ -177,10 +173,7 @@ async function viewerContent(page, photo, marked) {
       stage.querySelector(".is-told")?.classList.remove("is-told");
       return event.target.classList.add("is-told"); // the first tap only names it
     }
-    const before = stage.firstChild.getBoundingClientRect();
-    stage.classList.toggle("zoomed");
-    const after = stage.firstChild.getBoundingClientRect(), factor = after.width / before.width;
-    stage.scrollBy(after.x + (event.x - before.x) * factor - event.x, after.y + (event.y - before.y) * factor - event.y);
+    zoom(stage, event);
   };
   const facts = photo.picture ? [photoFacts(photo, boxes), !boxes && partedNotice("Its boxes are")] : h("p.notice", `Not counted: ${photo.reason}.`);
   return [
@@ -188,5 +181,3 @@ async function viewerContent(page, photo, marked) {
     h("div.body", photo.picture && stage, h("aside", facts, h("p.note", photo.image))),
   ];
 }
-
-addEventListener("keydown", (event) => viewer.open && [...viewer.querySelectorAll("[data-key]")].find((each) => each.dataset.key === event.key)?.click());

@@ -33,9 +33,6 @@ const range = (start, end) => Array.from({ length: Math.max(end - start, 0) }, (
 const fileName = (image) => image.split("/").at(-1).replace(/^(.*)#t=(\d+\.\d)\d$/, "$2 s of $1");
 const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
 const day = (iso) => (iso ? [+iso.slice(8), MONTHS[iso.slice(5, 7) - 1], iso.slice(0, 4)].join("\u00a0") : "");
-const storeName = (visit) => visit.store ?? (visits.some((each) => each.store) ? "No store" : !visit.date && "No date");
-const named = (noun, name) => name && (name.toLowerCase().startsWith(noun.toLowerCase()) ? name : `${noun} ${name}`);
-const placeName = (photo) => joined(named("Aisle", photo.aisle), named("Bay", photo.bay));
 
 const badge = (kind, text) => h(`span.badge.${kind}`, text);
 const bar = (share, kind = "plain") => h(`span.bar.${kind}`, h("i", { style: `width: ${100 * Math.min(share, 1)}%` }));
