@@ -123,13 +123,15 @@ def _of_classes(reduction: Reduction) -> Iterator[tuple[int, str, float, str]]:
         own = reduction.labels_of(photos, labelled)
         surprise = boxes / np.maximum(own, boxes) - np.where(is_mutual, 0, elsewhere)
         is_odd = surprise >= _SWAPPED
+        # One box is any model's slip, unless its mate has the other name.
+        is_telling = (boxes > 1) | np.isin(keys - pairs + predicted * len(names) + labelled, keys)
         for photo in np.unique(photos[is_odd]).tolist():
-            rows = np.flatnonzero(is_odd & (photos == photo))
-            if (count := boxes[rows].sum()) > 1:
+            rows = np.arange(*photos.searchsorted([photo, photo + 1]))
+            rows = rows[is_odd[rows]]
+            share = (boxes[rows] * surprise[rows]).sum() / reduction.lines["labelled"][photo]
+            # A swap may concern few of a photo's objects, and is the surer the more boxes show it.
+            telling = (boxes[rows] * surprise[rows] * is_telling[rows]).sum()
+            if telling or (share >= _PARTLY and len(rows) > 2):
                 worst = rows[np.argsort(-boxes[rows], kind="stable")[:3]].tolist()
-                told = (
-                    f"{boxes[at]:,} labelled {names[labelled[at]]} look like {names[predicted[at]]}" for at in worst
-                )
-                share = (boxes[rows] * surprise[rows]).sum() / reduction.lines["labelled"][photo]
-                # A swap concerns few of a photo's objects, and is the surer the more boxes show it.
-                yield photo, "swapped_classes", max(share, surprise[rows].max() * count / (count + 8)), "; ".join(told)
+                told = (f"{names[labelled[n]]} looks like {names[predicted[n]]} ({boxes[n]:,})" for n in worst)
+                yield photo, "swapped_classes", max(share, telling / (telling + 8)), "; ".join(told)

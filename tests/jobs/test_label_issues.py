@@ -75,4 +75,4 @@ def test_swapped_classes_are_listed(tmp_path, swapped_in):
     swap = {"cola": "tea", "tea": "cola"}
     _, rows = scored(tmp_path, renamed=lambda name, label: swap.get(label, label) if name in swapped_in else label)
     assert sorted((row["image"], row["kind"]) for row in rows) == [(name, "swapped_classes") for name in swapped_in]
-    assert "labelled cola look like tea" in rows[0]["detail"]
+    assert "cola looks like tea" in rows[0]["detail"]

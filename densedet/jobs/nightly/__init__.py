@@ -48,10 +48,9 @@ def nightly(job: NightlyJob) -> Judged:
     if not (job.out / HISTORY).is_file():
         claim(job.out, HISTORY, History())
     model = open_model(job.model)
-    folder = job.out / _tonight(model.fingerprint(), read_document(History, job.out / HISTORY))
+    history, comparison, refusal = read_document(History, job.out / HISTORY), None, None
+    folder = job.out / _tonight(model.fingerprint(), history)
     with evaluation(job.model_copy(update={"out": folder}), model, is_night=True) as (scored, finished):
-        # It is read again, since another night may have ended meanwhile.
-        history, comparison, refusal = read_document(History, job.out / HISTORY), None, None
         keep_model(job.out, model)
         if history.baseline:
             try:
@@ -63,6 +62,7 @@ def nightly(job: NightlyJob) -> Judged:
         verdict = _verdict(scored, comparison, refusal)
         night = night_of(finished, verdict, history.baseline, comparison, refusal, job.tags)
         pinned = verdict == "baseline" or (verdict == "passed" and job.pin)
+        history = read_document(History, job.out / HISTORY)  # another night may have ended meanwhile
         earlier = (completed(each, job.out) for each in history.nights)
         history = History(baseline=night.run if pinned else history.baseline, nights=(*earlier, night))
 

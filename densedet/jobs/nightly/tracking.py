@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 _QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true", "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
 _PATIENCE = {"MLFLOW_HTTP_REQUEST_TIMEOUT": "15", "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1"}
 """Unless the user has set them. MLflow's own would wait for a quarter of an hour."""
+_OF_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
+"""Its page then opens with the runs, and not with the traces of language models."""
 _KEY = "densedet.night"
 _FILES = (REPORT, SUMMARY, *VERDICTS, "photos.csv", "classes.csv", "slices.csv", "label_issues.csv")
 _METRICS = {"ap", "mae", "rmse", "coverage", "failed_photos", "seconds", "seconds_per_photo", "relative_time"}
@@ -41,11 +43,11 @@ def send_nights(address: str, experiment: str, folder: Location, history: Histor
     try:
         with _client(address) as client:
             found = client.get_experiment_by_name(experiment)
-            number = found.experiment_id if found else client.create_experiment(experiment)
+            number = found.experiment_id if found else client.create_experiment(experiment, tags=_OF_TRAINING)
             there, sent = dict(_runs(client, number)), 0
             for place, night in enumerate(history.nights):
-                # Two benchmarks may share an experiment, and a model.
-                key = f"{folder.resolved()}/{night.run}"
+                # Two benchmarks may share an experiment and a model, and a folder may be moved.
+                key = f"{night.run} {night.ap} {night.seconds}"
                 run, status = there.get(key, (None, None))
                 if status != "FINISHED":
                     _send(client, number, run, key, night, place, folder / night.run)

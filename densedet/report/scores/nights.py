@@ -11,7 +11,7 @@ from densedet.report.templating import page_of
 def history_page(history: History) -> bytes:
     nights = history.nights
     pinned = {history.baseline, *(night.run if night.verdict == "baseline" else night.baseline for night in nights)}
-    charts = {"Accuracy": ("ap", "mae"), "Coverage and time": ("coverage", "seconds_per_photo")}
+    charts = {"AP and MAE": ("ap", "mae"), "RMSE and time": ("rmse", "seconds_per_photo")}
     return page_of(
         "history.html",
         history=history,

@@ -5,7 +5,7 @@ from densedet.evaluation.standings import Placed, Standings
 from densedet.report.scores.verdict import Table, markdown_table
 from densedet.report.templating import page_of
 
-NOTE = "In brackets is the difference from the first run, with its 95% interval from a paired bootstrap over photos."
+NOTE = "In brackets is the difference from the best run, with its 95% interval from a paired bootstrap over photos."
 
 
 def headline(standings: Standings) -> str:
