@@ -22,7 +22,7 @@ def evaluate(images: Path, labels: Path | None = None, *, out: Path | None = Non
         options: Such as `model="shop.safetensors"`, `max_detections=300` or `class_agnostic=True`.
 
     Returns:
-        The keys of `--json` as attributes, such as `metrics.ap`, and the tables `photos`, `classes` and `errors`.
+        The keys of `--json` as attributes, such as `metrics.ap`, and tables such as `photos` and `errors`.
 
     Example:
         >>> run = densedet.evaluate("photos", "labels.csv")

@@ -194,7 +194,9 @@ class Run:
     def remove_other_results(self) -> None:
         """Those of the stages and settings that the latest command did not have."""
         for name in set((self.folder / STORE).names()).difference(map(self._subfolder, self.attempt.stages)):
-            if _RESULTS.fullmatch(name):
+            if name == "pictures.msgpack":  # an earlier report's, which may show photos that are gone
+                (self.folder / STORE / name).remove()
+            elif _RESULTS.fullmatch(name):
                 (self.folder / STORE / name).remove_all()
 
     def _subfolder(self, name: str) -> str:

@@ -18,7 +18,7 @@ from densedet.storage.location import Location
 
 FILES = {"photos": "photos.csv", "classes": "classes.csv", "errors": "errors.parquet"}
 FILES |= {"slices": "slices.csv", "label_issues": "label_issues.csv"}
-ALL_FILES = (*FILES.values(), "photos.parquet", "classes.parquet")
+ALL_FILES = (*FILES.values(), *(f"{name}.parquet" for name in FILES if name != "errors"))
 _TEXTS = ("image", "kind", "labelled_class", "predicted_class")
 _NUMBERS = ("score", "iou", *CORNERS, *(f"label_{corner}" for corner in CORNERS))
 _ERRORS = pa.schema(dict.fromkeys(_TEXTS, pa.string()) | dict.fromkeys(_NUMBERS, pa.float64()))
@@ -26,6 +26,10 @@ _TYPES: dict[object, pa.DataType] = {int: pa.int64(), str | None: pa.string()}
 _CLASSES = pa.schema(
     {"class": pa.string()}
     | {name: _TYPES.get(field.annotation, pa.float64()) for name, field in ClassScores.model_fields.items()}
+)
+_ISSUES = pa.schema({"image": pa.string(), "kind": pa.string(), "score": pa.float64(), "detail": pa.string()})
+_SLICES = pa.schema(
+    {"slice": pa.string(), "value": pa.string(), "photos": pa.int64()} | dict.fromkeys(Slice._fields[2:], pa.float64())
 )
 
 
@@ -39,9 +43,10 @@ def write_tables(folder: Location, reduction: Reduction, issues: Sequence[LabelI
         return {"photos": files["photos"]}
     rows = [{"class": name, **vars(scores)} for name, scores in reduction.classes.items()]
     _write_both(folder, "classes", pa.Table.from_pylist(rows, _CLASSES))
-    write_csv(files["label_issues"], LabelIssue._fields[1:], (issue[1:] for issue in issues))
-    slices = ((kind, *row) for kind, rows in slice_tables(reduction.slices, reduction.lines).items() for row in rows)
-    write_csv(files["slices"], ("slice", *Slice._fields), slices)
+    _write_both(folder, "label_issues", pa.Table.from_pylist([each._asdict() for each in issues], _ISSUES))
+    slices = slice_tables(reduction.slices, reduction.lines)
+    rows = [{"slice": kind, **row._asdict()} for kind, own in slices.items() for row in own]
+    _write_both(folder, "slices", pa.Table.from_pylist(rows, _SLICES))
     options = {"compression": "zstd", "use_dictionary": _TEXTS, "write_statistics": _TEXTS}
     with files["errors"].writing() as sink, pq.ParquetWriter(sink, _ERRORS, **options) as writer:
         for table in _errors(reduction):
