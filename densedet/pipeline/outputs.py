@@ -46,10 +46,7 @@ def writing_tables(folder: Location, tables: Collection[str]) -> Iterator[None]:
         written = {name: None for name in tables if not name.endswith(".csv") or f"{name[:-4]}.parquet" in present}
     for name in sorted(present & {*tables, *written}):
         if name not in written or _has_changed(folder / name, written[name]):
-            stem, suffix = os.path.splitext(name)
-            other = next(each for n in itertools.count(1) if (each := f"{stem}.yours-{n}{suffix}") not in present)
-            (folder / name).move_to(folder / other)
-            say(f"Warning: densedet did not write {folder / name} as it is now. It is kept as {other}.")
+            keep_as_yours(folder, name)
     names = sorted({*tables, *written})
     write_document(folder / _LEDGER, _Ledger(files=dict.fromkeys(names)))
     try:
@@ -58,6 +55,14 @@ def writing_tables(folder: Location, tables: Collection[str]) -> Iterator[None]:
         with suppress(OSError, DensedetError):  # a full disk, which the block has told of
             marks = {name: _mark(folder / name) for name in set(folder.names()).intersection(names)}
             write_document(folder / _LEDGER, _Ledger(files=dict(sorted(marks.items()))))
+
+
+def keep_as_yours(folder: Location, name: str) -> None:
+    """Move a file of the user's out of the way of one that is to be written."""
+    (stem, suffix), present = os.path.splitext(name), folder.names()
+    other = next(each for n in itertools.count(1) if (each := f"{stem}.yours-{n}{suffix}") not in present)
+    (folder / name).move_to(folder / other)
+    say(f"Warning: densedet did not write {folder / name} as it is now. It is kept as {other}.")
 
 
 def _has_changed(file: Location, mark: str | None) -> bool:

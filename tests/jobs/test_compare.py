@@ -87,7 +87,7 @@ def test_a_worse_run_fails_in_every_output(baseline, tmp_path):
     page = (run / "report.html").read_text()
     assert re.search("<h1.*Regression in AP", page)
     assert "Most worsened" in page
-    assert "<script" not in page
+    assert page.count("<script>") == 1
     assert re.search("AP .* FAIL", invoke("compare", baseline, run).stdout)
     tolerant = ["--ap-tolerance", 0.2, "--mae-tolerance", 9, "--rmse-tolerance", 9]
     assert failed_checks(baseline, run, *tolerant, exits=0) == []

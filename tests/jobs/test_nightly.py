@@ -71,13 +71,15 @@ def test_the_history_tells_what_each_night_was_and_what_it_was_judged_against(de
     assert "NAME=VALUE" in refusal(*command("--tags", "abc"))
 
 
-def test_an_earlier_releases_history_gains_its_nights_models(desk):
+def test_an_earlier_releases_history_gains_its_nights_models_and_the_users_page_is_kept(desk):
     night()
     history = json.loads((desk / "nights/history.json").read_text())
     known = ("run", "verdict", "baseline", "ap", "mae", "rmse", "count_threshold", "failed_photos")
     history |= {"format_version": 1, "nights": [{key: history["nights"][0][key] for key in known}]}
     (desk / "nights/history.json").write_text(json.dumps(history))
+    (desk / "nights/history.html").write_text("the team's own page")
     night()
+    assert [file.read_text() for file in desk.glob("nights/*.yours-*")] == ["the team's own page"]
     assert [row["model"] for row in rows()] == ["tonight.py:detect"] * 2
 
 

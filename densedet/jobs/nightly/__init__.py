@@ -16,8 +16,9 @@ from densedet.jobs.scoring import Scored
 from densedet.jobs.step_summary import add_to_step_summary
 from densedet.options.base import Outcome
 from densedet.options.runs import NightlyJob
+from densedet.pipeline.outputs import keep_as_yours
 from densedet.pipeline.reducing import Finished
-from densedet.report.scores.nights import as_markdown, history_page
+from densedet.report.scores.nights import as_markdown, history_page, is_history_page
 from densedet.report.scores.page import write_report
 from densedet.storage.documents import claim, read_document, write_document
 from densedet.storage.location import Location
@@ -71,7 +72,9 @@ def nightly(job: NightlyJob) -> Judged:
             write_report(folder, finished, None, history)
         write_document(finished.run.summary, scored)
     history.save(job.out)
-    (job.out / HISTORY_PAGE).publish(history_page(history))
+    if (page := job.out / HISTORY_PAGE).is_file() and not is_history_page(page.read_bytes()):
+        keep_as_yours(job.out, HISTORY_PAGE)
+    page.publish(history_page(history))
     add_to_step_summary(as_markdown(night, comparison))
     return Judged(
         verdict=verdict,
@@ -79,7 +82,7 @@ def nightly(job: NightlyJob) -> Judged:
         run=scored,
         comparison=compared,
         not_comparable=refusal,
-        history=job.out / HISTORY_PAGE,
+        history=page,
         sent_to_mlflow=send_nights(job.mlflow, job.experiment, job.out, history) if job.mlflow else None,
     )
 

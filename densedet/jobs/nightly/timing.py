@@ -57,9 +57,9 @@ def _model_of(baseline: Run, nights: Location, tonights: DetectionModel) -> Dete
 
 
 def _detector(model: DetectionModel, run: Run, job: NightlyJob) -> Detector:
-    """As that run had it, but on this machine, which on a cluster may lack the workers' GPU."""
+    """With that run's merger, and tonight's precision. On a cluster, this machine may lack the workers' GPU."""
     device = pick_device("cpu" if job.device == "cpu" else "auto")
-    predictor = model.predictor(model.runtime(device, "fp32" if run.spec.precision == "fp32" else "auto"), threads=1)
+    predictor = model.predictor(model.runtime(device, job.precision), threads=1)
     return partial(predictor.detect, merger=run.spec.merger or model.default_merger)
 
 

@@ -22,6 +22,10 @@ def history_page(history: History) -> bytes:
     )
 
 
+def is_history_page(page: bytes) -> bool:
+    return b"<title>densedet nights</title>" in page
+
+
 def as_markdown(night: Night, comparison: Comparison | None) -> str:
     figures = ", ".join(f"{NAMES[key].title} {NAMES[key].show(getattr(night, key))}" for key in ("ap", "mae", "rmse"))
     facts = {"model": night.model, "merger": night.merger, "runtime": night.runtime, **night.tags}
