@@ -107,6 +107,8 @@ def pack_shots(data: Data) -> dict[str, Any]:
         said = [each for _, each in snapshot.corrections(session.decisions.rows())]
         names = snapshot.pool.naming(said, {}, snapshot.counting).names.products
         rights.append(labelled & (true == names))
+        if rights[-1].sum() == labelled.sum():
+            break
         at = rng.choice(np.flatnonzero(labelled & ~rights[-1]))
         name(session, [crops[at]], true[at])
     steps, accuracy = np.diff(np.array(rights, int), axis=0), np.sum(rights, axis=1) / labelled.sum()

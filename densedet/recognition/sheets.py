@@ -17,7 +17,7 @@ class SheetThresholds(NamedTuple):
     crops: int = 24
     neighbours: int = 96
     """A name is reckoned to reach at most so many others."""
-    like: tuple[float, float] = (0.55, 0.66)
+    like: tuple[float, float] = (0.55, 0.72)
     """A sheet's facings have this similarity, on the loosest shelves and the tidiest. An odd one costs a decision."""
     parted: float = 0.09
     """They are of two flavours if, cut in two, each part is so much liker within itself than to the other."""

@@ -114,12 +114,12 @@ def test_a_class_for_each_brand_needs_class_agnostic(tmp_path):
 
 def test_the_report_keeps_names_as_text_and_pictures_free_of_exif(messy):
     page = (messy[0] / "run/report.html").read_text()
-    assert page.count("<script>") == 1
+    assert "<script" not in page
     assert "&lt;script&gt;" in page
     assert "cut.jpg" in page
     assert not re.search(r"(src|href)=\"(?!data:|#)", page)
     pictures = [Image.open(io.BytesIO(base64.b64decode(data))) for data in re.findall(r'jpeg;base64,(.*?)["<]', page)]
-    assert [round(picture.width / picture.height, 2) for picture in pictures] == [0.75] * len(pictures) > [0.75] * 2
+    assert [round(picture.width / picture.height, 2) for picture in pictures] == [0.75] * 2
     assert not any(picture.getexif() for picture in pictures)
 
 
