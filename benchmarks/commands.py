@@ -41,6 +41,7 @@ COMMANDS = {
     "score": "score --labels labels.csv --predictions predictions.csv",
     "score --out": "score --labels labels.csv --predictions predictions.csv --out new",
     "compare": "compare run run --out new",
+    "nightly": "nightly set --out new",
     "status": "status run",
     "run": "run workflow.toml",
     "calibrate": "calibrate set --out new",
