@@ -35,7 +35,9 @@ def test_the_ray_jobs_pods_fit_kubernetes_schema_and_its_ray_is_ours():
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 def test_the_commands_parse_and_their_workflows_take_their_variables(command):
     program, name, *arguments = command
-    options = typer.main.get_command(app).commands[name].make_context(name, arguments).params
+    group = typer.main.get_command(app)
+    _, resolved, _ = group.resolve_command(group.make_context(program, [name]), [name])
+    options = resolved.make_context(name, arguments).params
     assert program == "densedet"
     assert read_workflow(str(ROOT / options["workflow"]), dict(pair.split("=", 1) for pair in options["var"]))
 

@@ -122,6 +122,8 @@ def _compared(result: Compared) -> None:
     if note := thresholds(result):
         print(note)
     print(*(f"Changed: {change}\n" for change in result.changes), sep="", end="")
+    if result.untimed:
+        print(f"Speed is not checked: {result.untimed}.")
     if result.lost:
         print(f"Lost their results: {some_of(result.lost)}")
     print(f"Wrote {result.report}, with comparison.json, comparison.md and junit.xml beside it.")
