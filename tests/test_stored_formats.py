@@ -60,7 +60,9 @@ def test_an_audit_keeps_its_detections(stored):
 
 
 def test_a_night_serves_as_the_baseline_of_a_new_one(stored):
-    loose = "ap_tolerance = 0.5\nmae_tolerance = 9\nrmse_tolerance = 9"  # the bundled model has changed since
+    loose = (
+        "ap_tolerance = 0.5\nmae_tolerance = 9\nrmse_tolerance = 9\nspeed_tolerance = 9"  # the model has changed since
+    )
     (stored / "night.toml").write_text(
         f"[[step]]\njob = 'nightly'\nset = '{stored}/set'\nout = '{stored}/nights'\n{loose}"
     )

@@ -16,8 +16,8 @@ OVERLOOKED = "overlooked_boxes"
 """The one kind that does not put its whole photo in doubt."""
 _PARTLY, _LEAST = 0.2, 0.02
 """The shares of sure detections without a label, over what is usual, from which the first is the kind, or is listed."""
-_FITS, _GAINS, _SCALED = 0.4, 0.15, 0.025
-"""A move must reach the first mean IoU, and gain the second. It is a scaling from the third."""
+_SCALED = 0.025
+"""A move is a scaling if it changes sizes by this share."""
 _SWAPPED = 0.5
 """Of a class's labels in a photo, the share that must be taken for one other class, over its share elsewhere."""
 
@@ -73,7 +73,7 @@ def _of_boxes(reduction: Reduction) -> Iterator[tuple[int, str, float, str]]:
     if not lines["covered"].any():
         return
     before, after = lines["move"]["before"], lines["move"]["after"]
-    is_moved = (after >= _FITS) & (after - before >= _GAINS)
+    is_moved = after > 0
     for at in np.flatnonzero(is_moved).tolist():
         kind, how = _described(lines["move"][at])
         fit = f"mean IoU {before[at]:.2f} as they are, {after[at]:.2f} once moved back"

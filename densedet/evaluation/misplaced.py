@@ -2,34 +2,43 @@
 
 import numpy as np
 
-from densedet.boxes import Flags, Floats, Ints
+from densedet.boxes import Floats, Ints
 from densedet.compiled import compiled
 from densedet.evaluation.matching import Batch, overlap_of
 
 MOVE = np.dtype([("before", "f8"), ("after", "f8"), ("transposed", "f8"), ("scale", "f8", 2), ("shift", "f8", 2)])
 """The move that lays detections on labels, and their mean IoU before and after it. Across and down, a `scale` is
-negative for a mirror, and a `shift` is that of their middle, in their own sides. `after` is 0 where none was sought."""
+negative for a mirror, and a `shift` is that of their middle, in their own sides. `after` is 0 where none was found."""
 _FEWEST, _SUREST = 5, 48
-_SOUND = 0.65
-"""The mean IoU from which no move is sought."""
+_POOR, _SOUND = 0.3, 0.65
+"""A move is sought where the recall is under the first, and the mean IoU under the second."""
+_FITS, _GAINS = 0.4, 0.15
+"""It must reach the first mean IoU, and gain the second."""
+_IN_VAIN = 12
+"""A batch's worst photos are tried first, until so many in a row have no move. A poor detector makes all look bad."""
 _FLIPS, _SCALES, _SCALE_STEP = 8, 27, 1.025
 """Scales are tried about 1, and about the ratio of the boxes' sizes too where that is far from 1."""
 _CELL, _CELLS = 0.2, 256
 """Shifts are voted for in cells of this share of a box. The table of votes wraps around."""
 
 
-def moves(batch: Batch, counted: Ints, wanted: Flags) -> np.ndarray:
-    """A `MOVE` for each photo. `counted` is its number of counted detections."""
+def moves(batch: Batch, counted: Ints, recall: Floats) -> np.ndarray:
+    """A `MOVE` for each photo, from its number of counted detections and its mean recall over the IoU thresholds."""
     found = np.zeros((batch.photos, MOVE.itemsize // 8))
-    surest = np.minimum(counted, _SUREST) * wanted
-    _seek(batch.detection_starts, batch.detections.boxes, surest, batch.target_starts, batch.targets.boxes, found)
+    order, surest = np.argsort(recall, kind="stable")[: np.count_nonzero(recall < _POOR)], np.minimum(counted, _SUREST)
+    _seek(
+        order, batch.detection_starts, batch.detections.boxes, surest, batch.target_starts, batch.targets.boxes, found
+    )
     return found.view(MOVE)[:, 0]
 
 
 @compiled
-def _seek(starts: Ints, boxes: Floats, surest: Ints, true_starts: Ints, true_boxes: Floats, found: Floats) -> None:
+def _seek(
+    order: Ints, starts: Ints, boxes: Floats, surest: Ints, true_starts: Ints, true_boxes: Floats, found: Floats
+) -> None:
     votes, tried, best = np.empty((_CELLS, _CELLS), np.int16), np.zeros(5), np.zeros(5)
-    for photo in range(len(surest)):
+    in_vain = 0
+    for photo in order:
         own = boxes[starts[photo] : starts[photo] + surest[photo]]
         labels = true_boxes[true_starts[photo] : true_starts[photo + 1]]
         if min(len(own), len(labels)) < _FEWEST:
@@ -57,7 +66,12 @@ def _seek(starts: Ints, boxes: Floats, surest: Ints, true_starts: Ints, true_box
         for _ in range(3):
             _move(own, best, moved)
             found[photo, 1] = _refit(moved, labels, best)
-        found[photo, 2] = best[0]
+        if found[photo, 1] < max(_FITS, found[photo, 0] + _GAINS):
+            found[photo, 1], in_vain = 0, in_vain + 1
+            if in_vain == _IN_VAIN:
+                break
+            continue
+        found[photo, 2], in_vain = best[0], 0
         for axis in range(2):
             found[photo, 3 + axis] = best[1 + axis]
             found[photo, 5 + axis] = (moved[:, axis].mean() - own[:, axis].mean()) / _side(own, axis)

@@ -43,8 +43,6 @@ LINE = np.dtype(
 `overlooked` are the surer half of the counted detections that are near no label. `unlabelled_share` is that of the
 photo's objects which are near none, where each detection weighs as its rank does.
 """
-_POOR = 0.3
-"""Where a smaller share of a photo's labels is `recalled`, they may be misplaced."""
 
 
 @dataclass(frozen=True)
@@ -147,4 +145,4 @@ def _doubt_labels(batch: Batch, mistakes: Mistakes, lines: np.ndarray) -> None:
     lines["overlooked"] = np.bincount(photos[weights >= 0.5], minlength=len(lines))
     objects = np.maximum(counted, lines["labelled"])  # where the model finds little, its few strays say little
     lines["unlabelled_share"] = np.bincount(photos, weights, len(lines)) / (objects / 2 + 1)
-    lines["move"] = moves(batch, counted, lines["recalled"] < _POOR * np.minimum(lines["labelled"], counted))
+    lines["move"] = moves(batch, counted, lines["recalled"] / np.minimum(lines["labelled"], counted).clip(1))

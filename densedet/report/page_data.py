@@ -16,7 +16,6 @@ from densedet.storage.location import Location
 from densedet.threads import in_threads
 
 DATA = f"{REPORT_FILES}/data"
-PART_PHOTOS = 256
 _SMALL = 0xFFFF
 _SHARED_SCRIPTS = ("shared/loading", "shared/elements", "shared/scene", "shared/viewer")
 
@@ -48,7 +47,7 @@ class PageData:
 
     def for_page(self, index: dict[str, Any], pictures: Mapping[str, bytes], scripts: Sequence[str]) -> dict[str, Any]:
         """What the template shared/scripted.html takes. `scripts` are the page's own, which follow the shared ones."""
-        index = index | {"files": self.names, "data_folder": DATA, "part_photos": PART_PHOTOS}
+        index = index | {"files": self.names, "data_folder": DATA}
         index["is_whole"] &= len(self.embedded) == sum(map(len, self.names.values()))
         code = "\n".join(source_of(f"{name}.js") for name in (*_SHARED_SCRIPTS, *scripts))
         return {

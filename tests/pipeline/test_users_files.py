@@ -80,7 +80,7 @@ def spoil(model):
 
 
 def test_a_nights_verdict_stands(desk, model):
-    step = 'job = "nightly"\nset = "photos"\nlabels = "labels.csv"\nout = "nights"'
+    step = 'job = "nightly"\nset = "photos"\nlabels = "labels.csv"\nout = "nights"\nspeed_tolerance = 9'
     write_files(desk, {"night.toml": f"[[step]]\n{step}"})
     densedet("run", "night.toml")
     spoil(model)

@@ -53,7 +53,9 @@ def _model_of(baseline: Run, nights: Location, tonights: DetectionModel) -> Dete
         with suppress(InputError, OSError):
             if (model := opened()).fingerprint() == fingerprint:
                 return model
-    raise InputError(f"the baseline's model, {baseline.attempt.model}, or its weights have changed since. Pin a new night")
+    raise InputError(
+        f"the baseline's model, {baseline.attempt.model}, or its weights have changed since. Pin a new night"
+    )
 
 
 def _detector(model: DetectionModel, run: Run, job: NightlyJob) -> Detector:

@@ -81,6 +81,7 @@ def _write_page(
         "products": overview.products and packed(overview.products),
         "brands": overview.brands and packed(overview.brands),
         **{name: packed(tables.table(f"FROM {view}")) for name, view in _IN_INDEX.items()},
+        "part_photos": parts.PART_PHOTOS,
         "part_subjects": parts.part_subjects(tables),
         "picture_folder": previews.FOLDER,
         "probe": next(filter(None, pictures.names), None),

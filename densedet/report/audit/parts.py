@@ -12,8 +12,9 @@ import pyarrow as pa
 
 from densedet.analytics.files import PRODUCT_TABLES
 from densedet.analytics.tables import AuditTables
-from densedet.report.page_data import PART_PHOTOS, as_json, packed
+from densedet.report.page_data import as_json, packed
 
+PART_PHOTOS = 256
 _PARTS_AT_ONCE = 16
 _SUBJECT_ROWS = 4000
 _LISTS = ("photos", "retakes", "gaps", "refilled", "not_seen")

@@ -14,7 +14,7 @@ from densedet.evaluation.names import ERRORS
 from densedet.pipeline import previews
 from densedet.pipeline.reducing import Finished
 from densedet.pipeline.results import PhotoResult
-from densedet.report.page_data import PART_PHOTOS, as_json, packed
+from densedet.report.page_data import as_json, packed
 from densedet.report.scores.pictures import Pictures, Shown
 from densedet.report.templating import shortened
 
@@ -23,6 +23,7 @@ MOST_PHOTOS, MOST_ERRORS = 20_000, 1_000_000
 FEW_PICTURES = 500
 """Those of a run that is too large for its workers to make previews."""
 ROOM = {"errors": 3_500_000, "boxes": 1_500_000}
+PART_PHOTOS = 256
 _PICTURES_ROOM = 4_000_000
 _SCORE_STEPS, _NONE = 10_000, 0xFFFF
 _STEPS_A_SIDE = 20_000
@@ -80,6 +81,7 @@ class ErrorBrowser:
             "photos": packed(pa.table(photos)),
             "classes": [None, *map(shortened, self._reduction.classes)],
             "kinds": [{"key": kind, "title": ERRORS[kind].title} if kind in ERRORS else None for kind in KINDS],
+            "part_photos": PART_PHOTOS,
             "score_steps": _SCORE_STEPS,
             "steps_a_side": _STEPS_A_SIDE,
             "none": _NONE,
