@@ -120,7 +120,7 @@ def test_the_embedded_ray_listens_and_connects_on_loopback_only(evaluation, tmp_
 
 def test_a_full_disk_exits_3_and_resumes_once_freed(six_shards, clean_run, tmp_path):
     run = f"{sys.executable} -m densedet eval {six_shards} --out {tmp_path}/run --workers 0 --json"
-    script = f"head -c 7900K /dev/zero > {tmp_path}/filler; {run}; rm {tmp_path}/filler; {run}"
+    script = f"head -c 7200K /dev/zero > {tmp_path}/filler; {run}; rm {tmp_path}/filler; {run}"
     small_disk = isolated(setup=f"mount -t tmpfs -o size=8000k tmpfs {tmp_path}")
     result = subprocess.run([*small_disk, "sh", "-c", script], capture_output=True, text=True)
     full, freed = map(json.loads, result.stdout.splitlines())
