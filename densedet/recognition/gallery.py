@@ -191,7 +191,9 @@ class Gallery:
             pairs = facings.neighbours[:, latest[lenders] & ~reached[takers]]
             is_unknown = scores[pairs[0]] < LEAST_SCORE
             agreeing, offered = pairs[0, ~is_unknown & np.equal(*products[pairs, 0])], pairs[:, is_unknown]
-            likeness = self._likeness(facings, offered[0], products[offered[1], 0])
+            # Many neighbours offer a facing the same name.
+            offers, which = np.unique(offered[0] * len(self.names) + products[offered[1], 0], return_inverse=True)
+            likeness = self._likeness(facings, *np.divmod(offers, len(self.names)))[which]
             takers, lenders = offered[:, likeness >= np.interp(facings.piled[offered[0]], (0, 1), NAMING.reach)]
             products[takers], similarities[takers] = products[lenders], similarities[lenders]
             scores[takers] = LEAST_SCORE

@@ -55,14 +55,16 @@ class Queries:
         """2 x pairs: the places of like facings that stand near each other, in both orders, and the likest last."""
         if self._boxes is None:
             return np.empty((2, 0), np.int64)
-        found = []
+        found, similarities = [], []
         for photo in self._photos:
-            pairs = np.array(np.nonzero(self.vectors[photo] @ self.vectors[photo].T >= QUERIES.like)) + photo.start
-            starts, ends = np.split(self._boxes[pairs], 2, axis=2)
+            table = self.vectors[photo] @ self.vectors[photo].T
+            pairs = np.array(np.nonzero(table >= QUERIES.like))
+            starts, ends = np.split(self._boxes[photo][pairs], 2, axis=2)
             is_near = np.abs(np.subtract(*(starts + ends))) < QUERIES.near * np.add(*(ends - starts))
-            found.append(pairs[:, is_near.all(axis=1) & (pairs[0] != pairs[1])])
-        pairs = np.hstack(found)
-        return pairs[:, np.argsort(np.einsum("nd,nd->n", *self.vectors[pairs]), kind="stable")]
+            pairs = pairs[:, is_near.all(axis=1) & (pairs[0] != pairs[1])]
+            found.append(pairs + photo.start)
+            similarities.append(table[pairs[0], pairs[1]])
+        return np.hstack(found)[:, np.argsort(np.concatenate(similarities), kind="stable")]
 
 
 def same_product(vectors: Vectors) -> float:
