@@ -61,7 +61,7 @@ class History(Settings):
         tags = list(dict.fromkeys(name for night in self.nights for name in night.tags))
         columns = [name for name in Night.model_fields if name != "tags"]
         rows = ([*(getattr(night, name) for name in columns), *map(night.tags.get, tags)] for night in self.nights)
-        write_csv(folder / "history.csv", [*columns, *(f"tag_{name}" for name in tags)], rows)
+        write_csv(folder / "history.csv", [*columns, *(f"tag_{name}" for name in tags)], rows, line_end="\n")
 
 
 def is_judged_night(run: Location) -> bool:

@@ -34,11 +34,13 @@ def csv_file(place: Location) -> Iterator[BinaryIO]:
             shutil.copyfileobj(spool, file)
 
 
-def write_csv(place: Location, headings: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
+def write_csv(
+    place: Location, headings: Iterable[str], rows: Iterable[Iterable[object]], line_end: str = "\r\n"
+) -> None:
     """Text stays text, and None is an empty cell."""
     text = io.StringIO()
     lines = ([as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in chain([headings], rows))
-    csv.writer(text).writerows(lines)
+    csv.writer(text, lineterminator=line_end).writerows(lines)
     with csv_file(place) as file:
         file.write(text.getvalue().encode())
 
