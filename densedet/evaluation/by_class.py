@@ -71,8 +71,10 @@ class Confusions:
 
     def of(self, pairs: Ints) -> Ints:
         """The boxes of each."""
-        places = self.pairs.searchsorted(pairs)
-        return np.where(np.append(self.pairs, -1)[places] == pairs, np.append(self.boxes, 0)[places], 0)
+        places, boxes = self.pairs.searchsorted(pairs), np.zeros(len(pairs), np.int64)
+        is_known = places < self.pairs.searchsorted(pairs, "right")
+        boxes[is_known] = self.boxes[places[is_known]]
+        return boxes
 
     def taken_for(self) -> dict[str, str]:
         """For each class that is confused, what it is most often taken for."""

@@ -9,7 +9,7 @@ import numpy as np
 from densedet.boxes import Floats
 from densedet.evaluation.mistakes import FOUND, WRONG_CLASS
 from densedet.evaluation.reducer import Reduction
-from densedet.evaluation.scorer import Metrics
+from densedet.evaluation.scorer import Metrics, count_metrics
 from densedet.settings import Settings
 
 OVERLOOKED = "overlooked_boxes"
@@ -59,12 +59,7 @@ def doubted(reduction: Reduction, issues: list[LabelIssue]) -> Doubted:
         labels = reduction.lines["labelled"]
         # Each of the others weighs more once these are gone.
         gain = -scores.influence[~kept].sum() * labels.sum() / max(labels[kept].sum(), 1)
-        without = Metrics(
-            ap=None if ap is None else np.clip(ap + gain, 0, 1),
-            mae=np.abs(errors).mean(),
-            rmse=np.square(errors).mean() ** 0.5,
-            bias=errors.mean(),
-        )
+        without = Metrics(ap=None if ap is None else np.clip(ap + gain, 0, 1), **count_metrics(errors))
     return Doubted(kinds=Counter(each.kind for each in issues), photos=(~kept).sum(), without=without)
 
 

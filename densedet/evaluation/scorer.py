@@ -174,9 +174,7 @@ class Scorer:
             ap_small=_mean(ap[:, 1]),
             ap_medium=_mean(ap[:, 2]),
             ap_large=_mean(ap[:, 3]),
-            mae=np.abs(errors).mean(),
-            rmse=np.square(errors).mean() ** 0.5,
-            bias=errors.mean(),
+            **count_metrics(errors),
         )
         costs = None
         if self._dropped.size and metrics.ap is not None:
@@ -208,6 +206,11 @@ class Scorer:
             presence = (ap[labels] - ap.sum() / classes) * (counts == positives[labels])
             np.add.at(influence, photos, presence - dilution)
         return influence / classes
+
+
+def count_metrics(errors: Ints) -> dict[str, float]:
+    """MAE, RMSE and bias by their names in `Metrics`, from each photo's count error."""
+    return {"mae": np.abs(errors).mean(), "rmse": np.square(errors).mean() ** 0.5, "bias": errors.mean()}
 
 
 @compiled

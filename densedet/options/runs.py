@@ -88,7 +88,6 @@ def _tags(given: object) -> object:
 
 
 class NightlyJob(EvalJob, Tolerances):
-    set: Annotated[Location, PHOTOS, Field(validation_alias=AliasChoices("set", "images"))]
     out: Annotated[Location, Option("The history, and a run for each night.", "DIR")]
     pin: Annotated[bool, Option("Make tonight the baseline, if it passes.")] = False
     tags: Annotated[

@@ -32,7 +32,6 @@ def write_report(
     """Into the run's own folder, or another, which leaves the run as it is."""
     run, reduction, summary = finished.run, finished.reduction, finished.summary
     changes = comparison.worsened if comparison else []
-    changes = [photo for photo in changes if photo.image not in reduction.failures]
     worsened, issues = [photo.position for photo in changes], label_issues(reduction)
     worst = [position for position in gallery.most_mistaken(finished) if position not in worsened]
     previews = Pictures(finished, folder, is_night=history is not None)
